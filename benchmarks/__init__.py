@@ -1,0 +1,1 @@
+"""Measurements of cvms beside its peers; run `python -m benchmarks --help`."""

@@ -1,0 +1,29 @@
+"""Fixtures shared by the tests and by the examples in docstrings and the manual."""
+
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "cvms", derandomize=True, deadline=None, max_examples=15, database=None
+)
+settings.load_profile("cvms")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Return the folder of data and reference values that other people own."""
+    if "CVMS_SHARED" not in os.environ:
+        pytest.skip("set CVMS_SHARED to the folder that holds data/ and reference/")
+    return Path(os.environ["CVMS_SHARED"])
+
+
+@pytest.fixture(autouse=True)
+def _examples_write_to_scratch(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        scratch = request.getfixturevalue("tmp_path")
+        request.getfixturevalue("monkeypatch").chdir(scratch)
