@@ -46,6 +46,11 @@ def shared_folder():
     return Path(os.environ["CVMS_SHARED"])
 
 
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
 def peak_mb():
     """Return this process's peak resident memory; getrusage would add its parent's."""
     status = Path("/proc/self/status").read_text()

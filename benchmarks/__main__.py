@@ -1,0 +1,55 @@
+"""Run a benchmark and put its section into docs/figures.md."""
+
+import argparse
+import fcntl
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+
+FIGURES = Path(__file__).parents[1] / "docs" / "figures.md"
+SECTIONS = {
+    "speed": "Speed",
+    "kernel_peak": "The network kernel against the core's peak",
+    "accuracy": "Accuracy of the default selector",
+    "andersen_martinez": "Andersen and Martinez's study",
+    "calibration": "Calibration and power of the validator",
+    "dimension": "Finding the dimension",
+    "heiser_meulman": "Heiser and Meulman's tables",
+}
+
+
+def store(name, body):
+    """Replace one section of the page and leave the rest."""
+    command = f"`python -m benchmarks {name}`"
+    with FIGURES.open("r+", encoding="utf-8") as page:
+        fcntl.flock(page, fcntl.LOCK_EX)  # benchmarks may run side by side
+        intro, *parts = re.split(r"^## ", page.read(), flags=re.MULTILINE)
+        sections = dict(part.split("\n", 1) for part in parts)
+        sections[SECTIONS[name]] = f"\n{command}\n\n{body.strip()}\n\n"
+        titles = [title for title in SECTIONS.values() if title in sections]
+        page.seek(0)
+        page.write(intro + "".join(f"## {t}\n{sections[t]}" for t in titles))
+        page.truncate()
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("name", choices=SECTIONS)
+    parser.add_argument(
+        "--quick", action="store_true", help="a short run, only printed"
+    )
+    parser.add_argument("-k", default="", help="speed: only rows that match this regex")
+    options = parser.parse_args()
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)  # they would slow the peers' BLAS
+
+    module = import_module(f"benchmarks.{options.name}")
+    body = module.run(options.quick, *([options.k] if options.k else []))
+    print(body)
+    if not options.quick:
+        store(options.name, body)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Ways to choose from a table of held-out scores, candidates by splits."""
+
+from cvms.strategies._complexity import Complexity, complexities
+from cvms.strategies._plan import Plan, Strategy, refit_rule
+from cvms.strategies._rules import Best, OneStandardError, Rule, Significance
+from cvms.strategies._selection import Selection, describe
+from cvms.strategies._shortlists import Dissimilar, Shortlist, Simplest
+from cvms.strategies._tiers import ScoreTable, Tiers, paired_pvalues
+
+__all__ = [
+    "Best",
+    "Complexity",
+    "Dissimilar",
+    "OneStandardError",
+    "Plan",
+    "Rule",
+    "ScoreTable",
+    "Selection",
+    "Shortlist",
+    "Significance",
+    "Simplest",
+    "Strategy",
+    "Tiers",
+    "complexities",
+    "describe",
+    "paired_pvalues",
+    "refit_rule",
+]

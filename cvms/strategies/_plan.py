@@ -1,0 +1,190 @@
+"""Read the `strategy=` argument and carry it out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cvms.strategies._complexity import Complexity, complexities
+from cvms.strategies._rules import Best, OneStandardError, Rule, Significance
+from cvms.strategies._selection import Selection
+from cvms.strategies._shortlists import Dissimilar, Shortlist, Simplest
+from cvms.strategies._tiers import ScoreTable, Tiers
+
+Step: TypeAlias = str | Rule | Shortlist
+Strategy: TypeAlias = Step | Sequence[Step]
+
+_NAMED: dict[str, Rule | Shortlist] = {
+    "significance": Significance(),
+    "simplest": Simplest(),
+    "dissimilar": Dissimilar(),
+    "best": Best(),
+    "one_se": OneStandardError(),
+}
+
+
+class Plan:
+    """A strategy spelled out: any shortlists, then one rule.
+
+    Parameters
+    ----------
+    strategy : str, strategy object, or a list of them
+        A list without a rule ends in `Best`.
+
+    Attributes
+    ----------
+    shortlists : list of Shortlist
+    rule : Rule
+
+    Examples
+    --------
+    >>> from cvms.strategies import Plan
+    >>> plan = Plan("simplest")
+    >>> plan.shortlists, plan.rule
+    ([Simplest(n=3)], Best())
+    """
+
+    def __init__(self, strategy: Strategy) -> None:
+        listed = strategy if isinstance(strategy, list | tuple) else [strategy]
+        steps = [_step(each) for each in listed]
+        rules = [step for step in steps if isinstance(step, Rule)]
+        if len(rules) > 1:
+            raise ValueError(
+                f"strategy={strategy!r} holds {len(rules)} rules, and only one can "
+                "choose; keep one, after any of 'simplest' and 'dissimilar'."
+            )
+        self.shortlists = [step for step in steps if isinstance(step, Shortlist)]
+        self.rule = rules[0] if rules else Best()
+
+    def shortlist(self, complexity: np.ndarray | None, n_candidates: int) -> np.ndarray:
+        """Return a mask of the candidates worth training.
+
+        Raises if the strategy needs an order and `complexity` is None.
+        """
+        if complexity is None:
+            if n_candidates > 1 and (self.shortlists or self.rule != Best()):
+                raise ValueError(
+                    "The strategy prefers simpler candidates, but nothing says which "
+                    "are simpler. Pass complexity= (a parameter name, 'listed' or a "
+                    'function), or strategy="best" to take the best mean score.'
+                )
+            return np.ones(n_candidates, dtype=bool)
+        levels = np.unique(complexity)
+        for shortlist in self.shortlists:
+            levels = shortlist.keep(levels)
+        return np.isin(complexity, levels)
+
+    def check_splits(self, n_splits: int) -> None:
+        """Raise if the rule needs a variance that so few splits cannot give."""
+        if n_splits < 2 and self.rule != Best():
+            raise ValueError(
+                f"{type(self.rule).__name__} needs the variance over at least 2 splits "
+                f'and has {n_splits}; use more splits or strategy="best".'
+            )
+
+    def choose(self, table: ScoreTable, among: np.ndarray | None = None) -> Selection:
+        """Apply the rule to `table`, or to the candidates in the mask `among`."""
+        tiers = Tiers(table, among)
+        if len(tiers) == 1:
+            tier, reason = 0, "There is only one tier, so the best mean score wins."
+        else:
+            self.check_splits(tiers.scores.shape[1])
+            tier, reason = self.rule.choose(tiers)
+        return Selection(tiers, tier, reason, self.rule.corrected)
+
+
+def _step(step: Any) -> Rule | Shortlist:
+    if isinstance(step, Rule | Shortlist):
+        return step
+    if isinstance(step, str) and step in _NAMED:
+        return _NAMED[step]
+    raise ValueError(
+        f"strategy={step!r} is unknown; use {', '.join(map(repr, _NAMED))}, an object "
+        "from cvms.strategies, or a list of them."
+    )
+
+
+@dataclass(frozen=True)
+class _RefitRule:
+    strategy: Strategy
+    complexity: Complexity
+    test_train_ratio: float | None
+    metric: str
+
+    def __call__(self, cv_results: Mapping[str, Any]) -> int:
+        splits = [
+            column
+            for key, column in cv_results.items()
+            if key.startswith("split") and key.partition("_test_")[2] == self.metric
+        ]
+        if not splits:
+            known = [key[10:] for key in cv_results if key.startswith("mean_test_")]
+            raise ValueError(
+                f"The search has no metric {self.metric!r}; give refit_rule one of "
+                f"{known} as metric=."
+            )
+        # A halving search lists every round, and only the last is comparable.
+        params = list(cv_results["params"])
+        rounds = np.asarray(cv_results.get("iter", np.zeros(len(params))))
+        rows = np.flatnonzero(rounds == rounds.max())
+        params = [params[row] for row in rows]
+        table = ScoreTable(
+            np.column_stack(splits)[rows],
+            params,
+            complexities(self.complexity, params),
+            self.metric,
+            self.test_train_ratio,
+            overlapping=self.test_train_ratio is not None,
+        )
+        plan = Plan(self.strategy)
+        among = plan.shortlist(table.complexity, len(params))
+        return int(rows[plan.choose(table, among).index])
+
+
+def refit_rule(
+    strategy: Strategy,
+    *,
+    complexity: Complexity,
+    test_train_ratio: float | None = None,
+    metric: str = "score",
+) -> _RefitRule:
+    """Make a picklable ``refit=`` for scikit-learn's own searches.
+
+    Parameters
+    ----------
+    strategy : str, strategy object, or a list of them
+        As in `CVArchitectureSelector`.
+    complexity : str, callable or None
+        A parameter name (``"-name"`` if smaller is more complex), ``"listed"`` or a
+        function of the parameters. None suits only ``strategy="best"``.
+    test_train_ratio : float, optional
+        Held-out rows over training rows. Give it when test sets overlap, as with
+        repeated or shuffled splits: ``cv_results_`` does not reveal that, and the
+        t-test needs the correction.
+    metric : str, default="score"
+        The metric to choose by, in a search with several.
+
+    Returns
+    -------
+    callable
+        Takes ``cv_results_`` and returns the chosen index.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from cvms import refit_rule
+    >>> search = GridSearchCV(
+    ...     DecisionTreeClassifier(random_state=0),
+    ...     {"max_depth": [1, 2, 8]},
+    ...     refit=refit_rule("significance", complexity="max_depth"),
+    ... )
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_
+    {'max_depth': 2}
+    """
+    Plan(strategy)  # a bad name should fail now, not after the search
+    if test_train_ratio is not None and not test_train_ratio > 0:
+        raise ValueError(f"test_train_ratio={test_train_ratio!r} must be positive.")
+    return _RefitRule(strategy, complexity, test_train_ratio, metric)
