@@ -61,7 +61,7 @@ class Selection:
     <BLANKLINE>
      complexity  params  mean  standard_error  p_value   verdict
               1 depth=1  0.85         0.02887        -    chosen
-              2 depth=2  0.86            0.03   0.2899 best mean
+              2 depth=2  0.86            0.03   0.29 best mean
     """
 
     tiers: Tiers

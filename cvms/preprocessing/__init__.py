@@ -1,0 +1,6 @@
+"""Turn a raw table into numbers that a network can learn from."""
+
+from cvms.preprocessing._preprocessor import TablePreprocessor
+from cvms.preprocessing._table import Table, as_table
+
+__all__ = ["Table", "TablePreprocessor", "as_table"]
