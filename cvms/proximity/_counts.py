@@ -12,9 +12,7 @@ from cvms.proximity._grid import (
     as_floats,
     as_frame,
     check_size,
-    column,
     frame_grid,
-    holds_text,
     is_frame,
 )
 
@@ -59,7 +57,7 @@ def as_counts(table: Any, *, whole: bool = False) -> Counts:
     Parameters
     ----------
     table : array-like or data frame of shape (n_rows, n_columns)
-        A frame's row labels are its first column if that is text, else its index.
+        A frame's row labels are its index or, if only that is text, its first column.
     whole : bool, default=False
         Refuse fractions, for uses that split the table into individuals.
 
@@ -97,8 +95,7 @@ def _read_table(table: Any) -> Grid:
     if isinstance(table, Counts):
         grid = Grid(table.values, table.rows, table.columns)
     elif is_frame(table):
-        frame = as_frame(table)
-        grid = frame_grid(frame, frame.shape[1] > 1 and holds_text(column(frame, 0)))
+        grid = frame_grid(as_frame(table), square=False)
     else:
         grid = Grid(as_array(table))
     if grid.values.ndim != 2 or min(grid.values.shape) < 2:

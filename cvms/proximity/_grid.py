@@ -122,12 +122,14 @@ def column(frame: nw.DataFrame[Any], position: int) -> nw.Series[Any]:
 
 def column_labels(series: nw.Series[Any]) -> Labels:
     """Return a column of labels, none of which may be missing."""
-    labels = series.to_list()
+    return _complete(series.to_list(), f"column {series.name!r}")
+
+
+def _complete(labels: list[Hashable], place: str) -> Labels:
     for row, label in enumerate(labels):
         if _is_missing(label) or label != label:
             raise ValueError(
-                f"Row {row} has no label in column {series.name!r}; fill it in or "
-                "drop the row."
+                f"Row {row} has no label in {place}; fill it in or drop the row."
             )
     return tuple(labels)
 
@@ -135,7 +137,9 @@ def column_labels(series: nw.Series[Any]) -> Labels:
 def index_labels(frame: nw.DataFrame[Any]) -> Labels | None:
     """Return a pandas index, unless it only numbers the rows."""
     index = nw.maybe_get_index(frame)
-    return None if index is None else unless_positions(tuple(index.tolist()))
+    if index is None:
+        return None
+    return unless_positions(_complete(index.tolist(), "the index"))
 
 
 def header_labels(frame: nw.DataFrame[Any]) -> Labels | None:
@@ -157,10 +161,12 @@ def holds_text(series: nw.Series[Any]) -> bool:
     return any(isinstance(value, str) for value in series.to_list())
 
 
-def frame_grid(frame: nw.DataFrame[Any], label_column: bool) -> Grid:
+def frame_grid(frame: nw.DataFrame[Any], square: bool) -> Grid:
     """Split a frame into its numbers and the labels around them."""
-    rows = index_labels(frame)
-    if label_column:
+    (n_rows, n_columns), rows = frame.shape, index_labels(frame)
+    indexed = rows is not None and isinstance(rows[0], str)
+    spare = square and rows is None and n_columns == n_rows + 1  # for numeric labels
+    if spare or (not indexed and n_columns > 1 and holds_text(column(frame, 0))):
         rows = column_labels(column(frame, 0))
         frame = frame[:, 1:]
     if rows:

@@ -15,10 +15,7 @@ from cvms.proximity._grid import (
     as_floats,
     as_frame,
     check_size,
-    column,
     frame_grid,
-    holds_text,
-    index_labels,
     is_frame,
 )
 from cvms.proximity._long import is_long, read_long
@@ -78,11 +75,8 @@ def _expand(condensed: np.ndarray) -> np.ndarray:
 
 def _square_frame(frame: nw.DataFrame[Any]) -> Grid:
     """Read a square frame, putting its columns in the order of its rows."""
-    n_rows, n_columns = frame.shape
-    check_size(min(n_rows, n_columns))
-    spare = n_columns == n_rows + 1 and not index_labels(frame)  # for numeric labels
-    text = n_columns > 1 and holds_text(column(frame, 0))
-    grid = frame_grid(frame, label_column=spare or text)
+    check_size(min(frame.shape))
+    grid = frame_grid(frame, square=True)
     if grid.rows and grid.columns and _lacks_diagonal(grid.rows, grid.columns):
         return _pad_triangle(grid, grid.rows, grid.columns)
     values = _check_square(grid.values)
@@ -101,7 +95,7 @@ def _name_both_sides(
         return None, None
     positions = tuple(range(len(labels)))
     # Shuffled positions on one side make the other side's positions labels too.
-    default = positions if set(labels) == set(positions) else labels
+    default = positions if set(_spell(labels)) == set(_spell(positions)) else labels
     return rows or default, columns or default
 
 
@@ -160,7 +154,8 @@ def _read_subjects(matrices: Mapping[Hashable, Any], kind: str | None) -> list[G
 def _align(grid: Grid, first: Grid) -> Grid:
     """Put a subject's objects in the order of the first subject's."""
     names = f"subject {first.subject!r}", f"subject {grid.subject!r}"
-    if not (first.rows and grid.rows) and grid.values.shape != first.values.shape:
+    unlabelled = not (first.rows and grid.rows)
+    if unlabelled and grid.values.shape != first.values.shape:
         raise ValueError(
             f"There are {len(first.values)} objects for {names[0]} but "
             f"{len(grid.values)} for {names[1]}; give all the same objects, with NaN "
@@ -169,6 +164,12 @@ def _align(grid: Grid, first: Grid) -> Grid:
     if grid.rows == first.rows:
         return grid
     positions = tuple(range(len(grid.values)))
+    if unlabelled and set(first.rows or grid.rows or ()) != set(positions):
+        has, lacks = names if first.rows else names[::-1]
+        raise ValueError(
+            f"The objects have labels for {has}, but {lacks} has none; label all the "
+            "matrices, or none."
+        )
     order = _match(first.rows or positions, grid.rows or positions, *names)
     values = grid.values[np.ix_(order, order)]
     return Grid(values, first.rows, first.rows, grid.subject)

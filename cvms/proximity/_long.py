@@ -80,9 +80,16 @@ def read_long(frame: nw.DataFrame[Any], kind: str | None) -> list[Grid]:
 
 
 def _encode(labels: Iterable[Hashable]) -> tuple[Labels, np.ndarray]:
-    codes: dict[Hashable, int] = {}
-    coded = [codes.setdefault(label, len(codes)) for label in labels]
-    return tuple(codes), np.array(coded)
+    """Code labels in order of appearance; 7, 7.0 and '7' are one label."""
+    distinct: dict[str, tuple[int, Hashable]] = {}
+    codes = [
+        distinct.setdefault(_key(label), (len(distinct), label))[0] for label in labels
+    ]
+    return tuple(label for _, label in distinct.values()), np.array(codes)
+
+
+def _key(label: Hashable) -> str:
+    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
 
 
 def _check_header(header: str, kind: str | None) -> None:
