@@ -1,0 +1,130 @@
+"""Test an order hypothesis on proximities, or on a plain one-way layout."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvms.order._hypothesis import OrderHypothesis, seed_of
+from cvms.order._observations import Observations, condense
+from cvms.order._statistic import OrderTestResult, centre, regress
+from cvms.proximity import as_proximities
+
+MAX_PERMUTATIONS = 10_000_000
+
+
+def check_test(method: str, n_permutations: int) -> None:
+    """Refuse settings that an order test cannot work with."""
+    if method not in ("permutation", "beta"):
+        raise ValueError(f"method={method!r} is unknown; use 'permutation' or 'beta'.")
+    whole = isinstance(n_permutations, Integral)
+    if not whole or not 1 <= n_permutations <= MAX_PERMUTATIONS:
+        raise ValueError(
+            f"n_permutations={n_permutations!r} must be a whole number from 1 to "
+            f"{MAX_PERMUTATIONS:,}."
+        )
+
+
+def order_test(
+    hypothesis: OrderHypothesis,
+    data: Any,
+    *,
+    method: str = "permutation",
+    n_permutations: int = 999,
+    normalize: bool = True,
+    random_state: Any = None,
+) -> OrderTestResult:
+    """Test whether dissimilarities rise from each class of pairs to the next.
+
+    The data are regressed on the classes, and E-bar-squared is the share of their
+    variance that the isotonic class means explain. The hypothesis must not come
+    from the same data; `OrderHypothesisValidator` holds data out for you.
+
+    Parameters
+    ----------
+    hypothesis : OrderHypothesis
+    data : matrix, stack of matrices or long frame
+        Dissimilarities, in any layout that `cvms.proximity.as_proximities` takes.
+        NaN is missing.
+    method : {"permutation", "beta"}, default="permutation"
+        "permutation" shuffles the objects, so its null hypothesis is that the
+        prediction is unrelated to the data, however they are structured. "beta" is
+        Heiser and Meulman's mixture, which assumes independent cells with equal
+        means; it rejects far too often when pairs differ in unpredicted ways.
+    n_permutations : int, default=999
+    normalize : bool, default=True
+        Scale each matrix to a mean square of 1 first.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    OrderTestResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.spatial.distance import pdist
+    >>> from cvms import OrderHypothesis, order_test
+    >>> points = np.random.default_rng(0).normal(size=(12, 2))
+    >>> hypothesis = OrderHypothesis.from_configuration(points, n_classes=5)
+    >>> result = order_test(hypothesis, np.sqrt(pdist(points)), random_state=0)
+    >>> round(result.statistic, 1), result.pvalue
+    (0.9, 0.001)
+    """
+    check_test(method, n_permutations)
+    if not isinstance(hypothesis, OrderHypothesis):
+        raise TypeError(
+            f"hypothesis must be an OrderHypothesis, not {type(hypothesis).__name__}; "
+            "build one with OrderHypothesis.from_configuration or its siblings."
+        )
+    proximities = as_proximities(data)
+    classes = hypothesis.classes_for(proximities.labels, proximities.values.shape[1])
+    observations = Observations(condense(proximities.values), normalize)
+    result = observations.test(classes, method, n_permutations, seed_of(random_state))
+    if not result.n_classes:
+        raise ValueError("The hypothesis predicts nothing of any pair that has data.")
+    return result
+
+
+def ordered_means_test(*samples: ArrayLike) -> OrderTestResult:
+    """Test equal means against means that rise from each sample to the next.
+
+    This is the ordered counterpart of `scipy.stats.f_oneway`, and like it assumes
+    independent normal observations of equal variance. The p-value is exact: a
+    mixture of Beta distributions, weighted by `level_probabilities`.
+
+    Parameters
+    ----------
+    *samples : array-like of shape (n_k,)
+        Two or more, the one expected to be lowest first. NaN is left out.
+
+    Returns
+    -------
+    OrderTestResult
+
+    Examples
+    --------
+    >>> from cvms import ordered_means_test
+    >>> result = ordered_means_test([4.1, 5.3, 3.8], [5.9, 4.7, 6.2], [6.4, 5.2, 7.1])
+    >>> round(result.statistic, 2), round(result.pvalue, 3)
+    (0.54, 0.028)
+    """
+    groups = [_sample(sample, i) for i, sample in enumerate(samples, start=1)]
+    sizes = [len(group) for group in groups]
+    if len(groups) < 2 or sum(sizes) == len(groups):
+        raise ValueError(
+            "ordered_means_test needs two or more samples, each its own argument, and "
+            f"more observations than samples; got samples of sizes {sizes}."
+        )
+    values, mean = centre(np.concatenate(groups))
+    cells = np.column_stack([np.ones(len(values)), values, values**2])
+    classes = np.repeat(np.arange(1, len(groups) + 1), sizes)
+    return regress(classes, cells, mean).against_beta_mixture()
+
+
+def _sample(sample: Any, number: int) -> np.ndarray:
+    values = np.ma.asarray(sample, dtype=np.float64).filled(np.nan)
+    if values.ndim != 1 or np.isinf(values).any() or np.isnan(values).all():
+        raise ValueError(f"Sample {number} must list one or more finite numbers.")
+    return values[~np.isnan(values)]
