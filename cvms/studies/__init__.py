@@ -1,0 +1,17 @@
+"""Studies: how well does a way of choosing do, and which learner is best?"""
+
+from cvms.studies._compare import Comparison, compare
+from cvms.studies._learners import standard_learners
+from cvms.studies._nested import nested_cv
+from cvms.studies._nested_result import NestedResult
+from cvms.studies._paper import PaperStudy, paper_study
+
+__all__ = [
+    "Comparison",
+    "NestedResult",
+    "PaperStudy",
+    "compare",
+    "nested_cv",
+    "paper_study",
+    "standard_learners",
+]

@@ -1,0 +1,242 @@
+"""Andersen and Martinez's whole study, on their data sets or any others."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+from cvms.preprocessing import TablePreprocessor
+from cvms.search import draw_seeds
+from cvms.selection import CVArchitectureSelector, check_target, make_splits
+from cvms.strategies import Shortlist, Significance, Strategy, paired_pvalues
+from cvms.studies import _published as published
+from cvms.studies._nested import nested_cv
+from cvms.studies._nested_result import NestedResult
+
+WIDTHS = range(2, 21)
+_SUBSETS = [
+    (2, 20),
+    (2, 3, 4, 5),
+    (2, 3, 4, 5, 20),
+    (2, 3),
+    (2, 6, 10, 15, 20),
+    (2, 6, 10, 15),
+]
+# scikit-learn's nearest relatives of the paper's rivals.
+_RIVALS = {
+    "c4.5": DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2),
+    "ib1": KNeighborsClassifier(1),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class PaperStudy:
+    """The paper's tables, measured beside published. Accuracies are in per cent.
+
+    Attributes
+    ----------
+    folds : DataFrame, (data set, outer fold) by methods
+        Every rule's, yardstick's and rival's outer accuracy.
+    widths : DataFrame, data sets by hidden units
+        Mean outer accuracy.
+    nested : dict of NestedResult
+        By data set.
+    n_networks : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cvms.studies import paper_study
+    >>> study = paper_study({"iris": load_iris(return_X_y=True)}, cv=2, random_state=0)
+    >>> list(study.table3)
+    ['measured', 'published']
+    """
+
+    folds: pd.DataFrame
+    widths: pd.DataFrame
+    nested: dict[str, NestedResult]
+    n_networks: int
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """`folds`, averaged within each data set."""
+        return self.folds.groupby("dataset", sort=False).mean()
+
+    @property
+    def table2(self) -> pd.DataFrame:
+        """Data sets and "AVG" by ("measured" or "published", column of Table 2)."""
+        columns = list(published.TABLE_2_COLUMNS)
+        theirs = pd.DataFrame(published.TABLE_2, index=columns).T
+        table = pd.concat(
+            {
+                "measured": self.means[columns],
+                "published": theirs.reindex(self.means.index),
+            },
+            axis=1,
+        )
+        return pd.concat([table, table.mean(skipna=False).to_frame("AVG").T])
+
+    @property
+    def table3(self) -> pd.DataFrame:
+        """Rules by "measured" and "published"; the latter is over the paper's 14 sets."""
+        return self._beside(published.RULES)
+
+    @property
+    def table4(self) -> pd.DataFrame:
+        """Learners likewise. A CART tree stands in for c4.5, and 1-NN for ib1."""
+        return self._beside(published.TABLE_4)
+
+    @property
+    def figure1(self) -> pd.Series:
+        """Mean accuracy by hidden units."""
+        return self.widths.mean()
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """The paper's claims, each with its gain and one-sided paired t-tests.
+
+        ``confidence`` pairs the data sets. ``confidence_by_fold`` pairs the outer
+        folds, which is kinder, since they are not independent.
+        """
+
+        def confidence(table: pd.DataFrame, better: str, worse: str) -> float:
+            return 1 - float(
+                paired_pvalues(table[better].to_numpy(), table[worse].to_numpy())
+            )
+
+        means = self.means
+        rows = {
+            f"{better} > {worse}": {
+                "gain": (means[better] - means[worse]).mean(),
+                "confidence": confidence(means, better, worse),
+                "confidence_by_fold": confidence(self.folds, better, worse),
+                "published": claimed,
+            }
+            for (better, worse), claimed in published.CLAIMS.items()
+        }
+        return pd.DataFrame(rows, dtype=float).T.rename_axis("claim")
+
+    @property
+    def verdict(self) -> str:
+        """Which of the paper's claims hold in this run."""
+        holds = self.tests["confidence"] >= 0.9
+        return (
+            f"{self.n_networks:,} networks on {len(self.widths)} data set(s). At 90% "
+            f"confidence across data sets, {holds.sum()} of the paper's {len(holds)} claims "
+            f"hold{': ' if holds.any() else ''}{'; '.join(holds.index[holds])}. Gains of "
+            "a few tenths of a point change with the seed."
+        )
+
+    def _beside(self, figures: dict[str, float]) -> pd.DataFrame:
+        theirs = pd.Series(figures)
+        return pd.DataFrame(
+            {"measured": self.means.mean(), "published": theirs}, theirs.index
+        )
+
+    def __repr__(self) -> str:
+        tables = (self.table2, self.table3, self.table4, self.tests)
+        return "\n\n".join(
+            [self.verdict, *(t.round(2).to_string(na_rep="-") for t in tables)]
+        )
+
+
+@dataclass(frozen=True)
+class _Only(Shortlist):
+    widths: tuple[int, ...] = ()
+
+    def keep(self, levels: np.ndarray) -> np.ndarray:
+        return levels[[WIDTHS.index(width) for width in self.widths]]
+
+
+def paper_study(
+    datasets: Mapping[str, Any],
+    *,
+    cv: int = 10,
+    n_jobs: int | None = None,
+    memory: Any = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> PaperStudy:
+    """Rerun Andersen and Martinez's study.
+
+    Networks of 2 to 20 hidden units are trained without weight decay in `cv` by `cv`
+    nested folds, chosen on accuracy, and scored by their equation 11. The significance
+    rule is the literal one.
+
+    Parameters
+    ----------
+    datasets : dict
+        ``(X, y)`` by name. Under the paper's tags, its figures are set beside them.
+    cv : int, default=10
+        The folds at both levels.
+    n_jobs, memory, random_state, verbose
+        As in `CVArchitectureSelector`.
+
+    Returns
+    -------
+    PaperStudy
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from cvms.studies import paper_study
+    >>> paper_study({"wine": load_wine(return_X_y=True)}, cv=2).n_networks
+    76
+    """
+    if not datasets:
+        raise ValueError("The study needs at least one data set.")
+    rules: dict[str, Strategy] = {
+        "CV": "best",
+        "significance": Significance(guard=False),
+    }
+    rules |= {f"CV({','.join(map(str, w))})": _Only(widths=w) for w in _SUBSETS}
+    networks = CVArchitectureSelector(
+        param_grid={"alpha": [0.0]}, architectures=WIDTHS, scoring="accuracy", cv=cv
+    )
+    split_seed, seed = draw_seeds(random_state, 2, memory)
+    nested, folds, n_networks = {}, {}, 0
+    for name, (X, y) in datasets.items():
+        outer = make_splits(cv, X, y, check_target(networks, y), split_seed)
+        shared = {"cv": outer, "n_jobs": n_jobs, "memory": memory, "random_state": seed}
+        with warnings.catch_warnings():  # without weight decay there is no minimum
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            nested[name] = result = nested_cv(
+                networks,
+                X,
+                y,
+                strategies=rules,
+                estimate="members",
+                verbose=str(name) if verbose else 0,
+                **shared,
+            )
+        n_networks += result.n_fits
+        ours = result.by_fold.rename(columns={"simplest": "n=2", "average": "avg"})
+        folds[name] = 100 * ours.join(_rivals(X, y, outer, seed))
+    widths = pd.DataFrame(
+        {name: 100 * each.outer.mean() for name, each in nested.items()}
+    )
+    return PaperStudy(
+        pd.concat(folds, names=["dataset", "fold"]),
+        widths.set_axis(pd.Index(WIDTHS, name="hidden units")).T,
+        nested,
+        n_networks,
+    )
+
+
+def _rivals(X: Any, y: Any, outer: list[Any], seed: int) -> pd.DataFrame:
+    """Score the rivals on the outer folds, which a selector prepares just once."""
+    learner = Pipeline([("table", TablePreprocessor()), ("rival", _RIVALS["ib1"])])
+    grid = {"rival": list(_RIVALS.values())}
+    search = CVArchitectureSelector(
+        learner, grid, strategy="best", cv=outer, refit=False, random_state=seed
+    )
+    results = search.fit(X, y).cv_results_
+    scores = [results[f"split{fold}_test_score"] for fold in range(len(outer))]
+    return pd.DataFrame(scores, columns=list(_RIVALS))
