@@ -1,0 +1,8 @@
+"""Multi-layer perceptrons on a compiled conjugate-gradient trainer."""
+
+from cvms.network._base import CGNetwork
+from cvms.network._blocks import Inputs
+from cvms.network._estimators import CGMLPClassifier, CGMLPRegressor
+from cvms.network._training_set import TrainingSet
+
+__all__ = ["CGMLPClassifier", "CGMLPRegressor", "CGNetwork", "Inputs", "TrainingSet"]

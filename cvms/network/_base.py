@@ -1,0 +1,244 @@
+"""What the classifier and the regressor share."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cvms.network import _checks as checks
+from cvms.network._blocks import Inputs, pack
+from cvms.network._descent import WINDOW
+from cvms.network._engine import layout_of, scores, train
+from cvms.network._training_set import Targets, TrainingSet, arrange
+from cvms.network._weights import random_weights, to_data_units, to_training_units
+
+_FLOATS = (np.float64, np.float32)
+_CHUNK_CELLS = 2**17  # rows x width predicted at a time: within the second-level cache
+_UNFINISHED = 0.01  # of the starting loss, gained over the last iterations
+
+
+class CGNetwork:
+    """The base of `CGMLPClassifier` and `CGMLPRegressor`.
+
+    `fit` is `check_params`, `prepare` and `fit_prepared` in turn. A search calls them
+    itself, so as to prepare each fold once for all its candidates.
+
+    Attributes
+    ----------
+    PREPARED_BY : tuple of str
+        The only parameters that `prepare` and `prepare_inputs` read.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cvms import CGMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> net = CGMLPClassifier(random_state=0)
+    >>> training_set, held_out = net.prepare(X[::2], y[::2]), net.prepare_inputs(X[1::2])
+    >>> for alpha in (0.1, 1.0):
+    ...     net.set_params(alpha=alpha).fit_prepared(training_set).predict(held_out)[:3]
+    array([0, 0, 0])
+    array([0, 0, 0])
+    """
+
+    PREPARED_BY: ClassVar[tuple[str, ...]] = ("dtype",)
+
+    hidden_layer_sizes: Any
+    activation: str
+    alpha: float
+    max_iter: int
+    tol: float
+    warm_start: bool
+    dtype: Any
+    random_state: Any
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Finite numbers. A sparse matrix stays sparse.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as a repeated row.
+
+        Returns
+        -------
+        self
+        """
+        self.check_params()
+        self.fit_prepared(self.prepare(X, y, sample_weight))
+        if self.undertrained_:
+            warnings.warn(
+                f"Training stopped at max_iter={self.max_iter} while the loss was "
+                "still falling fast. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    @available_if(lambda self: False)
+    def partial_fit(self, X: Any, y: Any) -> None:
+        """Not offered: conjugate gradient needs all the rows. See `warm_start`."""
+
+    def check_params(self) -> None:
+        """Raise a ValueError if a parameter is invalid."""
+        checks.check_parameters(self)
+
+    def n_weights(self, n_features: int, n_outputs: int) -> int:
+        """Count the weights and intercepts; two classes take one output."""
+        return checks.count_weights(self._widths(n_features, n_outputs))
+
+    def prepare(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+        """Check and pack the arguments of `fit`, leaving the network as it is."""
+        # Validation records the column names on the estimator that it is given.
+        scratch = copy.copy(self)
+        X = scratch._checked(X, reset=not self._continues())
+        targets = self._targets(y)
+        if X.shape[0] != len(targets.values):
+            raise ValueError(
+                "X and y have inconsistent numbers of samples: "
+                f"{X.shape[0]} and {len(targets.values)}."
+            )
+        checks.check_size((X.shape[1], 1))
+        class_weight = getattr(self, "class_weight", None)
+        weights = checks.row_weights(sample_weight, targets, class_weight)
+        names = getattr(scratch, "feature_names_in_", None)
+        return arrange(X, targets, weights, np.dtype(self.dtype), names)
+
+    def prepare_inputs(self, X: Any) -> Inputs:
+        """Check and pack rows once, to pass to `predict` and the like in place of X."""
+        X = copy.copy(self)._checked(X, reset=not hasattr(self, "coefs_"))
+        return _pack_rows(X, 0, X.shape[0], np.promote_types(X.dtype, self.dtype))
+
+    def fit_prepared(self, training_set: TrainingSet) -> Self:
+        """Train on what `prepare` returned, without checks or warnings.
+
+        `undertrained_` then says whether `fit` would have warned.
+        """
+        data = training_set
+        widths = self._widths(data.inputs.shape[1], data.n_outputs)
+        checks.check_size(widths)
+        layout = layout_of(widths)
+        if self._continues():
+            self._check_same_problem(widths, data)
+            start = to_training_units(self._flat_weights(np.float64), layout, data)
+        else:
+            start = random_weights(widths, self.activation, self.random_state)
+        weights, curve, converged = train(
+            data, layout, self.activation, start, self.alpha, self.max_iter, self.tol
+        )
+        matrices = to_data_units(weights, layout, data)
+        self.coefs_ = [matrix[:-1] for matrix in matrices]
+        self.intercepts_ = [matrix[-1] for matrix in matrices]
+        self._describe(data)
+        self.loss_curve_, self.n_iter_ = curve[1:], len(curve) - 1
+        self.loss_ = self.best_loss_ = curve[-1]
+        self.converged_ = converged
+        recent_gain = curve[-WINDOW - 1 :][0] - curve[-1]
+        self.undertrained_ = not converged and recent_gain > _UNFINISHED * curve[0]
+        return self
+
+    def _targets(self, y: Any) -> Targets:
+        raise NotImplementedError
+
+    def _widths(self, n_features: int, n_outputs: int) -> tuple[int, ...]:
+        return n_features, *checks.hidden_widths(self.hidden_layer_sizes), n_outputs
+
+    def _fitted_widths(self) -> tuple[int, ...]:
+        return len(self.coefs_[0]), *[matrix.shape[1] for matrix in self.coefs_]
+
+    def _flat_weights(self, dtype: Any) -> np.ndarray:
+        layers = zip(self.coefs_, self.intercepts_, strict=True)
+        parts = [part for layer in layers for part in layer]
+        return np.concatenate(parts, axis=None, dtype=dtype)
+
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "coefs_")
+
+    def _check_same_problem(self, widths: tuple[int, ...], data: TrainingSet) -> None:
+        before = getattr(self, "classes_", None)
+        if not np.array_equal(before, data.classes):  # type: ignore[arg-type]
+            raise ValueError(
+                "warm_start can only be used where `y` has the same classes as in the "
+                f"previous call to fit: {before} then, {data.classes} now."
+            )
+        if widths != self._fitted_widths():
+            raise ValueError(
+                "warm_start needs the layers of the previous fit: "
+                f"{self._fitted_widths()} then, {widths} now."
+            )
+
+    def _describe(self, data: TrainingSet) -> None:
+        self.n_features_in_, self.n_outputs_ = data.inputs.shape[1], data.n_outputs
+        self.n_layers_, self.out_activation_ = len(self.coefs_) + 1, data.out_activation
+        if data.classes is not None:
+            self.classes_ = data.classes
+        if data.feature_names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = data.feature_names
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Return a float array or CSR matrix; packing checks that it is finite."""
+        is_ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_ready and X.size > 0,
+            accept_sparse="csr",
+            dtype=_FLOATS,
+            ensure_all_finite=False,
+        )
+        if sparse.issparse(X):  # kernels trust the indices
+            X = sparse.csr_array(X)
+            X.check_format()
+        return X
+
+    def _outputs(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Apply `finish` to the output units' scores, a chunk of rows at a time."""
+        if not hasattr(self, "coefs_"):
+            check_is_fitted(self)
+        if not isinstance(X, Inputs):
+            X = self._checked(X, reset=False)
+        widths = self._fitted_widths()
+        layout = layout_of(widths)
+        dtype = np.promote_types(X.dtype, self.coefs_[0].dtype)
+        weights = self._flat_weights(dtype)
+        if X.shape[1] != widths[0] or len(weights) != layout.n_weights:
+            raise ValueError(
+                f"X has {X.shape[1]} features, which do not fit coefs_ and intercepts_ "
+                f"of a network with layers {widths}."
+            )
+        if isinstance(X, Inputs):
+            inputs = X if X.dtype == dtype else X.astype(dtype)
+            return finish(scores(inputs, layout, self.activation, weights))
+        n_rows = X.shape[0]
+        width = X.nnz // n_rows if sparse.issparse(X) else X.shape[1]
+        chunk = max(_CHUNK_CELLS // (width + widths[-1]), 192)
+        for start in range(0, n_rows, chunk):
+            inputs = _pack_rows(X, start, min(start + chunk, n_rows), dtype)
+            part = finish(scores(inputs, layout, self.activation, weights))
+            if start == 0:
+                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
+            result[start : start + chunk] = part
+        return result
+
+
+def _pack_rows(X: Any, start: int, stop: int, dtype: np.dtype) -> Inputs:
+    n_features = X.shape[1]
+    rows = np.arange(start, stop)
+    return pack(X, rows, np.zeros(n_features), np.ones(n_features), dtype)

@@ -1,0 +1,190 @@
+"""Checks on a network's parameters, size, labels and weights."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+
+from cvms.network._objective import ACTIVATIONS
+from cvms.network._training_set import Targets
+
+MAX_WEIGHTS = 50_000_000  # training takes about 60 bytes for each: 3 GB
+MAX_UNITS = 100_000  # each takes 1.5 kB
+MAX_CLASSES = 10_000
+
+
+def hidden_widths(sizes: Any) -> tuple[int, ...]:
+    """Return `hidden_layer_sizes` as a tuple."""
+    return tuple(map(int, sizes)) if np.iterable(sizes) else (int(sizes),)
+
+
+def check_parameters(network: Any) -> None:
+    sizes = network.hidden_layer_sizes
+    rules = {
+        "hidden_layer_sizes": (
+            all(map(_is_count, sizes if np.iterable(sizes) else [sizes])),
+            "positive integers, such as (20,), or () for no hidden layer",
+        ),
+        "activation": (
+            isinstance(network.activation, str) and network.activation in ACTIVATIONS,
+            "one of " + ", ".join(map(repr, ACTIVATIONS)),
+        ),
+        "alpha": (_is_amount(network.alpha), "a finite number, 0 or more"),
+        "max_iter": (_is_count(network.max_iter), "a positive integer"),
+        "tol": (_is_amount(network.tol), "a finite number, 0 or more"),
+        "warm_start": (network.warm_start in (True, False), "True or False"),
+        "dtype": (_is_float_type(network.dtype), "np.float32 or np.float64"),
+    }
+    for name, (is_valid, wanted) in rules.items():
+        if not is_valid:
+            raise ValueError(
+                f"{name}={getattr(network, name)!r} is invalid; use {wanted}."
+            )
+    if not (isinstance(network.random_state, Integral) and network.random_state >= 0):
+        check_random_state(network.random_state)
+    check_size((1, *hidden_widths(sizes), 1))
+
+
+def count_weights(widths: tuple[int, ...]) -> int:
+    return sum((a + 1) * b for a, b in zip(widths, widths[1:], strict=False))
+
+
+def check_size(widths: tuple[int, ...]) -> None:
+    for count, limit, things in (
+        (sum(widths[1:]), MAX_UNITS, "units"),
+        (count_weights(widths), MAX_WEIGHTS, "weights"),
+    ):
+        if count > limit:
+            raise ValueError(
+                f"The network would have {count:,} {things}, and the limit is "
+                f"{limit:,}. Use smaller hidden_layer_sizes or fewer features."
+            )
+
+
+def class_targets(y: Any) -> Targets:
+    """Encode one class for each row, or a 0/1 matrix of several labels."""
+    y = _as_array(y)
+    if y.dtype.kind in "fO":
+        n_missing = (
+            sum(map(_is_missing, y.flat)) if y.dtype == object else np.isnan(y).sum()
+        )
+        if n_missing:
+            raise ValueError(
+                f"y has {n_missing} missing labels (NaN or None). "
+                "Drop those rows, or give them a class."
+            )
+    if y.ndim == 2 and y.shape[1] > 1:
+        if not (is_multilabel(y) and np.isin(y, (0, 1)).all()):
+            raise ValueError(
+                "A y with several columns must hold only 0 and 1, a column for each "
+                "label. For several multiclass targets, use MultiOutputClassifier."
+            )
+        labels = np.ascontiguousarray(y, np.float64)
+        return Targets(labels, "logistic", y.shape[1], np.arange(y.shape[1]))
+    if y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if y.dtype.kind not in "biuU":
+        _check_discrete(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}; "
+            "a classifier needs rows from at least two."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "If it is a quantity, use CGMLPRegressor."
+        )
+    values = codes.astype(np.float64)[:, None]
+    if len(classes) == 2:
+        return Targets(values, "logistic", 1, classes)
+    return Targets(values, "softmax", len(classes), classes)
+
+
+def real_targets(y: Any) -> Targets:
+    y = check_array(_as_array(y), ensure_2d=False, dtype=np.float64, input_name="y")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    values = np.ascontiguousarray(y.reshape(len(y), -1))
+    return Targets(values, "identity", values.shape[1])
+
+
+def row_weights(sample_weight: Any, targets: Targets, class_weight: Any) -> np.ndarray:
+    """Return the product of each row's own weight and its class's."""
+    n_rows = len(targets.values)
+    weights = np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        weights *= float(sample_weight)
+    elif sample_weight is not None:
+        weights = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
+        if weights.shape != (n_rows,):
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}; "
+                f"give one weight for each of the {n_rows} rows."
+            )
+    _check_weights(weights, "sample_weight")
+    if class_weight is not None:
+        weights = weights * _class_weights(class_weight, targets, weights)
+        _check_weights(weights, "class_weight")
+    return weights
+
+
+def _class_weights(class_weight: Any, targets: Targets, weights: np.ndarray) -> Any:
+    if targets.values.shape[1] > 1 or targets.classes is None:
+        raise ValueError("class_weight needs one class per row; use sample_weight.")
+    codes = targets.values[:, 0].astype(np.intp)
+    counted = weights > 0  # a class of weightless rows is as good as absent
+    present = np.unique(codes[counted])
+    factors = np.zeros(len(targets.classes))
+    factors[present] = compute_class_weight(
+        class_weight,
+        classes=targets.classes[present],
+        y=targets.classes[codes[counted]],
+        sample_weight=weights[counted],
+    )
+    return factors[codes]
+
+
+def _check_weights(weights: np.ndarray, name: str) -> None:
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise ValueError(f"{name} must be finite, never negative and not all zero.")
+
+
+def _check_discrete(y: np.ndarray) -> None:
+    if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y mixes text and numbers; convert it with y.astype(str).")
+    if y.dtype.kind == "f" and np.isinf(y).any():
+        raise ValueError("y contains infinity, which is no class.")
+    check_classification_targets(y)
+
+
+def _as_array(y: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError(
+            "The network requires y to be passed, but the target y is None."
+        )
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label  # False for NaN, and neither True nor False for pd.NA
+    return label is None or not (same is True or same is np.True_)
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < np.inf
+
+
+def _is_float_type(dtype: Any) -> bool:
+    return any(dtype in (kind, kind.__name__) for kind in (np.float32, np.float64))

@@ -1,0 +1,287 @@
+"""Write a loop in Python and have it compiled to vector instructions.
+
+A function decorated with `vectorized` runs once, while numba compiles its caller. Its
+arguments are stand-ins, and arithmetic on them emits LLVM code. Python's own `for` and
+`if` therefore unroll and vanish, which lets a list of sums live in registers; `loop`
+and `when` are the ones that remain at run time. Left to itself, LLVM vectorises only
+an innermost loop, and takes far longer to compile it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partialmethod
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+# Any width is correct on any processor, since LLVM splits what does not fit.
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+# Four units by this many vectors of running sums fill half of the registers.
+TILE = VECTOR_BYTES // 16
+
+_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+
+
+class Value:
+    """An integer, a real number or a vector of them, known only at run time."""
+
+    def __init__(self, builder: ir.IRBuilder, raw: ir.Value) -> None:
+        self.builder, self._raw = builder, raw
+
+    @property
+    def raw(self) -> ir.Value:
+        return self._raw
+
+    @property
+    def lanes(self) -> int:
+        return self.raw.type.count
+
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
+        """Return the result of one of the IR builder's instructions."""
+        raws = [item.raw if isinstance(item, Value) else item for item in operands]
+        return Value(self.builder, getattr(self.builder, instruction)(*raws, **options))
+
+    def like(self, other: Value | float) -> Value:
+        """Give `other` this value's type, repeating a number in every lane."""
+        kind = self.raw.type
+        is_vector = isinstance(kind, ir.VectorType)
+        if not isinstance(other, Value):
+            return Value(
+                self.builder, kind([other] * kind.count if is_vector else other)
+            )
+        if other.raw.type == kind:
+            return other
+        first = self.emit("insert_element", kind(None), other, _LANE(0))
+        return first.shuffled(first, [0] * kind.count)
+
+    def shuffled(self, other: Value, lanes: Any) -> Value:
+        """Pick lanes from this vector followed by `other`."""
+        mask = ir.VectorType(_LANE, len(lanes))(list(lanes))
+        return self.emit("shuffle_vector", self, other, mask)
+
+    def lane(self, index: Value) -> Value:
+        return self.emit("extract_element", self, index)
+
+    def with_lane(self, index: Value, number: Value) -> Value:
+        return self.emit("insert_element", self, number, index)
+
+    def to_real(self, kind: ir.Type) -> Value:
+        return self.emit("sitofp" if self._is_integer() else "fpext", self, kind)
+
+    def equals(self, other: Value | float) -> Value:
+        return self._compare("==", other)
+
+    def _is_integer(self) -> bool:
+        return isinstance(getattr(self.raw.type, "element", self.raw.type), ir.IntType)
+
+    def _compare(self, relation: str, other: Value | float) -> Value:
+        instruction = "icmp_signed" if self._is_integer() else "fcmp_ordered"
+        return self.emit(instruction, relation, self, self.like(other))
+
+    def _combine(self, name: str, other: Value | float) -> Value:
+        if self._is_integer():
+            return self.emit(name, self, self.like(other))
+        return self.emit(f"f{name}", self, self.like(other), flags=["contract"])
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return self.emit("fneg", self)
+
+    __add__ = __radd__ = partialmethod(_combine, "add")
+    __mul__ = __rmul__ = partialmethod(_combine, "mul")
+    __sub__ = partialmethod(_combine, "sub")
+    __truediv__ = partialmethod(_combine, "div")
+    __mod__ = partialmethod(_combine, "srem")
+    __lshift__ = partialmethod(_combine, "shl")
+    __rshift__ = partialmethod(_combine, "ashr")
+    __lt__ = partialmethod(_compare, "<")
+    __gt__ = partialmethod(_compare, ">")
+
+
+class Variable(Value):
+    """A value that a `loop` or a `when` may change."""
+
+    def __init__(self, start: Value) -> None:
+        self.builder = start.builder
+        self._slot = cgutils.alloca_once(self.builder, start.raw.type)
+        self.set(start)
+
+    @property
+    def raw(self) -> ir.Value:
+        return self.builder.load(self._slot)
+
+    def set(self, value: Value) -> None:
+        self.builder.store(value.raw, self._slot)
+
+    def add(self, value: Value) -> None:
+        self.set(self + value)
+
+
+class Array:
+    """An array whose last axis is contiguous.
+
+    Indexing reads or writes the whole vector that starts at the index.
+    """
+
+    def __init__(self, context: Any, data: Value, shape: list, strides: list) -> None:
+        self._context, self._data, self._strides = context, data, strides
+        self.shape = shape
+        self.element = data.raw.type.pointee
+
+    @property
+    def lanes(self) -> int:
+        return VECTOR_BYTES // self._context.get_abi_sizeof(self.element)
+
+    def zeros(self) -> Value:
+        kind = ir.VectorType(self.element, self.lanes)
+        return Value(self._data.builder, kind(None))
+
+    def part(self, index: Value | int) -> Array:
+        """Return what NumPy calls `array[index]`."""
+        data = self._address((index,))
+        return Array(self._context, data, self.shape[1:], self._strides[1:])
+
+    def window(self, first: Value | int, *shape: Value) -> Array:
+        """Return the view of this shape that starts at `first` on the first axis."""
+        return Array(self._context, self._address((first,)), [*shape], self._strides)
+
+    def matrix(self, first: Value, n_rows: Value, n_columns: Value) -> Array:
+        """View a stretch of a flat array as a matrix."""
+        strides = [n_columns, *self._strides]
+        self._address((first + n_rows * n_columns - 1,))
+        return Array(
+            self._context, self._address((first,)), [n_rows, n_columns], strides
+        )
+
+    def transposed(self) -> Array:
+        """Return the transpose, for reading by `item` only."""
+        return Array(self._context, self._data, self.shape[::-1], self._strides[::-1])
+
+    def item(self, *index: Value | int) -> Value:
+        number = self._data.emit("load", self._address(index))
+        is_integer = isinstance(self.element, ir.IntType)
+        return number.emit("sext", number, _INDEX) if is_integer else number
+
+    def put(self, index: Any, number: Value) -> None:
+        number.emit("store", number, self._address(index))
+
+    def read(self, index: Any, lanes: int) -> Value:
+        return self._data.emit("load", self._vector_address(index, lanes), align=1)
+
+    def __getitem__(self, index: Any) -> Value:
+        return self.read(index, self.lanes)
+
+    def __setitem__(self, index: Any, vector: Value) -> None:
+        vector.emit("store", vector, self._vector_address(index, vector.lanes), align=1)
+
+    def _vector_address(self, index: Any, lanes: int) -> Value:
+        *outer, last = index if isinstance(index, tuple) else (index,)
+        self._address((*outer, last + (lanes - 1)))
+        kind = ir.VectorType(self.element, lanes).as_pointer()
+        return self._data.emit("bitcast", self._address((*outer, last)), kind)
+
+    def _address(self, index: tuple) -> Value:
+        """Locate an element, and under NUMBA_BOUNDSCHECK make sure that it exists."""
+        for position, size in zip(index, self.shape, strict=False):
+            if config.BOUNDSCHECK:
+                position = size.like(position)
+                cgutils.do_boundscheck(
+                    self._context, size.builder, position.raw, size.raw
+                )
+        offset: Any = sum(
+            step * i for step, i in zip(self._strides, index, strict=False)
+        )
+        return self._data.emit("gep", self._data, [offset.raw], inbounds=True)
+
+
+def loop(start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
+    """Count at run time, as `range` does."""
+    bounds = stop.like(start).raw, stop.raw, _INDEX(step)
+    with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
+        yield Value(stop.builder, index)
+
+
+def when(condition: Value) -> Any:
+    """Return a context whose body runs only if `condition` holds."""
+    return condition.builder.if_then(condition.raw)
+
+
+def where(condition: Value, chosen: Value, otherwise: Value | float) -> Value:
+    return chosen.emit("select", condition, chosen, chosen.like(otherwise))
+
+
+def maximum(value: Value, other: Value | float) -> Value:
+    """Return the larger in each lane; a NaN in `value` stays."""
+    other = value.like(other)
+    return where(other > value, other, value)
+
+
+def minimum(value: Value, other: Value | float) -> Value:
+    """Return the smaller in each lane; a NaN in `value` stays."""
+    other = value.like(other)
+    return where(other < value, other, value)
+
+
+def lane_sums(vectors: list[Value]) -> Value:
+    """Return a vector of each vector's sum; their number is a power of two."""
+    count = len(vectors)
+    while len(vectors) > 1 or vectors[0].lanes > count:
+        lanes = vectors[0].lanes
+        if len(vectors) == 1:
+            vectors = [_add_neighbours(vectors[0], vectors[0], lanes)]
+            continue
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        if len(vectors) * lanes > count:
+            vectors = [_add_neighbours(a, b, 2 * lanes) for a, b in pairs]
+        else:  # more sums than lanes: all are complete, so join them
+            vectors = [a.shuffled(b, range(2 * lanes)) for a, b in pairs]
+    return vectors[0]
+
+
+def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
+    return a.shuffled(b, range(0, lanes, 2)) + a.shuffled(b, range(1, lanes, 2))
+
+
+def vectorized(function: Callable[..., Value | None]) -> Any:
+    """Make a function of `Array` and `Value` arguments callable from numba kernels."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, raws: Any) -> Any:
+        function(*_stand_in(context, builder, signature.args[0], raws[0]))
+        return context.get_dummy_value()
+
+    def declare(typing_context: Any, *arguments: Any) -> Any:
+        return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+    return intrinsic(declare)
+
+
+def _stand_in(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        members = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
+        items = [_stand_in(context, builder, *member) for member in members]
+        is_named = isinstance(kind, types.BaseNamedTuple)
+        return kind.instance_class(*items) if is_named else items
+    if not isinstance(kind, types.Array):
+        return Value(builder, raw)
+    if kind.layout != "C":
+        raise TypeError(f"Vector code needs C-ordered arrays, not {kind}.")
+    array = context.make_array(kind)(context, builder, raw)
+    shape = [
+        Value(builder, size) for size in cgutils.unpack_tuple(builder, array.shape)
+    ]
+    strides = [shape[0].like(1)]
+    for size in shape[:0:-1]:
+        strides.insert(0, strides[0] * size)
+    return Array(context, Value(builder, array.data), shape, strides)

@@ -1,0 +1,213 @@
+"""Arrange checked data once, for any number of fits.
+
+Rows are put in an order that depends only on their contents, and repeated rows become
+one heavier row. So a fit is the same whatever order the data came in, and a weight of
+two is exactly a repeated row. The order also gathers the rows that share a rare
+feature, which lets every other block leave that feature out.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvms._compile import kernel
+from cvms.network._blocks import Inputs, pack, pack_targets, read_only, unusable_values
+
+_SAMPLE_ROWS = 63  # enough to tell a feature's usual value, and roughly how usual
+_FAR = 1e3  # an offset of this many deviations costs float32 three of its seven digits
+
+
+class Targets(NamedTuple):
+    """What a network learns to output."""
+
+    values: np.ndarray  # (rows, outputs), or one column of class numbers for softmax
+    activation: str
+    n_outputs: int
+    classes: np.ndarray | None = None
+
+
+class Scaling(NamedTuple):
+    """Columns are trained on as `(column - mean) * gain`."""
+
+    mean: np.ndarray
+    gain: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Rows, targets and weights packed for training, as `prepare` returns them.
+
+    Nothing changes it, so threads may share one.
+    """
+
+    inputs: Inputs
+    targets: np.ndarray  # (blocks, 1 + columns, rows): weights of mean 1, then targets
+    total_weight: float
+    features: Scaling
+    centres: np.ndarray  # of the packed features
+    variances: np.ndarray  # of the packed features
+    outputs: Scaling | None  # for regression
+    out_activation: str
+    n_outputs: int
+    classes: np.ndarray | None
+    feature_names: np.ndarray | None
+    coef_dtype: np.dtype  # wide enough for weights in the data's own units
+
+
+def arrange(
+    X: Any,
+    targets: Targets,
+    weights: np.ndarray,
+    dtype: np.dtype,
+    feature_names: np.ndarray | None,
+) -> TrainingSet:
+    """Merge, sort, scale and pack a float array or CSR matrix and its targets."""
+    rows, weights = _distinct_rows(X, targets.values, weights)
+    total_weight = float(weights.sum())
+    shares = weights / total_weight
+    survey = _survey_sparse if sparse.issparse(X) else _survey_dense
+    order, shift, centres, variances = survey(X, rows, shares)
+    if not np.isfinite(variances).all():
+        raise unusable_values(X)
+    # Shrink wide features, or they would saturate the units. Powers of two are exact.
+    gain = np.ldexp(1.0, -np.maximum(np.frexp(variances)[1] // 2, 0))
+    features = Scaling(shift + centres, gain)
+    rows, shares = rows[order], shares[order]
+
+    values, outputs = targets.values[rows], None
+    needs_double = _outgrows_single(features)
+    if targets.activation == "identity":
+        outputs = _standardization(values, shares)
+        values = (values - outputs.mean) * outputs.gain
+        needs_double |= _outgrows_single(outputs)
+    return TrainingSet(
+        inputs=pack(X, rows, shift, gain, dtype),
+        targets=pack_targets(np.column_stack([shares * len(rows), values]), dtype),
+        total_weight=total_weight,
+        features=features,
+        centres=(centres * gain).astype(dtype),
+        variances=variances * gain**2,
+        outputs=outputs,
+        out_activation=targets.activation,
+        n_outputs=targets.n_outputs,
+        classes=targets.classes,
+        feature_names=feature_names,
+        coef_dtype=np.dtype(np.float64) if needs_double else dtype,
+    )
+
+
+def _distinct_rows(
+    X: Any, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one index for each distinct row, in order of hash, and its weight."""
+    if sparse.issparse(X):
+        keys = _hash_sparse(X.data, X.indices, X.indptr)
+    else:
+        keys = _hash_dense(read_only(X))
+    # Targets get only the low bits, so that their units leave the order alone.
+    keys += _hash_dense(read_only(targets)) >> np.uint64(24)
+    order = np.argsort(keys)
+    keys = keys[order]
+    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    rows, totals = order[firsts], np.add.reduceat(weights[order], firsts)
+    return rows[totals > 0], totals[totals > 0]
+
+
+def _survey_dense(X: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> tuple:
+    """Return an order for `rows`, the features' usual values and moments about them."""
+    sample = X[rows[:_SAMPLE_ROWS]]
+    usual = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    row_shares = np.zeros(len(X))
+    row_shares[rows] = shares
+    means, squares, rarity = _moments(read_only(X), row_shares, usual)
+    # Sort as by digits: the rarer a feature's unusual values, the higher its place.
+    places = np.empty(len(usual))
+    places[np.argsort(rarity, kind="stable")] = 0.5 ** np.arange(len(usual))
+    places[rarity > len(rows) / 2] = 0
+    patterns = _patterns(read_only(X), usual, places)[rows]
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = np.maximum(squares - means**2, 0)
+    return np.argsort(patterns, kind="stable"), usual, means, variances
+
+
+def _survey_sparse(X: Any, rows: np.ndarray, shares: np.ndarray) -> tuple:
+    """Do as `_survey_dense` where the usual value is zero and order gains nothing."""
+    row_shares = np.zeros(X.shape[0])
+    row_shares[rows] = shares
+    with np.errstate(over="ignore", invalid="ignore"):
+        terms = np.repeat(row_shares, np.diff(X.indptr)) * X.data
+        means = np.bincount(X.indices, terms, X.shape[1])
+        squares = np.bincount(X.indices, terms * X.data, X.shape[1])
+        variances = np.maximum(squares - means**2, 0)
+    return slice(None), np.zeros(X.shape[1]), means, variances
+
+
+def _standardization(values: np.ndarray, shares: np.ndarray) -> Scaling:
+    # Differences first, so that a constant target has a deviation of exactly zero.
+    excess = values - values[0]
+    reach = np.abs(excess).max(axis=0)
+    reach[reach == 0] = 1
+    excess /= reach
+    mean = np.average(excess, axis=0, weights=shares)
+    deviation = np.sqrt(np.average((excess - mean) ** 2, axis=0, weights=shares))
+    with np.errstate(divide="ignore"):
+        return Scaling(values[0] + mean * reach, 1 / (deviation * reach))
+
+
+def _outgrows_single(scaling: Scaling) -> bool:
+    mean, gain = scaling
+    is_fine = (np.abs(mean) * gain < _FAR) & (gain > _FAR**-5) & (gain < _FAR**5)
+    return not is_fine.all()
+
+
+@kernel(inline="always")
+def _hash(value: float, column: int) -> Any:
+    """Mix a cell into 64 bits, as SplitMix64 does; zeros count for nothing."""
+    bits = np.float64(value).view(np.uint64)
+    bits += np.uint64(column) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (bits ^ (bits >> np.uint64(31))) * np.uint64(value != 0)
+
+
+@kernel()
+def _hash_dense(X: np.ndarray) -> np.ndarray:
+    keys = np.zeros(len(X), np.uint64)
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            keys[row] += _hash(X[row, column], column)
+    return keys
+
+
+@kernel()
+def _hash_sparse(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> Any:
+    keys = np.zeros(len(indptr) - 1, np.uint64)
+    for row in range(len(keys)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            keys[row] += _hash(data[entry], indices[entry])
+    return keys
+
+
+@kernel()
+def _moments(X: np.ndarray, shares: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Return each column's mean and mean square about `usual`, and rows off it."""
+    moments = np.zeros((3, X.shape[1]))
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            excess = X[row, column] - usual[column]
+            moments[0, column] += shares[row] * excess
+            moments[1, column] += shares[row] * excess * excess
+            moments[2, column] += shares[row] * excess != 0
+    return moments
+
+
+@kernel()
+def _patterns(X: np.ndarray, usual: np.ndarray, places: np.ndarray) -> np.ndarray:
+    patterns = np.zeros(len(X))
+    for column in range(X.shape[1]):
+        if places[column] > 0:
+            for row in range(len(X)):
+                patterns[row] += places[column] * (X[row, column] != usual[column])
+    return patterns
