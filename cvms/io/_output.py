@@ -1,0 +1,148 @@
+"""Write files whole or not at all, and never over an input."""
+
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from cvms.io._source import StrPath
+from cvms.io._spelling import PLAIN
+
+_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Refuse, before a long run, a place where its result could not be written.
+
+    Parameters
+    ----------
+    path : str or path
+    inputs : iterable of paths, default=()
+        Files that must survive, under whatever name or link.
+
+    Examples
+    --------
+    >>> from cvms.io import check_output
+    >>> check_output("data.csv", inputs=["./data.csv"])
+    Traceback (most recent call last):
+    ValueError: data.csv is also used for something else and would be overwritten...
+    """
+    target = Path(path).resolve()
+    for other in map(Path, inputs):
+        both = target.exists() and other.exists()
+        if target.samefile(other) if both else target == other.resolve():
+            raise ValueError(
+                f"{path} is also used for something else and would be overwritten. "
+                "Choose another name."
+            )
+    if Path(path).exists() and not Path(path).is_file():
+        raise ValueError(f"{path} is not an ordinary file. Name a file to write.")
+    if not target.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: its folder does not exist.")
+    if not all(os.access(p, os.W_OK) for p in (target.parent, target) if p.exists()):
+        raise ValueError(f"Cannot write {path}: it or its folder is read-only.")
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write UTF-8 text; if that fails, whatever was at `path` stays as it was.
+
+    Parameters
+    ----------
+    path : str or path
+    text : str
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cvms.io import write_text
+    >>> write_text("verdict.txt", "two dimensions")
+    >>> Path("verdict.txt").read_text()
+    'two dimensions'
+    """
+    _replace(path, text.encode())
+
+
+def write_table(path: StrPath, table: pd.DataFrame) -> None:
+    """Write a table whole, so that a spreadsheet runs none of its text as a formula.
+
+    Parameters
+    ----------
+    path : str or path
+        A workbook if it ends in ``.xlsx``, tab-separated for ``.tsv``, and else CSV.
+        In text files, a label such as ``=1+1`` gets an apostrophe before it.
+    table : DataFrame
+        Its index is not written.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> from cvms.io import write_table
+    >>> write_table("out.csv", pd.DataFrame({"label": ["=1+1", "-1"], "x": [0.5, -2]}))
+    >>> print(Path("out.csv").read_text())
+    label,x
+    '=1+1,0.5
+    -1,-2.0
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx":
+        _replace(path, _workbook(table))
+    else:
+        separator = "\t" if suffix == ".tsv" else ","
+        safe = _map_text(table, _defuse)
+        write_text(path, safe.to_csv(index=False, sep=separator, lineterminator="\n"))
+
+
+def _replace(path: StrPath, content: bytes) -> None:
+    check_output(path)
+    target = Path(path).resolve()
+    draft = target.with_name(f".cvms-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    def cell(value: object) -> object:
+        return change(value) if isinstance(value, str) else value
+
+    table = table.rename(columns=cell)
+    for i, (_, column) in enumerate(table.items()):
+        if not pd.api.types.is_numeric_dtype(column):
+            table.isetitem(i, column.map({v: cell(v) for v in column.unique()}))
+    return table
+
+
+def _defuse(text: str) -> str:
+    harmless = not _FORMULA.match(text) or any(
+        n.fullmatch(text) for n in PLAIN.values()
+    )
+    return text if harmless else f"'{text}"
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    content = io.BytesIO()
+    with pd.ExcelWriter(content, engine="openpyxl") as writer:
+        printable = _map_text(table, lambda text: ILLEGAL_CHARACTERS_RE.sub("", text))
+        printable.to_excel(writer, index=False)
+        for row in writer.book.active.iter_rows():
+            for cell in row:
+                if isinstance(cell.value, str):
+                    cell.data_type = "s"  # openpyxl takes "=..." for a formula
+    return content.getvalue()

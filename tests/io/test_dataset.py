@@ -1,0 +1,127 @@
+import pandas as pd
+import pytest
+
+from cvms.io import FileWarning, Format, read_dataset
+
+TRAINING = """\
+id,zip,size,share,seen,colour,class
+1,02134,1.5,10%,31/01/2024,red,a
+2,10001,2.5,20%,01/02/2024,Blue,b
+"""
+
+
+def target(save, cells, **options):
+    text = "x,y\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells))
+    data = read_dataset(save(text), **options)
+    return data.task, data.y.tolist()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["None", "some"], ["+1", "-1"], ["1.0", "0.0"], ["TRUE", "FALSE"], ["+", "-"]],
+)
+def test_classes_keep_their_spelling(save, cells):
+    assert target(save, cells * 3) == ("classification", cells * 3)
+
+
+def test_classes_that_look_like_something_else(save):
+    with pytest.warns(FileWarning, match=r"'NA' in 'y' is read as a class"):
+        assert target(save, ["NA", "EU"]) == ("classification", ["NA", "EU"])
+    with pytest.warns(FileWarning, match="leading zeros"):
+        assert target(save, ["007", "7", "008"]) == (
+            "classification",
+            ["007", "7", "008"],
+        )
+    with pytest.warns(FileWarning, match="is read as '1'"):
+        assert target(save, ["1", "2", "1.0", "2"])[1] == ["1", "2", "1", "2"]
+
+
+def test_the_task_is_judged_from_the_target_or_given(save):
+    assert target(save, [0.5, 1.5] * 3) == ("regression", [0.5, 1.5] * 3)
+    assert target(save, list(range(21)) * 3)[0] == "regression"
+    assert target(save, [3, 9, 27, 81])[0] == "regression"
+    assert target(save, [1, 2] * 3, task="regression") == ("regression", [1, 2] * 3)
+    assert target(save, ["1.1", "1.10"], task="classification")[1] == ["1.1", "1.10"]
+    with pytest.raises(ValueError, match="line 2: 'a' in 'y' is not a finite number"):
+        target(save, ["a", "b"], task="regression")
+
+
+def test_a_stray_word_does_not_turn_a_regression_into_classes(save):
+    with pytest.raises(ValueError, match=r"line 4: 'lost' in 'y'.*text=\['y'\]"):
+        target(save, [1.5, 2.5, "lost"])
+
+
+@pytest.mark.parametrize(
+    "cells", [["a", "", "b"], ["a", "?", "b"], [0, "NA", 1], [0.5, "NA", 1]]
+)
+def test_missing_targets(save, cells):
+    with pytest.raises(ValueError, match=r"line 3: the target 'y' .*drop_unlabelled"):
+        target(save, cells)
+    with pytest.warns(FileWarning, match="1 of 3 rows"):
+        assert len(target(save, cells, drop_unlabelled=True)[1]) == 2
+
+
+def test_roles(save):
+    path = save("Class,who,x\na,007,1\nb,7,2")
+    data = read_dataset(path, groups="WHO")
+    assert (data.target, list(data.X), list(data.groups)) == (
+        "Class",
+        ["x"],
+        ["007", "7"],
+    )
+    with pytest.raises(ValueError, match=r"no column 'clas'\. Did you mean 'Class'"):
+        read_dataset(path, "clas")
+    with pytest.raises(ValueError, match="is the target"):
+        read_dataset(path, groups="class")
+    with pytest.raises(ValueError, match="no column to learn from"):
+        read_dataset(path, format=Format(drop=["who", "x"]))
+
+
+@pytest.fixture
+def training(save):
+    return read_dataset(save(TRAINING), format=Format(drop=["id"], text=["zip"]))
+
+
+def test_a_new_file_is_read_in_the_training_file_s_terms(save, training):
+    text = "COLOUR;Seen;share;size;zip;id\nblue;01/02/2024;5%;0,5;2134;007\n?;?;?;?;?;8"
+    X, rest = training.read_new(save(text, "new.csv"))
+    assert list(X) == list(training.X)
+    assert X.iloc[0].tolist() == ["02134", 0.5, 5, pd.Timestamp("2024-02-01"), "Blue"]
+    assert X.iloc[1].isna().all()
+    assert rest.to_dict("list") == {"id": ["007", "8"]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("10001,big,5%,,red", "line 2: 'big' in 'size' is not a finite number"),
+        ("10001,1,0.05,,red", "'share' has no unit, but had '%'"),
+        ("10001,1,5%,45306,red", "'45306' in 'seen' is not a date"),
+    ],
+)
+def test_a_new_file_cannot_change_a_column_s_kind(save, training, row, message):
+    with pytest.raises(ValueError, match=message):
+        training.read_new(save(f"zip,size,share,seen,colour\n{row}", "new.csv"))
+
+
+def test_an_unseen_category_is_pointed_out(save, training):
+    with pytest.warns(FileWarning, match="line 2: 'teal' in 'colour' does not occur"):
+        training.read_new(save("zip,size,share,seen,colour\n,1,,,teal", "new.csv"))
+
+
+def test_a_new_file_needs_every_column(save, training):
+    with pytest.raises(ValueError, match="lacks 'seen', 'colour'"):
+        training.read_new(save("zip,size,share\n1,2,3%", "new.csv"))
+
+
+def test_a_new_row_of_missing_values_keeps_its_place(save):
+    data = read_dataset(save("x,z,y\n1,2,a\n3,4,b"))
+    X, _ = data.read_new(save("x,z\n?,NA\n1,2\n", "new.csv"))
+    assert X.isna().sum(axis=1).tolist() == [2, 0]
+
+
+def test_files_without_names_are_matched_by_position(save):
+    data = read_dataset(save("a,1,2\nb,3,4"), "column1", format=Format(header_line=0))
+    for text in ["5,6", "?,5,6"]:
+        X, _ = data.read_new(save(text, "new.csv"))
+        assert X.to_dict("list") == {"column2": [5], "column3": [6]}

@@ -1,0 +1,267 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from cvms.io import FileWarning, Format, read_counts, read_features, read_proximities
+
+D = np.array(
+    [
+        [0, 2.5, 7, 4, 9],
+        [2.5, 0, 3, 6.5, 8],
+        [7, 3, 0, 1.5, 5],
+        [4, 6.5, 1.5, 0, 2],
+        [9, 8, 5, 2, 0],
+    ]
+)
+NAMES = ("Ulm", "Bad Ems", "NA", "007", "Köln")
+NUMBERS = ("434", "445", "465", "472", "490")
+PARTS = {
+    "square": lambda i, j: True,
+    "square without diagonal": lambda i, j: i != j,
+    "lower": lambda i, j: j <= i,
+    "lower without diagonal": lambda i, j: j < i,
+    "upper": lambda i, j: j >= i,
+    "upper without diagonal": lambda i, j: j > i,
+}
+
+
+def typed(part, sides, labels, gaps, separator):
+    """Type D as a person might; gaps are padded, cut at the line's end, or left out."""
+    lines = []
+    if "above" in sides:
+        lines.append([""] * ("beside" in sides) + list(labels))
+    for i, label in enumerate(labels):
+        cells = [f"{D[i, j]:g}" if PARTS[part](i, j) else "" for j in range(len(D))]
+        if separator == ";":
+            cells = [cell.replace(".", ",") for cell in cells]
+        if gaps == "left out":
+            cells = list(filter(None, cells))
+        elif gaps in ("NA", "-"):
+            cells = [cell or gaps for cell in cells]
+        lines.append([label] * ("beside" in sides) + cells)
+    cut = separator if gaps == "cut" else ""
+    return "\n".join(separator.join(line).rstrip(cut) for line in lines)
+
+
+LAYOUTS = [
+    (part, sides, labels, gaps)
+    for part, (sides, labels), gaps in itertools.product(
+        PARTS,
+        [
+            ("above and beside", NAMES),
+            ("above and beside", NUMBERS),
+            ("above", NAMES),
+            ("beside", NAMES),
+            ("nowhere", NAMES),
+        ],
+        ["padded", "cut", "left out", "NA", "-"],
+    )
+    if not (part.startswith("square") and gaps in ("cut", "left out"))
+    and (part, labels) != ("square without diagonal", NUMBERS)
+]
+
+
+@pytest.mark.parametrize(("part", "sides", "labels", "gaps"), LAYOUTS, ids=str)
+def test_every_layout_gives_the_same_matrix(save, part, sides, labels, gaps):
+    for separator in ",;":
+        data = read_proximities(save(typed(part, sides, labels, gaps, separator)))
+        assert_array_equal(data.values, [D])
+        assert data.labels == (None if sides == "nowhere" else labels)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0",  # no corner, as R writes it
+        "town,a,b\nb,1\nc,2,3",
+        "   a  b\nb  1\nc  2  3\n",  # as R prints it
+        ",b,c\na,1,2\nb,,3",
+        "town,A,B,C\na,0,1,2\nb,1,0,3\nc,2,3,0",
+        "town,c,a,b\na,2,0,1\nb,3,1,0\nc,0,2,3",
+        "c,b,a,town\n2,1,0,a\n3,0,,b\n0,,,c",
+        "from,to,km\na,b,1\na,c,2\nb,c,3",
+        "km,to,from\n1,a,b\n2,a,c\n3,b,c",
+    ],
+)
+def test_other_habits(save, text):
+    data = read_proximities(save(text))
+    assert data.labels == ("a", "b", "c")
+    assert_array_equal(data.values[0], [[0, 1, 2], [1, 0, 3], [2, 3, 0]])
+
+
+def test_numbers_around_an_empty_diagonal_may_be_labels_or_values(save):
+    path = save(
+        typed("square without diagonal", "above and beside", NUMBERS, "padded", ",")
+    )
+    with pytest.raises(ValueError, match="header_line=1 for labels, or header_line=0"):
+        read_proximities(path)
+    assert read_proximities(path, format=Format(header_line=1)).labels == NUMBERS
+    assert read_proximities(path, format=Format(header_line=0)).values.shape == (
+        1,
+        6,
+        6,
+    )
+
+
+def test_totals_and_remarks_are_not_objects(save):
+    path = save(",a,b,c,note\na,,,,x\nb,1,,,y\nc,2,3,,z\nTotal,3,3,,w")
+    with pytest.raises(ValueError, match=r"drop=\['note'\]"):
+        read_proximities(path)
+    with pytest.warns(FileWarning, match="row 'Total' holds totals"):
+        data = read_proximities(path, format=Format(drop=["note"]))
+    assert data.labels == ("a", "b", "c")
+
+
+def test_a_title_is_not_a_label(save):
+    with pytest.warns(FileWarning, match="'Distances' is left out"):
+        data = read_proximities(save("Distances\n\na,0\nb,1,0\nc,2,3,0"))
+    assert data.labels == ("a", "b", "c")
+
+
+def test_zero_is_data_and_a_gap_is_missing(save):
+    data = read_proximities(save(",a,b,c\na,0,0,?\nb,0,0,3\nc,NA,3,0"))
+    assert_array_equal(data.values[0], [[0, 0, np.nan], [0, 0, 3], [np.nan, 3, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b,c\na,0,1,2\nb,1,0,far\nc,2,3,0", "line 3: 'far' in 'c'.*missing="),
+        (",a,b,c\na,0,1,2\nb,1,3\nc,2,3,0", "line 3 has 3 fields"),
+        (",a,b,c\na,0,1,2\nb,1,0,3\nb,2,3,0", "line 4: 'b' labels two rows"),
+        (",a,b,c\na,0,1,2\nb,1,0,3", "Only one side has 'c'"),
+        (",a,b,c\na,0,1,2\nb,1,0,3\nd,2,3,0", "data.csv: Object 'd'"),
+        (";a;b\na;0;1.200\nb;1.200;0", "line 2: '1.200' in 'b' is ambiguous|line 3"),
+        ("0,1,2\n0,4,5\n4,0,6\n5,6,0", "header_line=1"),
+        ("eyes,fair,red,dark\nblue,3,2,1\nbrown,1,5,7", "input='counts'"),
+        ("b,1\nc,2,3\nd,4,5,6", "one object has no label"),
+        ("who,a,b,d,day\n1,x,y,2,mon\n1,x,z,3,tue", "columns="),
+        ("a,b,d\nx,y,2\nx,,3\ny,z,1", "line 3: 'b' has no label"),
+    ],
+)
+def test_unclear_matrices_are_refused(save, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_proximities(save(text))
+
+
+def test_an_edge_of_similarities_may_or_may_not_be_the_diagonal(save):
+    with pytest.raises(ValueError, match="long edge"):
+        read_proximities(save(".9\n.4,.8\n.1,.3,.7"), kind="similarity")
+    data = read_proximities(save("1\n.5,1\n.25,.5,1"), kind="similarity")
+    assert_array_equal(data.values[0, 0], [0, 0.5, 0.75])
+
+
+def test_symmetrize(save):
+    path = save(",a,b,c\na,0,1,2\nb,3,0,3\nc,2,3,0")
+    with pytest.raises(ValueError, match="not symmetric"):
+        read_proximities(path)
+    assert read_proximities(path, symmetrize=True).values[0, 0, 1] == 2
+
+
+def pairs(labels, subjects):
+    rows = [
+        (subject, labels[i], labels[j], D[i, j] * (k + 1))
+        for k, subject in enumerate(subjects)
+        for i, j in itertools.combinations(range(len(D)), 2)
+    ]
+    return pd.DataFrame(rows, columns=["who", "first", "second", "d"])
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[::3])
+def test_long_columns_in_any_order(save, order):
+    table = pairs(NAMES, ["01", "02"]).iloc[:, list(order)]
+    data = read_proximities(save(table.to_csv(index=False)))
+    place = [data.labels.index(name) for name in NAMES]
+    assert_array_equal(data.values[:, place][:, :, place], [D, 2 * D])
+    assert data.subjects == ("01", "02")
+
+
+def test_long_with_nothing_but_numbers(save):
+    data = read_proximities(save(pairs("12345", "12").to_csv(index=False)))
+    assert_array_equal(data.values, [D, 2 * D])
+
+
+def test_long_columns_can_be_named(save):
+    path = save(pairs(NAMES, "xy").assign(seconds=3.5).to_csv(index=False))
+    data = read_proximities(path, columns=["who", "first", "second", "D"])
+    assert_array_equal(data.values, [D, 2 * D])
+
+
+def test_a_file_for_each_subject_is_matched_by_label(save):
+    frame = pd.DataFrame(D, NAMES, NAMES)
+    shuffled = 2 * frame.iloc[::-1, ::-1].rename(index=str.upper, columns=str.upper)
+    files = [save(frame.to_csv(), "ann.csv"), save(shuffled.to_csv(sep="\t"), "bo.tsv")]
+    data = read_proximities(files)
+    assert_array_equal(data.values, [D, 2 * D])
+    assert (data.subjects, data.labels) == (("ann", "bo"), NAMES)
+    with pytest.raises(ValueError, match="listed twice"):
+        read_proximities([*files, files[0]])
+
+
+def test_a_list_of_pairs_for_each_subject(save):
+    files = [
+        save(table.iloc[:, 1:].to_csv(index=False), f"{who}/ratings.csv")
+        for who, table in pairs(NAMES, "xy").groupby("who")
+    ]
+    assert_array_equal(read_proximities(files).values, [D, 2 * D])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "eyes,fair,dark\nblue,3,0\ndark,1,2",
+        "fair,dark\nblue,3,0\ndark,1,2",
+        "eyes,hair,n\nblue,fair,3\ndark,fair,1\ndark,dark,2",
+        "eyes,hair\n" + "blue,fair\n" * 3 + "dark,fair\n" + "dark,dark\n" * 2,
+    ],
+)
+def test_counts_in_any_layout(save, text):
+    counts = read_counts(save(text))
+    assert_array_equal(counts.values, [[3, 0], [1, 2]])
+    assert (counts.rows, counts.columns) == (("blue", "dark"), ("fair", "dark"))
+
+
+def test_counts_with_numbers_for_labels(save):
+    counts = read_counts(save(",1990,2000\n20,3,0\n30,1,2"))
+    assert counts.labels == ("20", "30", "1990", "2000")
+    assert read_counts(save("3,0\n1,2")).values.tolist() == [[3, 0], [1, 2]]
+    with pytest.raises(ValueError, match="whether 'yes' holds counts or labels"):
+        read_counts(save("yes,no,maybe\n20,3,0\n30,1,2"))
+
+
+def test_margins_are_not_categories(save):
+    with pytest.warns(FileWarning, match="holds totals"):
+        counts = read_counts(save(",a,b,All\nx,3,0,3\ny,1,2,3\nAll,4,2,6"))
+    assert_array_equal(counts.values, [[3, 0], [1, 2]])
+
+
+def test_features(save):
+    frame = read_features(save(",w,h\n007,3,1\n008,2,4"))
+    assert frame.to_dict("index") == {"007": {"w": 3, "h": 1}, "008": {"w": 2, "h": 4}}
+    path = save("w,h,kind\n3,1,x\n2,4,x")
+    with pytest.raises(ValueError, match=r"drop=\['kind'\]"):
+        read_features(path)
+    assert list(read_features(path, Format(drop=["kind"]))) == ["w", "h"]
+    with pytest.raises(ValueError, match="line 3: 'h' has no value"):
+        read_features(save("w,h\n3,1\n2,NA"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "shape"),
+    [
+        ("eurodist", "dissimilarity", (1, 21, 21)),
+        ("helm_colours", "dissimilarity", (16, 10, 10)),
+        ("heiser_meulman_table1", "dissimilarity", (1, 9, 9)),
+        ("ekman_similarity", "similarity", (1, 14, 14)),
+        ("wish_similarity", "similarity", (1, 12, 12)),
+        ("morse_confusions", "similarity", (1, 36, 36)),
+    ],
+)
+def test_real_files(shared, name, kind, shape):
+    path = shared / "data" / "proximity" / f"{name}.csv"
+    data = read_proximities(path, kind=kind, symmetrize=name.startswith("morse"))
+    assert data.values.shape == shape
+    assert len(data.labels) == shape[1]
