@@ -36,6 +36,9 @@ def is_long(source: Source, header: Header, square: bool) -> bool:
         0.7 * n_rows if n_rows > len(columns) else 0
     )  # distinct labels, if they repeat
     if text:
+        above = set(map(name_key, header.names))
+        if 2 * len(above.intersection(map(name_key, text[0]))) > n_rows:
+            return False
         varied = [cells for cells in text if len(set(cells)) > 1]
         return len(varied) > 1 or len(set(text[0])) < most
     codes = [cells for cells in columns if all(map(str.isdecimal, cells))]

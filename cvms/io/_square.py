@@ -43,11 +43,12 @@ def _labelled_twice(
         return frame
     # One side of a triangle may leave out the object that would have no cells.
     fewer, labels = sorted([rows, columns], key=len)
-    core = _trim(values)
-    shaped = core.shape[0] == core.shape[1] == len(fewer) and _is_triangle(core)
-    if not shaped or fewer not in (labels[1:], labels[:-1]):
-        raise _not_square(block, source)
-    return frame.reindex(index=labels, columns=labels)
+    if fewer in (labels[1:], labels[:-1]) and len(set(columns)) == len(columns):
+        frame = frame.reindex(index=labels, columns=labels)
+        filled = frame.notna()
+        if _is_triangle(frame.to_numpy()) and (filled | filled.T).any().all():
+            return frame
+    raise _not_square(block, source)
 
 
 def _trim(values: np.ndarray) -> np.ndarray:
