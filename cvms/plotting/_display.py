@@ -1,0 +1,85 @@
+"""What all plots share: the Display protocol, the colours, and literal text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREEN, PINK, GOLD = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
+GREY, PALE = "#6B7480", "#E6E9ED"
+SERIES = (BLUE, GREEN, PINK, GOLD)
+MARKERS = "os^Dv"
+
+
+class Display:
+    """Numbers that can draw themselves on one Axes."""
+
+    ax_: Axes
+    figure_: Figure
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The size of a figure that suits this plot, in inches."""
+        return 5.0, 3.8
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on `ax`, or on a new figure; set ``ax_`` and ``figure_``."""
+        self.ax_ = new_figure(self.figsize).subplots() if ax is None else ax
+        self.figure_ = figure_of(self.ax_)
+        self.ax_.spines[["top", "right"]].set_visible(False)
+        self.ax_.spines[:].set_color(GREY)
+        self.ax_.tick_params(color=GREY, labelsize="small")
+        self.ax_.set_axisbelow(True)
+        self._draw(self.ax_)
+        return self
+
+    def _draw(self, ax: Axes) -> None:
+        raise NotImplementedError
+
+
+def new_figure(size: tuple[float, float]) -> Figure:
+    """Open a figure that ``pyplot.show`` will find."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def figure_of(ax: Any) -> Figure:
+    """Return the whole figure, even for an Axes in a subfigure."""
+    return ax.figure.figure
+
+
+def literal(label: object, limit: int = 32) -> str:
+    """Write a label on one short line that matplotlib will not read as mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(label))
+    if len(text) > limit:  # both ends, since long names often differ only at one
+        text = f"{text[: limit // 2 - 1]}…{text[-(limit // 2) :]}"
+    return text.replace("$", r"\$")
+
+
+def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    """Put a legend above the Axes, where it can hide nothing."""
+    handles, names = zip(*entries, strict=True)
+    ax.legend(
+        handles,
+        names,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=max(1, 56 // (max(map(len, names)) + 4)),
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.2,
+        borderpad=0,
+        columnspacing=1.4,
+        handletextpad=0.5,
+    )
+
+
+def ring(ax: Axes, x: float, y: float) -> tuple[Any, str]:
+    """Circle the chosen candidate, and return its legend entry."""
+    (mark,) = ax.plot(x, y, "o", ms=14, mfc="none", mec=ORANGE, mew=2, zorder=4)
+    return mark, "chosen"

@@ -1,0 +1,203 @@
+"""Labelled maps, alone and matched side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from cvms.plotting._display import (
+    BLUE,
+    ORANGE,
+    Display,
+    figure_of,
+    literal,
+    new_figure,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_LABELS = 60  # more would bury the points
+
+
+@dataclass(eq=False)
+class MapDisplay(Display):
+    """A map on equal axes, with each label set where it covers least.
+
+    A map of one dimension is drawn as a ranked list.
+
+    Parameters
+    ----------
+    embedding : ndarray of shape (n_objects, n_components)
+        The coordinates. Objects with a NaN are left out.
+    labels : sequence of length n_objects, optional
+        Drawn for up to 60 objects.
+    dimensions : pair of int, default=(0, 1)
+        The columns of `embedding` to show.
+    n_rows : int, optional
+        In the map of a contingency table, the objects after the first `n_rows` are
+        its columns, and get their own marker.
+
+    Examples
+    --------
+    >>> from cvms import CorrespondenceAnalysis
+    >>> from cvms.datasets import load_fisher
+    >>> fitted = CorrespondenceAnalysis().fit(load_fisher())
+    >>> MapDisplay.from_estimator(fitted).ax_.texts[0].get_text()
+    'blue'
+    """
+
+    embedding: np.ndarray
+    labels: Sequence[Hashable] | None = None
+    dimensions: tuple[int, int] = (0, 1)
+    n_rows: int | None = None
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        labels: Sequence[Hashable] | None = None,
+        dimensions: tuple[int, int] = (0, 1),
+        ax: Axes | None = None,
+    ) -> Self:
+        """Plot the ``embedding_`` of a fitted map or validator.
+
+        The default `labels` are the estimator's ``labels_``.
+        """
+        labels = _labels_of(estimator) if labels is None else labels
+        n_rows = getattr(estimator, "n_rows_", None)
+        return cls(estimator.embedding_, labels, dimensions, n_rows).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        from cvms.plotting._labels import PointLabels
+
+        points = self._points(ax)
+        size = 26 if len(points) <= MAX_LABELS else max(2, 1500 / len(points))
+        rows, columns = np.split(points, [self.n_rows or len(points)])
+        for part, color, marker in [(rows, BLUE, "o"), (columns, ORANGE, "s")]:
+            ax.scatter(*part.T, size, color, marker=marker, lw=0, zorder=3)
+        ax.margins(0.14)
+        if self.labels is not None and len(points) <= MAX_LABELS:
+            shown = np.isfinite(points).all(axis=1)
+            names = np.array([literal(label, 24) for label in self.labels])
+            PointLabels(ax, points[shown], names[shown].tolist())
+
+    def _points(self, ax: Axes) -> np.ndarray:
+        """Pick the two columns to show, and name the axes after them."""
+        embedding = np.asarray(self.embedding, dtype=float)
+        n_objects, n_components = embedding.shape
+        if self.labels is not None and len(self.labels) != n_objects:
+            raise ValueError(f"Got {len(self.labels)} labels for {n_objects} objects.")
+        if n_components == 1:
+            ax.set(xlabel="Dimension 1", yticks=[])
+            ax.spines["left"].set_visible(False)
+            return np.column_stack([embedding, embedding[:, 0].argsort().argsort()])
+        x, y = self.dimensions
+        if not {x, y} <= set(range(n_components)):
+            raise ValueError(
+                f"dimensions={self.dimensions!r} must be from 0 to {n_components - 1}."
+            )
+        ax.set(xlabel=f"Dimension {x + 1}", ylabel=f"Dimension {y + 1}")
+        ax.set_aspect("equal", adjustable="datalim")
+        return embedding[:, [x, y]]
+
+
+@dataclass(eq=False)
+class MatchedMapsDisplay:
+    """Several maps of the same objects, side by side on one scale.
+
+    This is Heiser and Meulman's Figure 2.
+
+    Parameters
+    ----------
+    embeddings : dict of str to ndarray of shape (n_objects, n_components)
+        Maps that have been matched already, by title.
+    labels : sequence of length n_objects, optional
+        Drawn for up to 60 objects.
+
+    Attributes
+    ----------
+    axes_ : list of Axes
+    figure_ : Figure
+
+    Examples
+    --------
+    >>> from cvms import SMACOF
+    >>> D = [3, 4, 5, 5, 4, 3]
+    >>> maps = {scale: SMACOF(scale=scale).fit(D) for scale in ("ratio", "ordinal")}
+    >>> [ax.get_title() for ax in MatchedMapsDisplay.from_estimators(maps).axes_]
+    ['ratio', 'ordinal']
+    """
+
+    embeddings: Mapping[str, np.ndarray]
+    labels: Sequence[Hashable] | None = None
+
+    @classmethod
+    def from_estimators(
+        cls,
+        estimators: Mapping[str, Any],
+        *,
+        labels: Sequence[Hashable] | None = None,
+        axes: Sequence[Axes] | None = None,
+    ) -> Self:
+        """Turn, scale and move each fitted map onto the first, and plot them all.
+
+        Objects are matched by their ``labels_``, where the estimators have them.
+        """
+        from cvms.scaling import match
+
+        if not estimators:
+            raise ValueError("There are no maps; pass a dict of fitted estimators.")
+        own = next(filter(None, map(_labels_of, estimators.values())), None)
+        maps = {name: _in_order(e, own, name) for name, e in estimators.items()}
+        width = max(embedding.shape[1] for embedding in maps.values())
+        padded = [np.pad(m, [(0, 0), (0, width - m.shape[1])]) for m in maps.values()]
+        matched = [padded[0], *(match(padded[0], other) for other in padded[1:])]
+        embeddings = dict(zip(maps, matched, strict=True))
+        return cls(embeddings, own if labels is None else labels).plot(axes)
+
+    def plot(self, axes: Sequence[Axes] | None = None) -> Self:
+        """Draw on one Axes per map, or on a new figure."""
+        n_maps = len(self.embeddings)
+        self.axes_ = _new_panels(n_maps) if axes is None else list(np.ravel(axes))
+        if len(self.axes_) != n_maps:
+            raise ValueError(f"Got {len(self.axes_)} axes for {n_maps} maps.")
+        self.figure_ = figure_of(self.axes_[0])
+        for ax, (name, points) in zip(self.axes_, self.embeddings.items(), strict=True):
+            MapDisplay(points, self.labels).plot(ax)
+            ax.set_title(literal(name))
+        extent = np.vstack([ax.dataLim.get_points() for ax in self.axes_])
+        for ax in self.axes_:
+            ax.update_datalim(extent)
+            ax.autoscale_view()
+        return self
+
+
+def _labels_of(estimator: Any) -> tuple[Hashable, ...] | None:
+    labels = getattr(estimator, "labels_", None)
+    return None if labels is None else tuple(labels)
+
+
+def _in_order(estimator: Any, labels: Sequence[Hashable] | None, name: str) -> Any:
+    """Return a map's coordinates with its objects in the order of `labels`."""
+    embedding, own = np.asarray(estimator.embedding_), _labels_of(estimator)
+    if own is None or labels is None:
+        return embedding
+    if unmatched := set(own).symmetric_difference(labels):
+        raise ValueError(
+            f"Map {name!r} and the first differ in object {min(unmatched, key=str)!r}; "
+            "fit all the maps to the same objects."
+        )
+    place = {label: row for row, label in enumerate(own)}
+    return embedding[[place[label] for label in labels]]
+
+
+def _new_panels(n_panels: int) -> list[Axes]:
+    n_columns = 2 if n_panels == 4 else min(n_panels, 3)
+    n_rows = -(-n_panels // n_columns)
+    figure = new_figure((4 * n_columns, 3.8 * n_rows))
+    return [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(n_panels)]

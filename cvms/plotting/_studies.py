@@ -1,0 +1,128 @@
+"""Plots of comparisons and of the paper's study."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from cvms.plotting._display import BLUE, GREY, ORANGE, PALE, Display, legend, literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from cvms.studies import Comparison, PaperStudy
+
+
+@dataclass(eq=False)
+class CriticalDifferenceDisplay(Display):
+    """Learners along their mean ranks; a bar joins those that the test cannot part.
+
+    Parameters
+    ----------
+    ranks : Series
+        Each learner's mean rank; 1 is the best.
+    pairwise : DataFrame, learners by learners
+        The p-values of their differences.
+    alpha : float, default=0.05
+        The level below which two learners differ.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from cvms import compare
+    >>> learners = {"guess": DummyClassifier(), "bayes": GaussianNB()}
+    >>> result = compare(learners, {"iris": load_iris(return_X_y=True)})
+    >>> display = CriticalDifferenceDisplay.from_result(result)
+    >>> [text.get_text() for text in display.ax_.texts]
+    ['bayes (1.00)', '(2.00) guess']
+    """
+
+    ranks: pd.Series
+    pairwise: pd.DataFrame
+    alpha: float = 0.05
+
+    @classmethod
+    def from_result(
+        cls, result: Comparison, *, alpha: float = 0.05, ax: Axes | None = None
+    ) -> Self:
+        """Plot what `compare` returned."""
+        return cls(result.ranks, result.pairwise, alpha).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """Wide enough for names on both sides, and as tall as they need."""
+        return 7.5, 1.2 + 0.18 * len(self.ranks)
+
+    def _draw(self, ax: Axes) -> None:
+        from scikit_posthocs import critical_difference_diagram
+
+        # It sees positions, so that no name can clash with another once shortened.
+        names = self.ranks.index
+        alike = self.pairwise.loc[names, names].ge(self.alpha).astype(float)
+        drawn = critical_difference_diagram(
+            self.ranks.reset_index(drop=True),
+            alike.reset_index(drop=True).set_axis(range(len(names)), axis=1),
+            ax=ax,
+            label_fmt_left="{label}",
+            label_fmt_right="{label}",
+            text_h_margin=0.04 * len(names),
+            label_props={"fontsize": "medium"},
+            elbow_props={"lw": 1},
+            marker_props={"s": 24, "zorder": 3},
+            crossbar_props={"color": ORANGE, "lw": 3.5, "solid_capstyle": "round"},
+            color_palette=[BLUE] * len(names),
+        )
+        for text in drawn["labels"]:
+            position = int(text.get_text())
+            name, rank = literal(names[position]), f"({self.ranks.iloc[position]:.2f})"
+            on_left = text.get_horizontalalignment() == "right"
+            text.set_text(f"{name} {rank}" if on_left else f"{rank} {name}")
+            text.set_color("black")
+        ax.spines["top"].set_visible(True)
+        ax.set_xticks(range(1, len(names) + 1))
+        ax.xaxis.set_label_position("top")
+        ax.set_xlabel("Mean rank (1 is best)")
+
+
+@dataclass(eq=False)
+class WidthDisplay(Display):
+    """Mean held-out accuracy against hidden units: Andersen and Martinez's Figure 1.
+
+    Parameters
+    ----------
+    accuracy : Series
+        In per cent, by the number of hidden units.
+    references : dict of str to float
+        The accuracies of rules for choosing a width, drawn as level lines.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> accuracy = pd.Series({2: 85.9, 3: 85.6, 4: 85.3})
+    >>> WidthDisplay(accuracy, {"CV": 85.7}).plot().ax_.get_xlabel()
+    'Hidden units'
+    """
+
+    accuracy: pd.Series
+    references: dict[str, float]
+
+    @classmethod
+    def from_result(cls, study: PaperStudy, *, ax: Axes | None = None) -> Self:
+        """Plot what `cvms.studies.paper_study` returned."""
+        rules = study.table3["measured"][["CV", "CV(2,20)"]]
+        return cls(study.figure1, rules.to_dict()).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        (curve,) = ax.plot(self.accuracy, "o-", color=BLUE, ms=4.5, lw=1.6, zorder=3)
+        entries = [(curve, "one width")]
+        for k, (name, score) in enumerate(self.references.items()):
+            color = ORANGE if k % 2 else GREY
+            level = ax.axhline(score, color=color, lw=1.2, dashes=(2 + 3 * k, 2))
+            entries.append((level, literal(name)))
+        ax.locator_params(axis="x", integer=True)
+        ax.set(xlabel="Hidden units", ylabel="Held-out accuracy (%)")
+        ax.grid(axis="y", color=PALE)
+        legend(ax, entries)
