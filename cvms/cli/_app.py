@@ -1,0 +1,79 @@
+"""Start a command, and end it with an exit code and at most one line of error."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from cvms import __version__
+from cvms.cli._benchmark import benchmark
+from cvms.cli._messages import explain, show_warning, tell
+from cvms.cli._options import with_shared_options
+from cvms.cli._select import select
+from cvms.cli._validate import validate
+
+INTERRUPTED = 130  # as shells report a Ctrl-C
+
+app = typer.Typer(
+    add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (select, validate, benchmark):
+    app.command()(with_shared_options(command))
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.")
+    ] = False,
+) -> None:
+    """Choose models by cross-validation without fooling yourself.
+
+    Each command runs on data of its own if you give it no file.
+    """
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"cvms {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the ``cvms`` command.
+
+    Parameters
+    ----------
+    arguments : sequence of str, optional
+        By default, those of the process.
+
+    Returns
+    -------
+    int
+        The exit code: 0, 1 for an error, 2 for a misused option or 130 for Ctrl-C.
+
+    Examples
+    --------
+    >>> from cvms.cli import main
+    >>> main(["--version"])
+    cvms ...
+    0
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = show_warning
+        try:
+            run = typer.main.get_command(app).main
+            code = run(arguments, "cvms", standalone_mode=False) or 0
+        except Exception as error:
+            if os.environ.get("CVMS_TRACEBACK"):
+                raise
+            tell("Error", explain(error))
+            return getattr(error, "exit_code", 1)
+    if code == INTERRUPTED:
+        tell("Stopped", "interrupted before the end.")
+    return code

@@ -1,0 +1,154 @@
+"""``cvms benchmark``: compare learners, or rerun Andersen and Martinez's study."""
+
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cvms.cli import _options as options
+from cvms.cli._options import Reading, Run, misuse, option
+
+if TYPE_CHECKING:
+    from cvms.io import Dataset
+
+TABLES = (".csv", ".tsv", ".xlsx")
+
+
+def benchmark(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="A folder of CSV or Excel tables, or the tables themselves. By "
+            "default three of scikit-learn's; with --paper, the paper's 14 from UCI.",
+            metavar="FOLDER...",
+        ),
+    ] = None,
+    *,
+    paper: Annotated[
+        bool, option("Rerun the study of Andersen and Martinez.", "", "--paper")
+    ] = False,
+    target: options.Target = None,
+    task: options.TaskOption = None,
+    groups: options.Groups = None,
+    drop_unlabelled: options.DropUnlabelled = False,
+    learners: Annotated[
+        str | None, option("Some of cvms, linear, MLP, boosting and forest.", "LIST")
+    ] = None,
+    folds: options.Folds = 10,
+    scoring: Annotated[
+        str | None,
+        option("A scikit-learn scorer. By default accuracy, or R-squared.", "NAME"),
+    ] = None,
+    run: Run,
+    reading: Reading,
+) -> None:
+    """Compare cvms with standard learners on a folder of tables."""
+    if paper and (learners or scoring or groups or task == "regression"):
+        raise misuse("--paper", "the study has its own learners, score and folds.")
+    if not paths and (target or task or groups):
+        raise misuse("FOLDER", "--target, --task and --groups need one.")
+    files = [file for path in paths or [] for file in _tables(path)]
+    run.check_outputs(files)
+
+    from cvms import io, studies
+    from cvms.cli import _studies
+
+    if files:
+        roles: dict[str, Any] = {
+            "task": task,
+            "groups": groups,
+            "drop_unlabelled": drop_unlabelled,
+        }
+        read = {
+            file: io.read_dataset(file, target, **roles, format=reading.format())
+            for file in files
+        }
+        datasets = _of_one_task(read, "classification" if paper else None)
+    else:
+        datasets = _uci() if paper else _bundled()
+    arrays = {name: _arrays(data) for name, data in datasets.items()}
+    result: Any
+    with run.workers():
+        if paper:
+            result = studies.paper_study(arrays, cv=folds, **run.search())
+        else:
+            rivals = studies.standard_learners(next(iter(datasets.values())).task)
+            names = (
+                options.choices(learners, "--learners", rivals) if learners else rivals
+            )
+            result = studies.compare(
+                {name: rivals[name] for name in names},
+                arrays,
+                cv=folds,
+                scoring=scoring,
+                **run.search(),
+            )
+    settings = {"folds": folds, "seed": run.seed}
+    if run.report:
+        from cvms.report import comparison_report, paper_report
+
+        write = paper_report if paper else comparison_report
+        io.write_text(run.report, write(result, settings=settings))
+    show = _studies.show_paper if paper else _studies.show_comparison
+    show(result, datasets, settings, as_json=run.json)
+
+
+def _tables(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = [
+        file
+        for file in sorted(path.iterdir())
+        # Those with these starts belong to the system, or to an open spreadsheet.
+        if file.suffix.lower() in TABLES and not file.name.startswith((".", "~$"))
+    ]
+    if not found:
+        raise ValueError(f"{path} holds no {', '.join(TABLES)} file.")
+    return found
+
+
+def _of_one_task(read: dict[Path, "Dataset"], task: str | None) -> dict[str, "Dataset"]:
+    """Keep the tables whose scores can be ranked together, under their names."""
+    task = task or Counter(data.task for data in read.values()).most_common(1)[0][0]
+    for file, data in read.items():
+        if data.task != task:
+            message = f"{file} is left out: {data.target!r} calls for {data.task}."
+            warnings.warn(
+                f"{message} If it does not, give --task {task}.", stacklevel=1
+            )
+    kept = {file: data for file, data in read.items() if data.task == task}
+    stems = Counter(file.stem for file in kept)
+    return {f.stem if stems[f.stem] == 1 else str(f): data for f, data in kept.items()}
+
+
+def _arrays(data: "Dataset") -> tuple[Any, ...]:
+    metadata = () if data.groups is None else ({"groups": data.groups},)
+    return data.X, data.y, *metadata
+
+
+def _classes(X: Any, y: Any) -> "Dataset":
+    from cvms.io import Dataset
+
+    return Dataset(X, y.to_numpy(), None, y.name, "classification")
+
+
+def _uci() -> dict[str, "Dataset"]:
+    from cvms.datasets import UCI_TAGS, fetch_uci
+
+    return {tag: _classes(*fetch_uci(tag)) for tag in UCI_TAGS}
+
+
+def _bundled() -> dict[str, "Dataset"]:
+    from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+
+    loaders = {
+        "iris": load_iris,
+        "wine": load_wine,
+        "breast cancer": load_breast_cancer,
+    }
+    return {
+        name: _classes(*load(return_X_y=True, as_frame=True))
+        for name, load in loaders.items()
+    }

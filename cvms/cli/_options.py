@@ -1,0 +1,243 @@
+"""The options that every command has, and the lists that some options take."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from cvms.io import Format
+
+MAX_LISTED = 1000  # numbers in one option
+CONNECT_SECONDS = 10
+
+
+def option(
+    help: str, metavar: str = "", *names: str, panel: str = "", **more: Any
+) -> Any:
+    """Declare an option; a flag gives its name, so that it gets no --no- twin."""
+    return typer.Option(
+        *names,
+        help=help,
+        metavar=metavar or None,
+        rich_help_panel=panel or None,
+        **more,
+    )
+
+
+def _file(help: str, metavar: str, **more: Any) -> Any:
+    return option(help, metavar, panel="If a file is ambiguous", **more)
+
+
+def _run(help: str, metavar: str = "", *names: str, **more: Any) -> Any:
+    return option(help, metavar, *names, panel="Running and output", **more)
+
+
+Task = Literal["classification", "regression"]
+Folds = Annotated[int, option("Cross-validation folds.", "N", min=2)]
+Strategy = Annotated[
+    str,
+    option(
+        "How to choose: significance, one_se or best. Put dissimilar or simplest "
+        "first to try fewer candidates.",
+        "LIST",
+    ),
+]
+Target = Annotated[
+    str | None,
+    option(
+        "The column to predict. By default class, target or label, else the last.",
+        "COLUMN",
+    ),
+]
+TaskOption = Annotated[
+    Task | None, option("classification or regression, if the guess is wrong.", "TASK")
+]
+Groups = Annotated[
+    str | None, option("Keep rows with the same value here in one fold.", "COLUMN")
+]
+DropUnlabelled = Annotated[
+    bool, option("Leave out rows that have no target.", "", "--drop-unlabelled")
+]
+
+
+@dataclass
+class Reading:
+    """The fields of `cvms.io.Format`, as options."""
+
+    encoding: Annotated[str, _file("The encoding of text files.", "NAME")] = "utf-8"
+    separator: Annotated[
+        str | None, _file("Between fields; 'tab' for a tab.", "MARK")
+    ] = None
+    decimal: Annotated[str | None, _file("The decimal mark: '.' or ','.", "MARK")] = (
+        None
+    )
+    dates: Annotated[str | None, _file("day-first or month-first.", "ORDER")] = None
+    header_line: Annotated[
+        int | None, _file("The line with the names; 0 for none.", "N", min=0)
+    ] = None
+    sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None
+    missing: Annotated[
+        list[str] | None, _file("Another spelling of 'no value'. Repeatable.", "WORD")
+    ] = None
+    text: Annotated[
+        list[str] | None, _file("Read as categories. Repeatable.", "COLUMN")
+    ] = None
+    numeric: Annotated[
+        list[str] | None, _file("Read as numbers. Repeatable.", "COLUMN")
+    ] = None
+    drop: Annotated[list[str] | None, _file("Leave out. Repeatable.", "COLUMN")] = None
+
+    def format(self) -> "Format":
+        """Return these options as the reader takes them."""
+        from cvms.io import Format
+
+        given = {
+            name: value for name, value in asdict(self).items() if value is not None
+        }
+        if self.separator in ("tab", r"\t"):
+            given["separator"] = "\t"
+        return Format(**given)
+
+
+@dataclass
+class Run:
+    """Where the work is done, and where its result goes."""
+
+    seed: Annotated[int, _run("The same seed gives the same result.", "N", min=0)] = 0
+    jobs: Annotated[int, _run("Cores to use; -1 for all.", "N")] = -1
+    cache: Annotated[
+        Path | None,
+        _run(
+            "Keep finished fits here, so that a stopped run resumes.",
+            "FOLDER",
+            file_okay=False,
+        ),
+    ] = None
+    scheduler: Annotated[str | None, _run("Work on this Dask cluster.", "ADDRESS")] = (
+        None
+    )
+    json: Annotated[bool, _run("Print the result as JSON.", "", "--json")] = False
+    report: Annotated[
+        Path | None, _run("Also write the result as one HTML page.", "FILE")
+    ] = None
+
+    def search(self) -> dict[str, Any]:
+        """Return the arguments that every search and study takes."""
+        return {
+            "n_jobs": self.jobs,
+            "memory": self.cache,
+            "random_state": self.seed,
+            "verbose": int(sys.stderr.isatty()),
+        }
+
+    def check_outputs(
+        self, inputs: Iterable[Path | None], out: Path | None = None
+    ) -> None:
+        """Refuse now what could not be written at the end."""
+        from cvms.io import check_output
+
+        taken = [path for path in inputs if path]
+        for path in filter(None, [out, self.report]):
+            check_output(path, taken)
+            taken.append(path)
+
+    @contextmanager
+    def workers(self) -> Iterator[None]:
+        """Send the block's searches to the cluster, if there is one."""
+        from joblib import parallel_config
+
+        with ExitStack() as stack:
+            if self.scheduler:
+                stack.enter_context(_connect(self.scheduler))
+                stack.enter_context(parallel_config(backend="dask"))
+            yield
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install distributed") from None
+    try:
+        return Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {address}: {error}") from None
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of a command's dataclass parameters as its own options."""
+    own = inspect.signature(command).parameters
+    bundles: dict[str, Any] = {
+        n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)
+    }
+    fields = {n: inspect.signature(bundle).parameters for n, bundle in bundles.items()}
+
+    @wraps(command)
+    def gathered(**options: Any) -> None:
+        for name, bundle in bundles.items():
+            options[name] = bundle(
+                **{field: options.pop(field) for field in fields[name]}
+            )
+        command(**options)
+
+    flat = [
+        field.replace(kind=field.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for field in fields.get(name, {name: parameter}).values()
+    ]
+    gathered.__annotations__ = {field.name: field.annotation for field in flat}
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    return gathered
+
+
+def words(text: str) -> list[str]:
+    """Split a list at its commas, and drop what is repeated."""
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def whole_numbers(text: str, name: str, example: str) -> list[int]:
+    """Read numbers and ranges.
+
+    Examples
+    --------
+    >>> whole_numbers("1-3,8", "--dimensions", "1-5")
+    [1, 2, 3, 8]
+    """
+    numbers: list[int] = []
+    for word in words(text) or [text]:
+        match = re.fullmatch(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?", word)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
+        if not span:
+            raise misuse(name, f"{word!r} is not understood; write, say, {example}.")
+        if len(numbers) + len(span) > MAX_LISTED:
+            raise misuse(name, f"the limit is {MAX_LISTED:,} values.")
+        numbers += span
+    return list(dict.fromkeys(numbers))
+
+
+def choices(text: str, name: str, valid: Iterable[str]) -> list[str]:
+    """Read a list of names, each of which must be one of `valid`."""
+    known = list(valid)
+    for word in words(text) or [text]:
+        if word not in known:
+            raise misuse(name, f"{word!r} is unknown; use {', '.join(known)}.")
+    return words(text)
+
+
+def strategies(text: str) -> list[str]:
+    """Read ``--strategy``."""
+    names = ["significance", "one_se", "best", "dissimilar", "simplest"]
+    return choices(text, "--strategy", names)
+
+
+def misuse(name: str, problem: str) -> Exception:
+    """Return the error for an option's value."""
+    return typer.BadParameter(problem, param_hint=name)

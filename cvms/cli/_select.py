@@ -1,0 +1,170 @@
+"""``cvms select``: choose a network for a table."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cvms.cli import _options as options
+from cvms.cli._options import Reading, Run, misuse, option
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from cvms.io import Dataset
+
+DEMO = "scikit-learn's breast cancer data"
+
+
+def select(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            help=f"A CSV or Excel table. By default, {DEMO}.", metavar="FILE"
+        ),
+    ] = None,
+    *,
+    target: options.Target = None,
+    task: options.TaskOption = None,
+    groups: options.Groups = None,
+    drop_unlabelled: options.DropUnlabelled = False,
+    architectures: Annotated[
+        str | None,
+        option("Hidden units, as 2,6,20 or 2-20. 10x5 is two layers; 0, none.", "LIST"),
+    ] = None,
+    alpha: Annotated[str | None, option("Weight decays, as 0.1,1,10.", "LIST")] = None,
+    strategy: options.Strategy = "significance",
+    folds: options.Folds = 10,
+    scoring: Annotated[
+        str | None,
+        option("A scikit-learn scorer. By default log loss, or R-squared.", "NAME"),
+    ] = None,
+    ensemble: Annotated[
+        bool, option("Predict by a vote of the folds' networks.", "", "--ensemble")
+    ] = False,
+    nested: Annotated[
+        bool, option("Also estimate the score on new rows.", "", "--nested")
+    ] = False,
+    predict: Annotated[Path | None, option("New rows to predict.", "FILE")] = None,
+    out: Annotated[
+        Path | None, option("Where to write the predictions.", "FILE")
+    ] = None,
+    run: Run,
+    reading: Reading,
+) -> None:
+    """Choose and train a neural network for a table, and say why it won."""
+    if bool(predict) != bool(out):
+        raise misuse("--predict and --out", "each needs the other.")
+    if not file and (target or task or groups or predict):
+        raise misuse("FILE", "--target, --task, --groups and --predict need one.")
+    search = {
+        "architectures": _architectures(architectures) if architectures else None,
+        "strategy": options.strategies(strategy),
+        "scoring": scoring or "auto",
+        "cv": folds,
+        "ensemble": ensemble,
+    }
+    decays = _decays(alpha) if alpha else None
+    run.check_outputs([file, predict], out)
+
+    from cvms import io, studies
+    from cvms.cli import _selection
+
+    data = (
+        _demo()
+        if not file
+        else io.read_dataset(
+            file,
+            target,
+            task=task,
+            groups=groups,
+            drop_unlabelled=drop_unlabelled,
+            format=reading.format(),
+        )
+    )
+    new = data.read_new(predict) if predict else None  # fail before the work
+    selector = _selector(data.task, decays, search | run.search())
+    with run.workers():
+        selector.fit(
+            data.X, data.y, **({} if data.groups is None else {"groups": data.groups})
+        )
+        estimate = nested and studies.nested_cv(
+            selector,
+            data.X,
+            data.y,
+            cv=folds,
+            groups=data.groups,
+            scoring=scoring,
+            verbose=selector.verbose,
+        )
+    result = _selection.summarize(str(file or DEMO), data, selector, estimate or None)
+    if out and new:
+        io.write_table(out, _predictions(selector, data.task, *new))
+        result["predictions"] = {"file": str(out), "rows": len(new[0])}
+    if run.report:
+        from cvms.report import selection_report
+
+        settings = {key: result[key] for key in ("data", "target", "task")}
+        page = selection_report(selector, nested=estimate or None, settings=settings)
+        io.write_text(run.report, page)
+    _selection.show(result, as_json=run.json)
+
+
+def _architectures(text: str) -> list[tuple[int, ...]]:
+    sizes: list[tuple[int, ...]] = []
+    for word in options.words(text) or [text]:
+        if re.fullmatch(r"[1-9]\d*(x[1-9]\d*)+", word):
+            sizes.append(tuple(map(int, word.split("x"))))
+        else:
+            widths = options.whole_numbers(
+                word, "--architectures", "2,6,20 or 2-20 or 10x5"
+            )
+            sizes += [(width,) if width else () for width in widths]
+    return list(dict.fromkeys(sizes))
+
+
+def _decays(text: str) -> list[float]:
+    try:
+        decays = [float(word) for word in options.words(text)]
+    except ValueError:
+        decays = []
+    if not decays or not all(0 <= decay < float("inf") for decay in decays):
+        raise misuse("--alpha", f"{text!r} is not a list of numbers from 0 up.")
+    return decays
+
+
+def _demo() -> "Dataset":
+    from sklearn.datasets import load_breast_cancer
+
+    from cvms.io import Dataset
+
+    cancer = load_breast_cancer(as_frame=True)
+    diagnosis = cancer.target_names[cancer.target]
+    return Dataset(cancer.data, diagnosis, None, "diagnosis", "classification")
+
+
+def _selector(task: str, decays: list[float] | None, search: dict[str, Any]) -> Any:
+    from sklearn.pipeline import Pipeline
+
+    from cvms import CGMLPRegressor, CVArchitectureSelector, TablePreprocessor
+
+    estimator, alpha = None, "alpha"
+    if task == "regression":
+        steps = [("table", TablePreprocessor()), ("network", CGMLPRegressor())]
+        estimator, alpha = Pipeline(steps), "network__alpha"
+    return CVArchitectureSelector(estimator, decays and {alpha: decays}, **search)
+
+
+def _predictions(
+    selector: Any, task: str, X: "DataFrame", rest: "DataFrame"
+) -> "DataFrame":
+    """Put the predictions after the new file's other columns, such as its IDs."""
+    import pandas as pd
+
+    ours = {"prediction": selector.predict(X)}
+    if task == "classification":
+        names = (f"probability_{label}" for label in selector.classes_)
+        ours |= zip(names, selector.predict_proba(X).T, strict=True)
+    kept = rest.rename(columns=lambda name: f"{name} (input)" if name in ours else name)
+    return kept.join(pd.DataFrame(ours))
