@@ -1,0 +1,214 @@
+"""One map for several subjects, each of whom stretches its axes."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from cvms.proximity import Proximities, as_proximities, check_connected
+from cvms.scaling._base import StressMap, read_weights
+from cvms.scaling._descent import descend_within
+from cvms.scaling._start import classical_start
+from cvms.scaling._stress import Stress, shares
+
+
+class INDSCAL(StressMap):
+    """Map several subjects' dissimilarities in one space with weighted axes.
+
+    Subject k's own map is ``embedding_ * subject_weights_[k]``. Each matrix has its
+    own regression and is brought to the same size, so all subjects count alike. The
+    fit minimises the mean of their squared stress-1. Unlike those of `SMACOF`, the
+    axes cannot be rotated.
+
+    Parameters
+    ----------
+    n_components, scale, ties, init, n_init, max_iter, tol, random_state
+        As for `SMACOF`. A start is one for the common map.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n, n_components)
+        The common map, in the units of the average subject, longest axis first.
+    subject_weights_ : ndarray of shape (n_subjects, n_components)
+        Not negative; each column has the mean square 1.
+    labels_, subjects_ : tuple
+        The names of the objects and of the matrices, or their positions.
+    stress_ : float
+        The root mean square of `stress_per_subject_`.
+    stress_per_subject_ : ndarray of shape (n_subjects,)
+        The stress-1 of each subject's own map.
+    n_iter_ : int
+        The iterations that the best start took.
+    n_features_in_ : int
+        The number of objects.
+
+    References
+    ----------
+    The model is Carroll and Chang's (1970).
+
+    Examples
+    --------
+    >>> from scipy.spatial.distance import pdist, squareform
+    >>> points = np.random.default_rng(0).normal(size=(8, 2)) * [2, 1]
+    >>> stack = [squareform(pdist(points * w)) for w in ([1, 1], [1, 0.5])]
+    >>> model = INDSCAL().fit(stack)
+    >>> first, second = model.subject_weights_
+    >>> print(round(model.stress_, 3), (second / first / max(second / first)).round(2))
+    0.0 [1.  0.5]
+    """
+
+    takes = "stack"
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        scale: str = "ratio",
+        ties: str = "primary",
+        init: Any = "classical",
+        n_init: int = 1,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.ties = ties
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> Self:
+        """Find the common map and the subjects' weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_subjects, n, n), list, dict or long frame
+            Dissimilarities, in any layout that `cvms.proximity.as_proximities` takes.
+        y : None
+            Ignored.
+        weights : array-like of shape (n, n) or (n_subjects, n, n), optional
+            The weight of each pair, as for `SMACOF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        data = as_proximities(X)
+        n_subjects, n, _ = data.values.shape
+        labels = data.labels or tuple(range(n))
+        self._check_parameters(n)
+        group = _Group(_read_subjects(data, labels, weights))
+        check_connected(group.observed(), labels)
+        starts = self._starts(labels, lambda: group.start(self.n_components))
+        for stress in group.stresses:
+            stress.set_scale(self.scale, self.ties)
+        best = self._best(
+            descend_within(
+                group.share(start), group.majorize, _nearest, self.max_iter, self.tol
+            )
+            for start in starts
+        )
+        self._store(group, best.x)
+        self.labels_, self.n_features_in_ = labels, n
+        self.subjects_ = data.subjects or tuple(range(n_subjects))
+        return self
+
+    def _store(self, group: "_Group", maps: np.ndarray) -> None:
+        outcomes = [
+            stress.finish(x, *stress.evaluate(x))
+            for stress, x in zip(group.stresses, maps / group.metric, strict=True)
+        ]
+        sizes = np.array([stress.size for stress in group.stresses])
+        self._outcomes = [
+            replace(each, embedding=each.embedding * by, unit=each.unit * by)
+            for each, by in zip(outcomes, sizes.mean() / sizes, strict=True)
+        ]
+        own = np.array([each.embedding.T for each in self._outcomes])
+        weights, axes = _factor(own / sizes.mean())
+        # A subject's reflection of an axis changes none of the distances.
+        weights, axes = np.abs(weights) * len(own) ** 0.5, axes / len(own) ** 0.5
+        axes *= np.copysign(sizes.mean(), (axes**3).sum(axis=1, keepdims=True))
+        order = np.argsort(-np.linalg.norm(axes / sizes.mean(), axis=1))
+        self.embedding_, self.subject_weights_ = axes[order].T, weights[order].T
+        self.stress_per_subject_ = np.array([each.stress for each in outcomes])
+        self.stress_ = float(np.sqrt(np.mean(self.stress_per_subject_**2)))
+
+    def fit_transform(
+        self, X: Any, y: Any = None, *, weights: Any = None
+    ) -> np.ndarray:
+        """Find the map as `fit` does, and return `embedding_`."""
+        return self.fit(X, weights=weights).embedding_.copy()
+
+    @property
+    def disparities_(self) -> np.ndarray:
+        """The (n_subjects, n, n) distances that the subjects' own maps aim at."""
+        check_is_fitted(self)
+        return np.array([each.disparities() for each in self._outcomes])
+
+    @property
+    def stress_per_object_(self) -> np.ndarray:
+        """Each object's share of the squared stress; the n shares add up to 1."""
+        check_is_fitted(self)
+        return shares(np.sum([each.errors() for each in self._outcomes], axis=0))
+
+
+def _read_subjects(data: Proximities, labels: tuple, weights: Any) -> list[Stress]:
+    n_subjects = len(data.values)
+    if np.ndim(weights) < 3:
+        weights = [weights] * n_subjects
+    if len(weights) != n_subjects:
+        raise ValueError(
+            f"There are {len(weights)} matrices of weights for {n_subjects} subjects."
+        )
+    stresses = []
+    for k, subject in enumerate(data.subjects or range(n_subjects)):
+        D = data.values[k]
+        try:
+            stresses.append(Stress(D, read_weights(weights[k], labels, D)))
+        except ValueError as error:
+            raise ValueError(f"Subject {subject!r}: {error}") from None
+    return stresses
+
+
+class _Group:
+    """The mean squared stress of maps of shape (n_subjects, n_components, n).
+
+    Each map is multiplied by its `metric`, which makes all equally costly to move; so
+    the best step within the model is the nearest one.
+    """
+
+    def __init__(self, stresses: list[Stress]) -> None:
+        self.stresses = stresses
+        self.metric = np.sqrt([[[each.curvature / each.norm]] for each in stresses])
+
+    def observed(self) -> np.ndarray:
+        return np.any([stress.observed() for stress in self.stresses], axis=0)
+
+    def start(self, n_components: int) -> np.ndarray:
+        values = np.array([stress.values for stress in self.stresses])
+        with np.errstate(invalid="ignore"):  # a pair that nobody judged stays missing
+            mean = np.nansum(values, axis=0) / (values == values).sum(axis=0)
+        return classical_start(mean, self.stresses[0].n, n_components)
+
+    def share(self, x: np.ndarray) -> np.ndarray:
+        return x * self.metric
+
+    def majorize(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
+        steps = map(Stress.majorize, self.stresses, maps / self.metric)
+        losses, goals = zip(*steps, strict=True)
+        return sum(losses) / len(losses), np.array(goals) * self.metric
+
+
+def _factor(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split each axis into weights of length 1 and coordinates, by least squares."""
+    axes = maps.transpose(1, 0, 2)  # (n_components, n_subjects, n)
+    weights = np.linalg.svd(axes, full_matrices=False)[0][:, :, 0]
+    return weights, np.einsum("as,asi->ai", weights, axes)
+
+
+def _nearest(maps: np.ndarray) -> np.ndarray:
+    return np.einsum("as,ai->sai", *_factor(maps))
