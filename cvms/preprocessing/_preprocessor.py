@@ -141,7 +141,15 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
                 f"X has {grid.shape[1]} features, but TablePreprocessor is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return as_table(grid, self._is_number, self._words)
+        table = as_table(grid, self._is_number)
+        for j in self._numbers.columns if any(table.words) else ():
+            if new := table.words[j] - self._words[j]:
+                name = list(compress(table.names, self._is_number))[j]
+                raise ValueError(
+                    f"Column {name!r} held numbers or dates in training, but now holds "
+                    f"{min(new)!r}; correct it or leave it empty."
+                )
+        return table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -36,8 +36,8 @@ class Table:
         Positions in `levels`.
     levels : list of list
         The values of each category column; the last, None, is missing.
-    words : frozenset of str
-        Stray words among numbers, such as "?", which count as missing.
+    words : list of frozenset
+        The stray words in each number column, such as "?", which count as missing.
     rows : ndarray of int
         The rows in view.
     """
@@ -47,7 +47,7 @@ class Table:
     numbers: np.ndarray
     codes: np.ndarray
     levels: list[list[Any]]
-    words: frozenset[str]
+    words: list[frozenset[str]]
     rows: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Table":
@@ -60,9 +60,7 @@ class Table:
         return self.columns or list(range(len(self.is_number)))
 
 
-def as_table(
-    X: Any, is_number: np.ndarray | None = None, words: frozenset[str] = frozenset()
-) -> Table:
+def as_table(X: Any, is_number: np.ndarray | None = None) -> Table:
     """Read an array or a frame.
 
     Parameters
@@ -70,8 +68,6 @@ def as_table(
     X : array-like, pandas or polars frame
     is_number : ndarray of bool, optional
         Each column's type, as settled on the training data; by default, inferred.
-    words : frozenset of str
-        With `is_number`, the words that may stand for a missing number.
 
     Returns
     -------
@@ -94,7 +90,7 @@ def as_table(
         table = _assemble(source, numbers, [_Column(numbers)] * source.shape[1])
     else:
         columns = [
-            _read(name, column, None if is_number is None else is_number[j], words)
+            _read(name, column, None if is_number is None else is_number[j])
             for j, (name, column) in enumerate(pd.DataFrame(source).items())
         ]
         numbers = np.array([each.values for each in columns if each.levels is None])
@@ -124,7 +120,7 @@ def _assemble(source: Any, numbers: np.ndarray, columns: list[_Column]) -> Table
         numbers,
         np.array(codes, dtype=np.int32).reshape(-1, len(source)),
         [each.levels for each in columns if each.levels is not None],
-        frozenset().union(*(each.words for each in columns)),
+        [each.words for each in columns if each.levels is None],
         np.arange(len(source)),
     )
 
@@ -153,9 +149,7 @@ def _to_pandas(column: nw.Series[Any]) -> Any:
     return column.to_numpy()
 
 
-def _read(
-    name: Any, column: pd.Series, is_number: bool | None, known: frozenset[str]
-) -> _Column:
+def _read(name: Any, column: pd.Series, is_number: bool | None) -> _Column:
     inferred = is_number is None
     kind = column.dtype.kind
     if inferred or is_number:
@@ -183,11 +177,6 @@ def _read(
     words = {
         str(w) for w, number in zip(levels, numbers, strict=True) if number is None
     }
-    if not inferred and words - known:
-        raise ValueError(
-            f"Column {name!r} held numbers or dates in training, but now holds "
-            f"{min(words - known)!r}; correct it or leave it empty."
-        )
     return _Column(
         np.array([*numbers, None], dtype=float)[codes], None, frozenset(words)
     )

@@ -2,14 +2,15 @@
 
 import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from inspect import iscode, isfunction
+from io import IOBase
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
-import numpy as np
 from joblib.hashing import NumpyHasher
 
 import cvms
@@ -80,17 +81,16 @@ class _Hasher(NumpyHasher):
         if code in self._seen:
             return None
         self._seen.add(code)
-        if isinstance(code, type):
-            return code.__bases__, _settings(vars(code))
-        used = {name: code.__globals__.get(name) for name in code.__code__.co_names}
-        cells = [cell.cell_contents for cell in code.__closure__ or ()]
-        defaults = code.__defaults__, code.__kwdefaults__
-        return code.__code__, defaults, cells, _settings(used)
+        if isinstance(code, type):  # its state is in the instance's parameters
+            methods = [each for each in vars(code).values() if isfunction(each)]
+            return code.__bases__, [(m.__code__, m.__defaults__) for m in methods]
+        used = [code.__globals__.get(name) for name in _names(code.__code__)]
+        used += [cell.cell_contents for cell in code.__closure__ or ()]
+        settings = [each for each in used if not isinstance(each, ModuleType | IOBase)]
+        return code.__code__, code.__defaults__, code.__kwdefaults__, settings
 
 
-def _settings(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the functions and plain values; modules and open files cannot be hashed."""
-    kinds = FunctionType | int | float | str | tuple | np.ndarray
-    return {
-        name: value for name, value in namespace.items() if isinstance(value, kinds)
-    }
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(iscode, code.co_consts):
+        yield from _names(inner)

@@ -70,7 +70,8 @@ class SearchResults:
         first = causes.index(Counter(causes).most_common(1)[0][0])
         cause = f"With {describe(self.params[missing[first, 0]])}: {causes[first]}"
         if table.failed.all():
-            raise ValueError(f"Every candidate failed. {cause}") from errors[first]
+            kind = TypeError if type(errors[first]) is TypeError else ValueError
+            raise kind(f"Every candidate failed. {cause}") from errors[first]
         losses = {
             "candidate(s) cannot be chosen": table.failed.sum(),
             "split(s) are left out": (~table.usable_splits).sum(),

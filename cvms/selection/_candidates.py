@@ -19,7 +19,7 @@ DEFAULT_ALPHAS = (0.1, 1.0, 3.0, 10.0)
 
 
 def default_estimator() -> Pipeline:
-    """Return what ``estimator=None`` stands for; it takes weights if it is given any."""
+    """Return what ``estimator=None`` stands for, asking for any weights."""
     with config_context(enable_metadata_routing=True):
         network = CGMLPClassifier().set_fit_request(sample_weight=True)
         network.set_score_request(sample_weight=True)

@@ -1,11 +1,13 @@
 """Fit and score one candidate on one fold: the selector's side of the search."""
 
 import copy
+import warnings
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -194,7 +196,12 @@ class FitProblem:
         elif not isinstance(network.random_state, int):  # fits must not share a stream
             network.random_state = copy.deepcopy(network.random_state)
         network.check_params()
-        return network.fit_prepared(fold.training)
+        if network.fit_prepared(fold.training).undertrained_:
+            message = (
+                f"Training stopped early, at max_iter={network.max_iter}. Raise it."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=1)
+        return network
 
     def _private(self, rows: HeldOut) -> HeldOut:
         if self.network is not None:

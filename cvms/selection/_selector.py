@@ -115,11 +115,11 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
     array([0, 1, 2])
     >>> CVArchitectureSelector(
     ...     DecisionTreeClassifier(),
-    ...     {"max_depth": [1, 2, None]},
+    ...     {"max_depth": [1, 3, None]},
     ...     complexity="max_depth",
     ...     random_state=0,
     ... ).fit(X, y).best_params_
-    {'max_depth': 2}
+    {'max_depth': 3}
     """
 
     def __init__(

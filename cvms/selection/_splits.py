@@ -37,7 +37,7 @@ def take(data: Any, rows: np.ndarray, total: int | None = None) -> Any:
 
 
 def check_target(estimator: Any, y: Any) -> np.ndarray | None:
-    """Raise if `estimator` cannot learn `y`; return it flat if it is one class a row.
+    """Raise if `estimator` cannot learn `y`; return any one-a-row labels.
 
     Examples
     --------
@@ -48,9 +48,7 @@ def check_target(estimator: Any, y: Any) -> np.ndarray | None:
     """
     if y is None:
         if get_tags(estimator).target_tags.required:
-            raise ValueError(
-                "This learner requires y to be passed, but the target y is None."
-            )
+            raise ValueError("fit requires y to be passed, but the target y is None.")
         return None
     if sparse.issparse(y):
         return None

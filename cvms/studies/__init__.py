@@ -1,4 +1,4 @@
-"""Studies: how well does a way of choosing do, and which learner is best?"""
+"""Studies of how well a way of choosing does, and of which learner is best."""
 
 from cvms.studies._compare import Comparison, compare
 from cvms.studies._learners import standard_learners

@@ -187,7 +187,7 @@ class _Study:
     def judge(
         self, splits: list[Split], results: SearchResults, plans: dict[str, Plan]
     ) -> tuple[dict[Any, Any], ...]:
-        """Return one outer fold's row of ``scores``, ``chosen``, ``inner``, ``outer``."""
+        """Return one outer fold's row of scores, chosen, inner and outer."""
         inner_splits = [split for split in splits if split.test is not None]
         inner = replace(
             results, outcomes=[r[: len(inner_splits)] for r in results.outcomes]
@@ -233,7 +233,7 @@ class _Study:
             score = outcomes[-1].extra.outer_score
         if not np.isfinite(score):
             raise ValueError(
-                f"The outer {self.scoring.name} of {results.params[row]} is {score} on a "
-                f"fold of {len(rows)} rows; use fewer folds or another scoring."
+                f"The outer {self.scoring.name} of {results.params[row]} is {score} "
+                f"on a fold of {len(rows)} rows; use fewer folds or another scoring."
             )
         return float(score)

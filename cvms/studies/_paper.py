@@ -85,7 +85,7 @@ class PaperStudy:
 
     @property
     def table3(self) -> pd.DataFrame:
-        """Rules by "measured" and "published"; the latter is over the paper's 14 sets."""
+        """Rules by "measured" and "published" (the mean of the paper's 14 sets)."""
         return self._beside(published.RULES)
 
     @property
@@ -129,9 +129,9 @@ class PaperStudy:
         holds = self.tests["confidence"] >= 0.9
         return (
             f"{self.n_networks:,} networks on {len(self.widths)} data set(s). At 90% "
-            f"confidence across data sets, {holds.sum()} of the paper's {len(holds)} claims "
-            f"hold{': ' if holds.any() else ''}{'; '.join(holds.index[holds])}. Gains of "
-            "a few tenths of a point change with the seed."
+            f"confidence across data sets, {holds.sum()} of the paper's {len(holds)} "
+            f"claims hold{': ' if holds.any() else ''}{'; '.join(holds.index[holds])}. "
+            "Gains of a few tenths of a point change with the seed."
         )
 
     def _beside(self, figures: dict[str, float]) -> pd.DataFrame:

@@ -1,0 +1,160 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from cvms import TablePreprocessor
+
+DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3, 9, 20, 30)]
+COLUMNS = {
+    "size": [1.0, 2.0, None, 4.0, 5.0, 9.0],
+    "colour": ["red", "red", None, None, "blue", "blue"],
+    "ok": [True, False, True, False, None, None],
+    "day": DAYS,
+    "empty": [None] * 6,
+}
+
+
+def encode(X):
+    return TablePreprocessor().fit_transform(X)
+
+
+def frame_of(X):
+    return TablePreprocessor().set_output(transform="pandas").fit_transform(X)
+
+
+@parametrize_with_checks([TablePreprocessor()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_numbers_are_scaled_squashed_and_flagged():
+    x = np.array([1.0, 2.0, np.nan, 4.0, 13.0])
+    z = np.nan_to_num((x - np.nanmean(x)) / np.nanstd(x))
+    features = frame_of(pd.DataFrame({"x": x}))
+    assert_allclose(features["x"], z / np.sqrt(1 + (z / 3) ** 2), rtol=1e-5)
+    assert_array_equal(features["x_missing"], np.isnan(x))
+
+
+def test_one_wild_value_does_not_flatten_the_rest():
+    x = np.random.default_rng(0).normal(size=(50, 1))
+    x[0] = 1e300
+    assert encode(x)[1:, 0].std() > 0.7
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pd.DataFrame(COLUMNS).convert_dtypes(),  # pd.NA throughout
+        lambda: pd.DataFrame(COLUMNS).astype({"colour": "category", "day": "M8[ns]"}),
+        lambda: pd.DataFrame(COLUMNS).to_numpy(),
+        lambda: list(zip(*COLUMNS.values(), strict=True)),
+        lambda: pl.DataFrame(COLUMNS),
+        lambda: pl.DataFrame(COLUMNS).cast(
+            {"colour": pl.Categorical, "day": pl.Datetime}
+        ),
+    ],
+)
+def test_every_container_gives_the_same_features(make):
+    plain = TablePreprocessor().fit(pd.DataFrame(COLUMNS))
+    expected = plain.transform(pd.DataFrame(COLUMNS))
+    assert_allclose(encode(make()), expected, atol=1e-6)
+    assert_allclose(plain.transform(make()), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda i: Decimal(i) / 4,
+        lambda i: str(i / 4),
+        lambda i: pd.Timedelta(days=i),
+        lambda i: pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.Timedelta(hours=i),
+        lambda i: pd.Period("2020-01-01") + i,
+        lambda i: f"2020-01-{i + 1:02}",
+    ],
+)
+def test_measurements_in_any_spelling_are_numbers(spell):
+    spelled = pd.DataFrame({"x": [*map(spell, range(20)), None]})
+    assert_allclose(encode(spelled), encode(np.c_[[*range(20), np.nan]]), atol=1e-6)
+
+
+def test_a_stray_word_among_numbers_is_missing():
+    words = pd.DataFrame({"x": [*(str(i / 4) for i in range(30)), "?"]})
+    assert_allclose(encode(words), encode(np.c_[[*range(30), np.nan]]), atol=1e-6)
+
+
+def test_codes_kept_as_text_stay_categories():
+    codes = pd.DataFrame({"zip": [f"{i:05}" for i in range(20)] * 20})
+    assert encode(codes).shape == (400, 20)
+
+
+def test_rare_and_unseen_levels_are_pooled():
+    fitted = TablePreprocessor().fit(pd.DataFrame({"c": list("aabbxy")}))
+    assert list(fitted.get_feature_names_out()) == ["c_a", "c_b", "c_rare"]
+    new = fitted.transform(pd.DataFrame({"c": ["b", "x", "new", None]}))
+    assert new.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 1]]
+
+
+def test_an_unseen_level_takes_no_side():
+    fitted = TablePreprocessor().fit(pd.DataFrame({"c": list("aabb")}))
+    a, new, b = fitted.transform(pd.DataFrame({"c": ["a", "new", "b"]}))[:, 0]
+    assert (new, a) == (0, -b)
+
+
+def test_identifiers_constants_and_empty_columns_give_nothing():
+    n = np.arange(40)
+    ids = {"id": n, "PatientID": n, "Unnamed: 0": n, "name": [f"p{i}" for i in n]}
+    table = pd.DataFrame({**ids, "one": 1, "none": np.nan, "acid": n, "shop_id": n % 2})
+    assert {name.split(">")[0] for name in frame_of(table)} == {"acid", "shop_id"}
+    assert frame_of(pd.DataFrame(ids)).to_dict("list") == {"constant": [0] * 40}
+
+
+def test_columns_are_matched_by_name():
+    table = pd.DataFrame(COLUMNS)
+    fitted = TablePreprocessor().fit(table)
+    shuffled = table.iloc[:, ::-1].assign(extra=1)
+    assert_array_equal(fitted.transform(shuffled), fitted.transform(table))
+    with pytest.raises(ValueError, match="lacks 'size'"):
+        fitted.transform(table.drop(columns="size"))
+
+
+def test_bad_values_are_named():
+    fitted = TablePreprocessor().fit(pd.DataFrame({"x": [1.0, 2.0]}))
+    with pytest.raises(ValueError, match="'x' holds an infinite value in row 1"):
+        fitted.transform(pd.DataFrame({"x": [1, -np.inf]}))
+    with pytest.raises(ValueError, match=r"'x' held numbers.*'tall'"):
+        fitted.transform(pd.DataFrame({"x": ["1", "tall"]}))
+
+
+def test_sparse_stays_sparse():
+    assert encode(sparse.csr_array([[0, 4.0], [-2, 2]])).toarray().tolist() == [
+        [0, 1],
+        [-1, 0.5],
+    ]
+
+
+@given(arrays(float, (9, 3), elements=st.floats(allow_infinity=False)))
+def test_features_are_always_finite_and_bounded(X):
+    assert (np.abs(encode(X)) <= 3.001).all()
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([float, np.float32, int]),
+    st.sampled_from("CF"),
+)
+def test_order_units_and_layout_change_nothing(seed, dtype, order):
+    rng = np.random.default_rng(seed)
+    X, rows = rng.integers(-99, 99, (60, 3)), rng.permutation(60)
+    other = np.array(1000 * X[rows] + 5, dtype, order=order)
+    other.flags.writeable = False
+    assert_allclose(encode(other), encode(X)[rows], atol=1e-5)

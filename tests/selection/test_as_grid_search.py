@@ -1,0 +1,159 @@
+"""With strategy="best", GridSearchCV is the truth."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from cvms import (
+    CGMLPClassifier,
+    CGMLPRegressor,
+    CVArchitectureSelector,
+    TablePreprocessor,
+)
+
+CV = KFold(3, shuffle=True, random_state=0)
+WINE = load_wine(return_X_y=True)
+DIABETES = load_diabetes(return_X_y=True)
+SCALED = scale(WINE[0]), WINE[1]
+TREE = DecisionTreeClassifier(random_state=0)
+DEPTHS = {"max_depth": [1, 3, None]}
+NETWORKS = {"m__hidden_layer_sizes": [(2,), (3, 2)], "m__alpha": [0.5, 9]}
+METRICS = ["accuracy", "neg_log_loss", "roc_auc_ovr"]
+
+
+def piped(first, last):
+    return Pipeline([("t", first), ("m", last)])
+
+
+def network():
+    return piped(TablePreprocessor(), CGMLPClassifier(random_state=0))
+
+
+def sees_everything(pipeline, X, y):
+    return pipeline.score(X, y) + X[:, -1].mean() * len(pipeline.steps)
+
+
+CASES = {
+    "tree": (TREE, DEPTHS, WINE, {}),
+    "svm": (piped(StandardScaler(), SVC()), {"m__C": [0.1, 1]}, WINE, {}),
+    "kinds": (
+        piped(StandardScaler(), SVC()),
+        [{"m": [TREE], "m__max_depth": [1, 2]}, {"m": [SVC()], "t": ["passthrough"]}],
+        WINE,
+        {},
+    ),
+    "varied transformer": (
+        make_pipeline(StandardScaler(), PCA(), LogisticRegression()),
+        {"pca__n_components": [1, 4]},
+        WINE,
+        {"scoring": "neg_log_loss"},
+    ),
+    "step that overwrites": (
+        Ridge(copy_X=False),
+        {"alpha": [0.1, 1]},
+        (DIABETES[0] + 1, DIABETES[1]),
+        {"return_train_score": False},  # GridSearchCV would score the overwritten rows
+    ),
+    "kernel": (
+        SVC(kernel="precomputed"),
+        {"C": [1e-3, 1]},
+        (SCALED[0] @ SCALED[0].T, WINE[1]),
+        {},
+    ),
+    "no target": (
+        KMeans(random_state=0),
+        {"n_clusters": [2, 3]},
+        (SCALED[0], None),
+        {},
+    ),
+    "network": (
+        network(),
+        NETWORKS,
+        WINE,
+        {"scoring": METRICS, "refit": "neg_log_loss"},
+    ),
+    "network weighing classes": (
+        network(),
+        NETWORKS | {"m__class_weight": [None, "balanced"]},
+        WINE,
+        {"scoring": make_scorer(f1_score, average="macro")},
+    ),
+    "own scorer": (network(), NETWORKS, WINE, {"scoring": sees_everything}),
+    "scorer of several": (
+        TREE,
+        DEPTHS,
+        WINE,
+        {
+            "scoring": lambda m, X, y: {"a": m.score(X, y), "b": m.get_depth()},
+            "refit": "b",
+        },
+    ),
+    "refit function": (TREE, DEPTHS, WINE, {"refit": lambda results: 0}),
+    "regressor": (
+        piped(StandardScaler(), CGMLPRegressor(random_state=0)),
+        NETWORKS,
+        DIABETES,
+        {},
+    ),
+}
+
+
+def assert_same(ours, theirs):
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for key, expected in theirs.cv_results_.items():
+        if key.startswith("param"):
+            assert list(ours.cv_results_[key]) == list(expected)
+        elif not key.endswith("_time"):
+            assert_allclose(ours.cv_results_[key], expected, rtol=1e-6, atol=1e-9)
+    assert ours.best_index_ == theirs.best_index_
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_best_reproduces_grid_search(case):
+    estimator, grid, data, options = CASES[case]
+    options = {"cv": CV, "return_train_score": True, **options}
+    ours = CVArchitectureSelector(estimator, grid, strategy="best", **options).fit(
+        *data
+    )
+    theirs = GridSearchCV(estimator, grid, **options).fit(*data)
+    assert_same(ours, theirs)
+    assert_allclose(ours.predict(data[0].copy()), theirs.predict(data[0].copy()))
+    assert ours.score(*data) == pytest.approx(theirs.score(*data))
+    assert ours.multimetric_ == theirs.multimetric_
+
+
+@pytest.mark.parametrize("learner", [TREE, CGMLPClassifier(random_state=0)])
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss", "f1_macro"])
+def test_weights_reach_training_and_scoring(learner, scoring):
+    weights = np.random.default_rng(0).exponential(size=len(WINE[1]))
+    grid = DEPTHS if learner is TREE else {"hidden_layer_sizes": [(1,), (2,)]}
+    options = {"cv": CV, "scoring": scoring}
+    ours = CVArchitectureSelector(learner, grid, strategy="best", **options)
+    theirs = GridSearchCV(learner, grid, **options)
+    assert_same(*(each.fit(*SCALED, sample_weight=weights) for each in (ours, theirs)))
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "alias"])
+def test_routed_weights_reach_every_step_that_asks(name):
+    weights = {name: np.random.default_rng(0).exponential(size=len(WINE[1]))}
+    request = {"sample_weight": name == "sample_weight" or name}
+    with config_context(enable_metadata_routing=True):
+        net = CGMLPClassifier(random_state=0).set_fit_request(**request)
+        estimator = piped(StandardScaler().set_fit_request(**request), net)
+        scoring = make_scorer(f1_score, average="macro").set_score_request(**request)
+        options = {"cv": CV, "scoring": scoring}
+        ours = CVArchitectureSelector(estimator, NETWORKS, strategy="best", **options)
+        theirs = GridSearchCV(estimator, NETWORKS, **options)
+        assert_same(ours.fit(*WINE, **weights), theirs.fit(*WINE, **weights))
+        assert ours.score(*WINE, **weights) == theirs.score(*WINE, **weights)
