@@ -80,7 +80,10 @@ class OrderHypothesis:
         if points.ndim != 2 or np.isinf(points).any():
             raise ValueError("X must hold one row of finite coordinates per object.")
         _check_size(len(points))
-        return cls(classify(pdist(points), n_classes, binning), _labels(X, labels))
+        return cls(
+            classify(pdist(points), n_classes, binning),
+            index_labels(X) if labels is None else labels,
+        )
 
     @classmethod
     def from_distances(
@@ -142,7 +145,7 @@ class OrderHypothesis:
         _check_size(len(clusters))
         codes = pd.factorize(clusters)[0]
         gaps = pdist(np.where(codes < 0, np.nan, codes)[:, None])
-        return cls(classify(np.sign(gaps), 2, "quantile"), _labels(clusters, None))
+        return cls(classify(np.sign(gaps), 2, "quantile"), index_labels(clusters))
 
     @classmethod
     def random(
@@ -192,7 +195,7 @@ class OrderHypothesis:
         They are matched by label if both sides have labels, and else by position.
         """
         if labels is not None and self.labels is not None:
-            order = positions(labels, self.labels, "hypothesis")
+            order = _positions(labels, self.labels)
             return squareform(self.classes[np.ix_(order, order)], checks=False)
         if n_objects != self.n_objects:
             raise ValueError(
@@ -205,14 +208,12 @@ class OrderHypothesis:
         return f"<OrderHypothesis: {self.n_objects} objects, {self.n_classes} classes>"
 
 
-def positions(
-    wanted: Sequence[Hashable], known: Sequence[Hashable], owner: str
-) -> list[int]:
+def _positions(wanted: Sequence[Hashable], known: Sequence[Hashable]) -> list[int]:
     """Find each label of `wanted` in `known`; 7 and "7" are one label, as in files."""
     place = {str(label): i for i, label in enumerate(known)}
     if unknown := [label for label in wanted if str(label) not in place]:
         raise ValueError(
-            f"The {owner} lacks {len(unknown)} of the data's objects, such as "
+            f"The hypothesis lacks {len(unknown)} of the data's objects, such as "
             f"{unknown[0]!r}; its labels begin {list(known[:5])}."
         )
     return [place[str(label)] for label in wanted]
@@ -224,12 +225,12 @@ def seed_of(random_state: Any) -> Any:
     return random_state.randint(2**31 - 1) if legacy else random_state
 
 
-def _labels(table: Any, labels: Labels) -> Labels:
-    """Return `labels`, or else a pandas index unless it merely numbers the rows."""
-    if labels is not None or not hasattr(table, "iloc"):
-        return labels
-    index = list(table.index)
-    return None if index == list(range(len(index))) else index
+def index_labels(table: Any) -> tuple[Hashable, ...] | None:
+    """Return a pandas index, unless it repeats or only numbers the rows."""
+    if not hasattr(table, "iloc") or not table.index.is_unique:
+        return None
+    index = tuple(table.index)
+    return None if index == tuple(range(len(index))) else index
 
 
 def _check_size(n_objects: int) -> None:

@@ -1,0 +1,162 @@
+"""Hold out whole subjects, or pairs if there is only one matrix."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import squareform
+
+from cvms.order import condense, replication_sizes
+from cvms.proximity import Proximities, as_proximities, check_connected
+from cvms.scaling import SMACOF
+from cvms.validation._design import Design, Grid, check_folds, split_units
+from cvms.validation._estimators import check_takes_dissimilarities
+from cvms.validation._folds import MIN_OBSERVATIONS, Fold, Judge, Scoring, Training
+
+MOST_DIMENSIONS = 5
+# Below these, a true dimension is often missed; benchmarks/dimension.py measures it.
+_FEW_SUBJECTS, _FEW_OBJECTS, _FEW_OBJECTS_ALONE = 5, 12, 20
+
+
+def proximity_design(X: Any, kind: str) -> Design:
+    """Check proximities, and choose what to hold out."""
+    data = as_proximities(X, kind=kind)
+    return Subjects(data) if len(data.values) > 1 else Pairs(data)
+
+
+class _Judgements(Design):
+    """What one matrix and several have in common."""
+
+    def __init__(self, data: Proximities) -> None:
+        self.labels, self.n_objects = data.labels, data.values.shape[1]
+        self.values = condense(data.values)
+        self.observed = np.flatnonzero(~np.isnan(self.values).all(axis=0))
+
+    def check(self) -> None:
+        """Refuse data that no map can be fitted to."""
+        if self.n_objects < 3:
+            raise ValueError("An order of pairs needs at least 3 objects; got 2.")
+        check_connected(self._mask(self.observed), self.labels)
+        if not (np.fmax.reduce(self.values, 1) > np.fmin.reduce(self.values, 1)).any():
+            raise ValueError(
+                "All dissimilarities of a matrix are equal, so they have no order for "
+                "a map to predict."
+            )
+
+    def dissimilarities(self) -> np.ndarray:
+        return self.values
+
+    def _mask(self, pairs: np.ndarray) -> np.ndarray:
+        mask = np.zeros(self.values.shape[1], dtype=bool)
+        mask[pairs] = True
+        return squareform(mask)
+
+    def _grid(self, n_pairs: int) -> Grid:
+        """Try the dimensions whose maps have fewer free coordinates than pairs."""
+        n = self.n_objects
+        tried = range(2, min(MOST_DIMENSIONS, n - 2) + 1)
+        carried = [d for d in tried if n * d - d * (d + 1) // 2 < n_pairs]
+        return {"n_components": [1, *carried], "scale": ["ratio", "ordinal"]}
+
+
+class Subjects(_Judgements):
+    """Several matrices over the same objects."""
+
+    unit = "subjects"
+
+    def __init__(self, data: Proximities) -> None:
+        super().__init__(data)
+        if len(self.values) < _FEW_SUBJECTS:
+            self.scarcity = f"{len(self.values)} subjects"
+        elif self.n_objects < _FEW_OBJECTS:
+            self.scarcity = f"{self.n_objects} objects"
+
+    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
+        self.check()
+        size = len(self.values)
+        return split_units(cv, groups, seed, size, size, "matrices")
+
+    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
+        train, test = (self.values[part] for part in split)
+        return Fold(self._training(train, scoring), Judge(test, scoring))
+
+    def training(self, scoring: Scoring) -> Training:
+        return self._training(self.values, scoring)
+
+    def _training(self, values: np.ndarray, scoring: Scoring) -> Training:
+        if scoring.normalize:  # to the subjects' mean size, so the map keeps the unit
+            sizes = replication_sizes(values)
+            values = values * (sizes.mean() / sizes)[:, None]
+        return Training(values, self.labels)
+
+    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
+        return SMACOF(), self._grid(len(self.observed))
+
+    def check_model(self, model: Any) -> None:
+        gaps = len(self.observed) < self.values.shape[1]
+        check_takes_dissimilarities(model, "Some pairs have no value" if gaps else "")
+
+
+class Pairs(_Judgements):
+    """One matrix; the splits number its observed pairs in condensed order."""
+
+    unit = "pairs"
+
+    def __init__(self, data: Proximities) -> None:
+        super().__init__(data)
+        self.data = data
+        if self.n_objects < _FEW_OBJECTS_ALONE:
+            self.scarcity = f"one matrix of {self.n_objects} objects"
+
+    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
+        self.check()
+        self.refuse_groups(groups)
+        size = len(self.observed)
+        most = size // MIN_OBSERVATIONS
+        if most < 2:
+            raise ValueError(
+                f"One matrix needs at least {2 * MIN_OBSERVATIONS} observed pairs (6 "
+                f"objects) to hold some out, and this has {size}. Add objects or "
+                "subjects, or fit SMACOF without validation."
+            )
+        if isinstance(cv, Integral):
+            cv = self._balanced(min(check_folds(cv), most), seed)
+        splits = split_units(cv, None, seed, size, most, "pairs")
+        return [self._keep_connected(*split) for split in splits]
+
+    def _balanced(self, n_folds: int, seed: int) -> list[tuple[np.ndarray, ...]]:
+        """Deal out the rounds of a tournament, so each object loses an equal share."""
+        rng, n = np.random.default_rng(seed), self.n_objects
+        seats, shuffled = rng.permutation(n), rng.permutation(n)
+        rounds = squareform(np.add.outer(seats, seats) % n, checks=False)
+        order = np.argsort(shuffled[rounds[self.observed]], kind="stable")
+        return [
+            (np.delete(np.arange(len(order)), test), np.sort(test))
+            for test in np.array_split(order, n_folds)
+        ]
+
+    def _keep_connected(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
+        """Give back the fewest held-out pairs that join all objects into one map."""
+        trained = self._mask(self.observed[train])
+        if 2 * trained.sum(axis=1).min() >= self.n_objects:  # always connected
+            return train, test
+        tree = minimum_spanning_tree(trained + 2 * self._mask(self.observed[test]))
+        bridges = squareform((tree + tree.T).toarray() > 0)[self.observed[test]]
+        return np.union1d(train, test[bridges]), test[~bridges]
+
+    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
+        train, test = (self.observed[part] for part in split)
+        kept = condense(self.data.without(~self._mask(train)).values)
+        held_out = np.full_like(self.values, np.nan)
+        held_out[:, test] = self.values[:, test]
+        return Fold(Training(kept, self.labels), Judge(held_out, scoring))
+
+    def training(self, scoring: Scoring) -> Training:
+        return Training(self.values, self.labels)
+
+    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
+        return SMACOF(), self._grid(min(len(train) for train, _ in splits))
+
+    def check_model(self, model: Any) -> None:
+        check_takes_dissimilarities(model, "With one matrix, pairs are held out")

@@ -1,0 +1,35 @@
+"""Combine the tests of several splits and candidates into one p-value."""
+
+import numpy as np
+
+from cvms.order import OrderTestResult, share_at_least
+
+Row = list[OrderTestResult]  # one prediction, by split; empty if it failed
+
+
+def combine(pvalues: list[float]) -> float:
+    """Return twice the mean, which is a p-value however the splits depend."""
+    return min(min(len(pvalues), 2) * float(np.mean(pvalues)), 1.0)
+
+
+def adjusted_pvalue(chosen: Row, rivals: list[Row]) -> float:
+    """Return the p-value of `chosen`, allowing for its choice among `rivals`.
+
+    All rivals, itself included, saw the same permutations, so each permutation shows
+    how far the luckiest would have got (Westfall and Young's max-T). Unlike Bonferroni,
+    this costs little power when the candidates are alike, and no more permutations.
+    """
+    if not len(chosen[0].null_distribution):
+        return min(len(rivals) * combine([each.pvalue for each in chosen]), 1.0)
+    pvalues = []
+    for ours, *others in zip(chosen, *rivals, strict=True):
+        luckiest = np.max([_beyond_chance(each)[1:] for each in others], axis=0)
+        adjusted = share_at_least(_beyond_chance(ours)[0], luckiest)
+        pvalues.append(max(adjusted, ours.pvalue))
+    return combine(pvalues)
+
+
+def _beyond_chance(result: OrderTestResult) -> np.ndarray:
+    """Put the statistic and its null draws on one scale: 0 is chance, 1 is perfect."""
+    draws = np.append(result.statistic, result.null_distribution)
+    return (draws - draws.mean()) / max(1 - draws.mean(), 1e-3)
