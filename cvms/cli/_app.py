@@ -4,8 +4,11 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import Annotated
+from _thread import interrupt_main
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import Timer
+from typing import Annotated, Any
 
 import typer
 
@@ -63,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _insisting_on_interrupts():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = show_warning
         try:
@@ -77,3 +80,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if code == INTERRUPTED:
         tell("Stopped", "interrupted before the end.")
     return code
+
+
+@contextmanager
+def _insisting_on_interrupts() -> Iterator[None]:
+    """Repeat a Ctrl-C that was dropped in a callback, as numba's compiler has many."""
+
+    def hook(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            Timer(0.01, interrupt_main).start()
+        else:
+            usual(dropped)
+
+    usual, sys.unraisablehook = sys.unraisablehook, hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual

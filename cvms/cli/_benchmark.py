@@ -1,6 +1,5 @@
 """``cvms benchmark``: compare learners, or rerun Andersen and Martinez's study."""
 
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cvms.cli import _options as options
+from cvms.cli._messages import tell
 from cvms.cli._options import Reading, Run, misuse, option
 
 if TYPE_CHECKING:
@@ -114,10 +114,8 @@ def _of_one_task(read: dict[Path, "Dataset"], task: str | None) -> dict[str, "Da
     task = task or Counter(data.task for data in read.values()).most_common(1)[0][0]
     for file, data in read.items():
         if data.task != task:
-            message = f"{file} is left out: {data.target!r} calls for {data.task}."
-            warnings.warn(
-                f"{message} If it does not, give --task {task}.", stacklevel=1
-            )
+            reason = f"its target {data.target!r} looks like one for {data.task}"
+            tell("Note", f"{file} is left out: {reason}. --task {task} includes it.")
     kept = {file: data for file, data in read.items() if data.task == task}
     stems = Counter(file.stem for file in kept)
     return {f.stem if stems[f.stem] == 1 else str(f): data for f, data in kept.items()}

@@ -19,7 +19,7 @@ _RENAMED = {
     "random_state": "seed",
 }
 _ALIKE = (
-    "alpha|architectures|columns|dates|decimal|drop|drop_unlabelled|encoding|groups|"
+    "architectures|columns|dates|decimal|drop|drop_unlabelled|encoding|groups|"
     "header_line|input|missing|numeric|scale|scoring|separator|sheet|strategy|target|"
     "task|text"
 )
@@ -35,7 +35,12 @@ _PHRASES = {
     r", or give cvms\.proximity\.to_dissimilarity a maximum": "",
     r"\b([Uu]se) NaN\b": r"\1 an empty cell",
     r"; for a single split, pass a splitter.*": ".",
-    r", an object .*": ".",
+    r"Use sklearn.metrics.get_scorer_names.*": "Try --scoring accuracy, roc_auc, "
+    "neg_log_loss, r2 or another of scikit-learn's scorers.",
+    r"(Every candidate failed)\. With .*?: ValueError:": r"\1:",
+    r"pass PCA, or a sample": "leave out --scale, or use a sample",
+    r"must be None or ": "must be ",
+    r"smaller hidden_layer_sizes": "smaller --architectures",
     r"\bThe target y\b": "The target",
 }
 

@@ -58,7 +58,7 @@ def show_json(result: Mapping[str, Any]) -> None:
 
 def counted(number: int, noun: str) -> str:
     """Write "1 row" or "1,000 rows"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def metric_name(name: str, task: str) -> str:

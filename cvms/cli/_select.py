@@ -165,6 +165,6 @@ def _predictions(
     ours = {"prediction": selector.predict(X)}
     if task == "classification":
         names = (f"probability_{label}" for label in selector.classes_)
-        ours |= zip(names, selector.predict_proba(X).T, strict=True)
+        ours |= zip(names, selector.predict_proba(X).T.astype("float32"), strict=True)
     kept = rest.rename(columns=lambda name: f"{name} (input)" if name in ours else name)
     return kept.join(pd.DataFrame(ours))

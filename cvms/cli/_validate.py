@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from cvms.cli import _options as options
+from cvms.cli._messages import tell
 from cvms.cli._options import Reading, Run, misuse, option
 
 DEMO = "Fisher's eye and hair colours"
@@ -94,6 +95,8 @@ def validate(
     )
     with run.workers():
         validator.fit(data, groups=_people(data, same_person) if same_person else None)
+    if files and not input and validator.pvalue_ > 0.05:
+        tell("Note", "if large values mean alike, give --input similarity.")
     names = [str(file) for file in files] or [DEMO]
     result = _validation.summarize(names, data, validator)
     if out:

@@ -12,20 +12,23 @@ from cvms.proximity import Counts, Proximities
 
 def summarize(names: list[str], data: Any, validator: Any) -> dict[str, Any]:
     """Gather what a fitted validator found."""
+    chosen = validator.best_estimator_
+    scale = getattr(chosen, "scale", "classical")  # which is what PCA does
+    best = {"n_components": chosen.n_components, "scale": scale}
     rows = validator.summary_.reset_index().to_dict("records")
     for row, params in zip(rows, validator.cv_results_["params"], strict=False):
-        row["params"] = params
+        row["params"] = best | params
     return {
         "data": names,
         "input": validator.input,
         "size": _size(data),
         "folds": validator.n_splits_,
         "seed": validator.random_state,
-        "best_params": validator.best_params_,
+        "best_params": best,
         "best_score": validator.best_score_,
         "pvalue": validator.pvalue_,
         "reason": validator.selection_.reason,
-        "verdict": validator.verdict_,
+        "verdict": " ".join(validator.verdict_.split()),
         "summary": rows,
         "labels": validator.labels_,
         "coordinates": validator.embedding_,
@@ -55,7 +58,8 @@ def show(result: dict[str, Any], as_json: bool) -> None:
         "mark": ("", ""),
     }
     legend = (
-        f"Fit is E-bar-squared, from 0 to 1, averaged over {result['folds']} splits."
+        f"Fit is E-bar-squared, from 0 to 1, over {result['folds']} splits. Each p is "
+        "for its row alone."
     )
     best = result["best_params"]
     choice = (
@@ -86,7 +90,7 @@ def _size(data: Any) -> dict[str, int]:
 
 def _introduction(result: dict[str, Any]) -> list[Text]:
     first, *others = result["data"]
-    sizes = (counted(n, noun.removesuffix("s")) for noun, n in result["size"].items())
+    sizes = (f"{n:,} {things}" for things, n in result["size"].items() if n > 1)
     return [
         prose(first + f" and {len(others)} more" * bool(others), "bold"),
         prose(f"{result['input'].capitalize()} data: {', '.join(sizes)}"),

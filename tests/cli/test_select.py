@@ -1,0 +1,182 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cvms import CVArchitectureSelector, nested_cv
+
+QUICK = "--architectures 2,4 --alpha 0.1 --folds 3"
+
+
+def quick_selector(**options):
+    return CVArchitectureSelector(
+        None, {"alpha": [0.1]}, architectures=[2, 4], cv=3, random_state=0, **options
+    )
+
+
+def test_the_demo_explains_its_choice(cvms):
+    outcome = cvms("select")
+    assert "569 rows" in outcome.text
+    assert "Classification of 'diagnosis'" in outcome.text
+    assert "chosen" in outcome.text
+    assert "Chose" in outcome.text
+    assert outcome.err == ""
+    assert max(map(len, outcome.out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("", {}),
+        ("--scoring roc_auc", {"scoring": "roc_auc"}),
+        ("--strategy dissimilar,best", {"strategy": ["dissimilar", "best"]}),
+    ],
+)
+def test_the_result_is_the_library_s(cvms, table, words, options):
+    result = cvms(f"select train.csv {QUICK} --json {words}").json
+    selector = quick_selector(**options).fit(table[["size", "colour"]], table["class"])
+    means = [tier["mean"] for tier in result["tiers"]]
+    assert means == pytest.approx(selector.selection_.table["mean"].tolist())
+    assert result["reason"] == selector.selection_.reason
+    assert result["tiers"][0]["p_value"] is None
+
+
+def test_the_seed_is_fixed_and_the_jobs_do_not_matter(cvms, table):
+    first = cvms(f"select train.csv {QUICK} --json --jobs 1").json
+    assert cvms(f"select train.csv {QUICK} --json --jobs 2").json == first
+    other = cvms(f"select train.csv {QUICK} --json --seed 1").json
+    assert other["best_score"] != first["best_score"]
+
+
+def test_architectures(cvms, table):
+    result = cvms("select train.csv --architectures 0,2-3,4x3 --folds 2 --json").json
+    sizes = [tier["params"]["hidden_layer_sizes"] for tier in result["tiers"]]
+    assert sizes == [[], [2], [3], [4, 3]]
+
+
+def test_groups_set_the_folds_and_are_no_feature(cvms, table):
+    table.assign(site=np.arange(60) % 4).to_csv("sites.csv", index=False)
+    result = cvms("select sites.csv --groups site --architectures 2 --json").json
+    assert result["folds"] == 4
+    assert list(result["features"]) == ["size", "colour"]
+
+
+def test_nested(cvms, table):
+    result = cvms(f"select train.csv {QUICK} --nested --json").json
+    truth = nested_cv(quick_selector(), table[["size", "colour"]], table["class"], cv=3)
+    assert result["nested"]["scores"] == truth.scores.iloc[:, 0].tolist()
+    assert (
+        "On new rows, expect accuracy"
+        in cvms(f"select train.csv {QUICK} --nested").text
+    )
+
+
+@pytest.mark.parametrize("words", ["", "--ensemble"])
+def test_predicting_classes(cvms, table, words):
+    Path("new.csv").write_text("id;COLOUR;Size\n007;red;1,5\n008;blue;-2\n")
+    outcome = cvms(f"select train.csv {QUICK} --predict new.csv --out out.csv {words}")
+    assert "Wrote 2 predictions to out.csv" in outcome.text
+    out = pd.read_csv("out.csv", dtype={"id": str})
+    assert out["id"].tolist() == ["007", "008"]
+    assert out["prediction"].tolist() == ["large", "small"]
+    assert out["probability_large"].round().tolist() == [1, 0]
+
+
+def test_predicting_numbers(cvms, table):
+    Path("new.csv").write_text("size,colour,prediction\n0.5,red,old\n")
+    outcome = cvms(f"select prices.csv {QUICK} --predict new.csv --out out.csv")
+    assert "Regression of 'price'" in outcome.text
+    assert pd.read_csv("out.csv").iloc[0].to_dict() == {
+        "prediction (input)": "old",
+        "prediction": pytest.approx(105, abs=1),
+    }
+
+
+def test_the_task_can_be_overridden(cvms, table):
+    table.assign(**{"class": table["size"].gt(0) + 1}).to_csv("codes.csv", index=False)
+    assert cvms(f"select codes.csv {QUICK} --json").json["task"] == "classification"
+    result = cvms(f"select codes.csv {QUICK} --json --task regression").json
+    assert (result["task"], result["metric"]) == ("regression", "r2")
+
+
+def test_labels_stay_text(cvms, table):
+    labels = ["<b>x</b>", "[red]", "$a_b$", "=1+1", ":smile:", "\x1b[2J"]
+    table["class"] = pd.qcut(table["size"], 6, labels)
+    table.to_csv("odd.csv", index=False)
+    outcome = cvms(
+        f"select odd.csv {QUICK} --predict odd.csv --out o.csv --report r.html"
+    )
+    for label in [*labels[:-1], r"\x1b[2J"]:
+        assert f"{label} (10)" in outcome.text
+    predicted = set(pd.read_csv("o.csv")["prediction"])
+    assert "'=1+1" in predicted
+    assert "=1+1" not in predicted
+    assert "<b>x</b>" not in Path("r.html").read_text()
+
+
+def test_a_cache_is_filled_and_changes_nothing(cvms, table):
+    plain = cvms(f"select train.csv {QUICK} --json").json
+    for _ in range(2):
+        assert cvms(f"select train.csv {QUICK} --json --cache fits").json == plain
+    assert any(Path("fits").iterdir())
+
+
+def test_notes_go_to_standard_error(cvms, table):
+    Path("titled.csv").write_text("Sizes\n\n" + table.to_csv(index=False))
+    outcome = cvms(f"select titled.csv {QUICK} --json")
+    assert outcome.json["rows"] == 60
+    assert (
+        outcome.err
+        == "Note: titled.csv, line 3 starts the table; 'Sizes' is left out.\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("absent.csv", "absent.csv: No such file"),
+        ("train.csv --target clas", "Did you mean 'class'?"),
+        (
+            "train.csv --strategy luck",
+            "--strategy: 'luck' is unknown; use significance",
+        ),
+        ("train.csv --scoring acc", "Try --scoring accuracy"),
+        ("train.csv --architectures wide", "--architectures: 'wide'"),
+        ("train.csv --architectures 1-999999999", "limit is 1,000"),
+        ("train.csv --architectures 99999999", "smaller --architectures"),
+        ("train.csv --alpha nan", "--alpha"),
+        ("train.csv --folds 1", "--folds"),
+        ("train.csv --jobs 0", "--jobs 0 must be a whole number"),
+        ("train.csv --task regression", "line 2: 'large' in 'class'"),
+        ("train.csv --decimal ;", "--decimal ';' is unknown"),
+        ("train.csv --predict prices.csv", "--predict and --out"),
+        ("train.csv --predict prices.csv --out train.csv", "would be overwritten"),
+        ("train.csv --predict prices.csv --out ./prices.csv", "would be overwritten"),
+        ("train.csv --predict prices.csv --out a --report a", "would be overwritten"),
+        ("train.csv --report train.csv", "would be overwritten"),
+        ("train.csv --report absent/r.html", "folder does not exist"),
+        ("--target class", "FILE"),
+        ("--no-such-option", "No such option"),
+    ],
+)
+def test_errors_are_one_line_and_leave_the_files_alone(cvms, table, words, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in cvms(f"select {words}").error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cure"),
+    [
+        ("0.13,", "n. d.,", ["--missing", "n. d."]),
+        (",large\n", ",\n", ["--drop-unlabelled"]),
+        ("red", "rød", ["--encoding", "cp1252"]),
+        ("size,colour,class\n", "", ["--header-line", "0"]),
+    ],
+)
+def test_the_option_that_an_error_names_settles_it(cvms, table, old, new, cure):
+    text = table.to_csv(index=False).replace(old, new, 1)
+    Path("messy.csv").write_text(text, encoding="cp1252")
+    assert " ".join(cure) in cvms(f"select messy.csv {QUICK}").error.replace("'", "")
+    assert cvms(f"select messy.csv {QUICK} --json", *cure).json["rows"] in (59, 60)
