@@ -4,7 +4,7 @@ A Display holds numbers. Its ``plot(ax=None)`` draws them, sets ``ax_`` and ``fi
 and returns the Display; showing or saving the figure is up to the caller.
 """
 
-from cvms.plotting._curves import DimensionDisplay, SelectionDisplay
+from cvms.plotting._curves import DimensionDisplay, MethodsDisplay, SelectionDisplay
 from cvms.plotting._display import Display
 from cvms.plotting._maps import MapDisplay, MatchedMapsDisplay
 from cvms.plotting._scatters import OrderDisplay, ShepardDisplay
@@ -16,6 +16,7 @@ __all__ = [
     "Display",
     "MapDisplay",
     "MatchedMapsDisplay",
+    "MethodsDisplay",
     "OrderDisplay",
     "SelectionDisplay",
     "ShepardDisplay",

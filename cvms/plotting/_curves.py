@@ -1,4 +1,4 @@
-"""Held-out scores against complexity and against dimension."""
+"""Held-out scores by complexity, by dimension and by method."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class SelectionDisplay(Display):
         line = "-" if self.table["complexity"].notna().all() else "none"
         errors = self.table["standard_error"].to_numpy()
         bars = ax.errorbar(x, means, errors, **_bar_style(BLUE, "o", line))
-        entries = [(bars, "mean ± standard error")]
+        entries: list[tuple[Any, str]] = [(bars, "mean ± standard error")]
         for tier in np.flatnonzero(verdicts == "chosen"):
             ax.axhline(means[tier], color=GREY, lw=0.7, ls=":")
             entries.append(ring(ax, x[tier], means[tier]))
@@ -80,7 +80,7 @@ class SelectionDisplay(Display):
         sizes = self.table["complexity"].to_numpy(dtype=float)
         if np.isfinite(sizes).all() and (sizes > 0).all():
             ax.set_xlabel("Complexity")
-            if sizes.max() > 10 * sizes.min():
+            if sizes.max() > 5 * sizes.min():
                 ax.set_xscale("log")
             if len(sizes) <= _MAX_TICKS:
                 ax.set_xticks(sizes, [f"{size:g}" for size in sizes])
@@ -129,7 +129,7 @@ class DimensionDisplay(Display):
         if None in dimensions:
             raise ValueError(
                 "Not every candidate sets n_components; put it in param_grid, or use "
-                "SelectionDisplay."
+                "MethodsDisplay."
             )
         table = summary[is_map].assign(n_components=dimensions, series=series)
         return cls(table, summary["e_bar_squared"][~is_map].to_dict()).plot(ax)
@@ -150,9 +150,52 @@ class DimensionDisplay(Display):
         for k, (name, score) in enumerate(self.references.items()):
             level = ax.axhline(score, color=GREY, lw=1, dashes=(1 + 3 * k, 2))
             entries.append((level, literal(name)))
-        ax.set_xticks(np.unique(self.table["n_components"]))
+        dimensions = np.unique(self.table["n_components"])
+        ax.set_xticks(dimensions)
+        ax.set_xlim(dimensions[0] - 0.4, dimensions[-1] + 0.4)
         ax.set(xlabel="Dimensions", ylabel="Held-out Ē²")
         _finish(ax, entries)
+
+
+@dataclass(eq=False)
+class MethodsDisplay(Display):
+    """The held-out fit of each map and hypothesis: Heiser and Meulman's Tables 3 to 5.
+
+    Parameters
+    ----------
+    summary : DataFrame
+        A validator's ``summary_``. The bars span one standard error each way.
+
+    Examples
+    --------
+    >>> from cvms import OrderHypothesisValidator
+    >>> from cvms.datasets import load_fisher
+    >>> validator = OrderHypothesisValidator(input="counts").fit(load_fisher())
+    >>> MethodsDisplay.from_estimator(validator).ax_.get_yticklabels()[-1].get_text()
+    'margins only'
+    """
+
+    summary: pd.DataFrame
+
+    @classmethod
+    def from_estimator(cls, validator: Any, *, ax: Axes | None = None) -> Self:
+        """Plot a fitted validator."""
+        return cls(validator.summary_).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        table = self.summary.assign(line=range(len(self.summary)))
+        entries: list[tuple[Any, str]] = []
+        for k, (kind, rows) in enumerate(table.groupby("kind", sort=False)):
+            style = _bar_style(GREY if k else BLUE, MARKERS[k], "none")
+            x, errors = rows["e_bar_squared"], rows["std_error"]
+            entries.append((ax.errorbar(x, rows["line"], xerr=errors, **style), kind))
+        chosen = table[table["chosen"]].iloc[0]
+        entries.append(ring(ax, chosen["e_bar_squared"], chosen["line"]))
+        names = [literal(name).replace(", ", ",\n", 1) for name in table.index]
+        ax.set_yticks(table["line"], names)
+        ax.set(xlabel="Held-out Ē²", ylim=(len(table) - 0.4, -0.6))
+        ax.grid(axis="x", color=PALE)
+        legend(ax, entries)
 
 
 def _split_dimension(params: dict[str, Any]) -> tuple[int | None, str]:

@@ -64,15 +64,16 @@ def literal(label: object, limit: int = 32) -> str:
 def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
     """Put a legend above the Axes, where it can hide nothing."""
     handles, names = zip(*entries, strict=True)
+    widths = [len(name) + 6 for name in names]  # in characters; a row holds 64
     ax.legend(
         handles,
         names,
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(1, 56 // (max(map(len, names)) + 4)),
+        ncols=len(names) if sum(widths) <= 64 else max(1, 64 // max(widths)),
         frameon=False,
         fontsize="small",
-        borderaxespad=0.2,
+        borderaxespad=0.5,
         borderpad=0,
         columnspacing=1.4,
         handletextpad=0.5,
@@ -81,5 +82,5 @@ def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
 
 def ring(ax: Axes, x: float, y: float) -> tuple[Any, str]:
     """Circle the chosen candidate, and return its legend entry."""
-    (mark,) = ax.plot(x, y, "o", ms=14, mfc="none", mec=ORANGE, mew=2, zorder=4)
-    return mark, "chosen"
+    ax.plot(x, y, "o", ms=14, mfc="none", mec=ORANGE, mew=2, zorder=4)
+    return ax.plot([], "o", ms=8, mfc="none", mec=ORANGE, mew=1.6)[0], "chosen"

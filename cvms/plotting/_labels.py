@@ -14,6 +14,8 @@ from cvms.plotting._display import GREY
 _COMPASS = [(1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
 _DIRECTIONS = np.tile(_COMPASS, (4, 1))
 _GAPS = np.repeat([4.5, 13, 24, 36], 8) / np.linalg.norm(_DIRECTIONS, axis=1)  # points
+_HAS_LINE = np.arange(len(_GAPS)) >= len(_COMPASS)
+_BEADS = np.arange(6, 60, 5)  # where a line is checked for crossings
 _MARKER_RADIUS = 3.5
 _SWEEPS = 4
 
@@ -34,7 +36,7 @@ class PointLabels(Artist):
                 textcoords="offset points",
                 ha="center",
                 va="center",
-                fontsize="small",
+                fontsize="small" if sum(map(len, labels)) < 120 else "x-small",
                 in_layout=False,
                 arrowprops={"arrowstyle": "-", "color": GREY, "lw": 0.6, "shrinkA": 0},
             )
@@ -45,7 +47,7 @@ class PointLabels(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         """Move every label to its best spot."""
-        pixels = renderer.points_to_pixels(1.0)
+        pixels = np.asarray(renderer.points_to_pixels(1.0), dtype=float)
         sizes = [Text.get_window_extent(text, renderer).size for text in self.texts]
         halves = np.array(sizes) / (2 * pixels) + 0.5
         offsets = _DIRECTIONS * (halves[:, None] + _GAPS[:, None])  # (n, spots, 2)
@@ -54,7 +56,7 @@ class PointLabels(Artist):
         for text, choices, spot in zip(self.texts, offsets, spots, strict=True):
             text.xyann = tuple(choices[spot])
             if text.arrow_patch:
-                text.arrow_patch.set_visible(spot >= len(_COMPASS))
+                text.arrow_patch.set_visible(_HAS_LINE[spot])
 
 
 def _choose(
@@ -62,18 +64,36 @@ def _choose(
 ) -> np.ndarray:
     """Give each label in turn the spot that is cheapest while the others stay put."""
     n, n_spots, _ = offsets.shape
-    centres = anchors[:, None] + offsets
-    boxes = np.stack([centres - halves[:, None], centres + halves[:, None]], axis=2)
-    markers = np.stack([anchors - _MARKER_RADIUS, anchors + _MARKER_RADIUS], axis=1)
+    inks = _inks(anchors, offsets, halves)  # (n, spots, boxes, corner, axis)
+    markers = _boxes(anchors, _MARKER_RADIUS)
     # Costs are in square points, so any real overlap outweighs a worse spot.
-    fixed = np.arange(n_spots) / 2 + 3 * _overlap(boxes, markers)
-    fixed += 4 * halves.prod(axis=1, keepdims=True) - _overlap(boxes, frame[None])
+    covered = np.array([_overlap(ink, markers).sum(axis=1) for ink in inks])
+    outside = 4 * halves.prod(axis=1)[:, None] - _overlap(inks[:, :, 0], frame[None])
+    fixed = np.arange(n_spots) / 2 + 3 * covered + outside
     spots = fixed.argmin(axis=1)
     for _ in range(_SWEEPS):
         for i in range(n):
-            others = np.delete(boxes[np.arange(n), spots], i, axis=0)
-            spots[i] = (fixed[i] + 3 * _overlap(boxes[i], others)).argmin()
+            others = np.delete(inks[np.arange(n), spots], i, axis=0).reshape(-1, 2, 2)
+            others = others[(others[:, 1] > others[:, 0]).all(axis=1)]
+            spots[i] = (fixed[i] + 2 * _overlap(inks[i], others).sum(axis=1)).argmin()
     return spots
+
+
+def _inks(anchors: np.ndarray, offsets: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Cover each spot with boxes: the label's, then small ones along its line."""
+    anchors, halves = anchors[:, None, None], halves[:, None, None]
+    offsets = offsets[:, :, None]
+    lengths = np.linalg.norm(offsets, axis=-1, keepdims=True)
+    beads = anchors + offsets / lengths * _BEADS[:, None]
+    outside = (np.abs(beads - anchors - offsets) > halves).any(axis=-1, keepdims=True)
+    drawn = outside & (_BEADS[:, None] < lengths) & _HAS_LINE[:, None, None]
+    return np.concatenate(
+        [_boxes(anchors + offsets, halves), _boxes(beads, 1.5 * drawn)], axis=2
+    )
+
+
+def _boxes(centres: np.ndarray, halves: np.ndarray | float) -> np.ndarray:
+    return np.stack([centres - halves, centres + halves], axis=-2)
 
 
 def _overlap(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:

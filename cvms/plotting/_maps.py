@@ -68,8 +68,9 @@ class MapDisplay(Display):
 
         The default `labels` are the estimator's ``labels_``.
         """
-        labels = _labels_of(estimator) if labels is None else labels
-        n_rows = getattr(estimator, "n_rows_", None)
+        labels = getattr(estimator, "labels_", None) if labels is None else labels
+        rows = getattr(estimator, "row_coordinates_", None)
+        n_rows = getattr(estimator, "n_rows_", None) if rows is None else len(rows)
         return cls(estimator.embedding_, labels, dimensions, n_rows).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -79,8 +80,10 @@ class MapDisplay(Display):
         size = 26 if len(points) <= MAX_LABELS else max(2, 1500 / len(points))
         rows, columns = np.split(points, [self.n_rows or len(points)])
         for part, color, marker in [(rows, BLUE, "o"), (columns, ORANGE, "s")]:
-            ax.scatter(*part.T, size, color, marker=marker, lw=0, zorder=3)
-        ax.margins(0.14)
+            ax.scatter(
+                part[:, 0], part[:, 1], size, color, marker=marker, lw=0, zorder=3
+            )
+        ax.margins(0.1)
         if self.labels is not None and len(points) <= MAX_LABELS:
             shown = np.isfinite(points).all(axis=1)
             names = np.array([literal(label, 24) for label in self.labels])
@@ -93,7 +96,7 @@ class MapDisplay(Display):
         if self.labels is not None and len(self.labels) != n_objects:
             raise ValueError(f"Got {len(self.labels)} labels for {n_objects} objects.")
         if n_components == 1:
-            ax.set(xlabel="Dimension 1", yticks=[])
+            ax.set(xlabel="Dimension 1", ylabel="Objects, in order", yticks=[])
             ax.spines["left"].set_visible(False)
             return np.column_stack([embedding, embedding[:, 0].argsort().argsort()])
         x, y = self.dimensions
@@ -152,18 +155,23 @@ class MatchedMapsDisplay:
 
         if not estimators:
             raise ValueError("There are no maps; pass a dict of fitted estimators.")
-        own = next(filter(None, map(_labels_of, estimators.values())), None)
-        maps = {name: _in_order(e, own, name) for name, e in estimators.items()}
-        width = max(embedding.shape[1] for embedding in maps.values())
-        padded = [np.pad(m, [(0, 0), (0, width - m.shape[1])]) for m in maps.values()]
-        matched = [padded[0], *(match(padded[0], other) for other in padded[1:])]
-        embeddings = dict(zip(maps, matched, strict=True))
-        return cls(embeddings, own if labels is None else labels).plot(axes)
+        first = next(iter(estimators.values()))
+        maps = {name: match(first, each) for name, each in estimators.items()}
+        width = max(points.shape[1] for points in maps.values())
+        maps = {
+            k: np.pad(v, [(0, 0), (0, width - v.shape[1])]) for k, v in maps.items()
+        }
+        if labels is None:
+            named = (e.labels_ for e in estimators.values() if hasattr(e, "labels_"))
+            labels = next(named, None)
+        return cls(maps, labels).plot(axes)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Self:
         """Draw on one Axes per map, or on a new figure."""
         n_maps = len(self.embeddings)
-        self.axes_ = _new_panels(n_maps) if axes is None else list(np.ravel(axes))
+        self.axes_ = (
+            _new_panels(n_maps) if axes is None else list(np.asarray(axes).flat)
+        )
         if len(self.axes_) != n_maps:
             raise ValueError(f"Got {len(self.axes_)} axes for {n_maps} maps.")
         self.figure_ = figure_of(self.axes_[0])
@@ -177,27 +185,8 @@ class MatchedMapsDisplay:
         return self
 
 
-def _labels_of(estimator: Any) -> tuple[Hashable, ...] | None:
-    labels = getattr(estimator, "labels_", None)
-    return None if labels is None else tuple(labels)
-
-
-def _in_order(estimator: Any, labels: Sequence[Hashable] | None, name: str) -> Any:
-    """Return a map's coordinates with its objects in the order of `labels`."""
-    embedding, own = np.asarray(estimator.embedding_), _labels_of(estimator)
-    if own is None or labels is None:
-        return embedding
-    if unmatched := set(own).symmetric_difference(labels):
-        raise ValueError(
-            f"Map {name!r} and the first differ in object {min(unmatched, key=str)!r}; "
-            "fit all the maps to the same objects."
-        )
-    place = {label: row for row, label in enumerate(own)}
-    return embedding[[place[label] for label in labels]]
-
-
 def _new_panels(n_panels: int) -> list[Axes]:
     n_columns = 2 if n_panels == 4 else min(n_panels, 3)
     n_rows = -(-n_panels // n_columns)
-    figure = new_figure((4 * n_columns, 3.8 * n_rows))
+    figure = new_figure((4.4 * n_columns, 4.2 * n_rows))
     return [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(n_panels)]

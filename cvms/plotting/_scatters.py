@@ -100,19 +100,19 @@ class ShepardDisplay(Display):
     ) -> Self:
         """Plot a fitted map against `D`, or a fitted validator against its own data.
 
-        `D` lists the objects in the order of the map. Of more than 20,000 pairs, a
-        random sample is drawn.
+        Objects are matched by label. Of more than 20,000 pairs, a random sample is
+        drawn.
         """
         if D is None and (D := getattr(estimator, "dissimilarities_", None)) is None:
             raise ValueError("The estimator does not keep its data; pass them as D.")
-        matrix, points = as_dissimilarity(D)[0], np.asarray(estimator.embedding_)
-        if len(matrix) != len(points):
-            raise ValueError(f"D has {len(matrix)} objects and the map {len(points)}.")
+        matrix, points = _in_map_order(D, estimator), np.asarray(estimator.embedding_)
         i, j = _observed_pairs(matrix)
         distances = np.linalg.norm(points[i] - points[j], axis=1)
         fitted = getattr(estimator, "best_estimator_", estimator)
-        aims = getattr(fitted, "disparities_", None)
-        disparities = aims[i, j] if np.ndim(aims) == 2 else None  # type: ignore[index]
+        aims, disparities = np.asarray(getattr(fitted, "disparities_", [])), None
+        if aims.ndim == 2:  # a validator leaves empty categories out of the fit
+            row = np.isfinite(points).all(axis=1).cumsum() - 1
+            disparities = aims[row[i], row[j]]
         return cls(matrix[i, j], distances, disparities).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -123,6 +123,20 @@ class ShepardDisplay(Display):
             entries.append((ax.plot(x, y, color=ORANGE, lw=2)[0], "disparities"))
         ax.set(xlabel="Dissimilarity", ylabel="Distance in the map")
         legend(ax, entries)
+
+
+def _in_map_order(D: Any, estimator: Any) -> np.ndarray:
+    (matrix, labels), n_objects = as_dissimilarity(D), len(estimator.embedding_)
+    if len(matrix) != n_objects:
+        raise ValueError(f"D has {len(matrix)} objects and the map {n_objects}.")
+    mapped = tuple(getattr(estimator, "labels_", range(n_objects)))
+    if labels is None or mapped in (labels, tuple(range(n_objects))):
+        return matrix
+    place = {label: row for row, label in enumerate(labels)}
+    if absent := [label for label in mapped if label not in place]:
+        raise ValueError(f"Object {absent[0]!r} is in the map but not in D.")
+    order = [place[label] for label in mapped]
+    return matrix[np.ix_(order, order)]
 
 
 def _sample(n: int) -> np.ndarray:

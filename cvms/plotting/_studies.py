@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from cvms.studies import Comparison, PaperStudy
 
+_GAP = "\N{EN SPACE}"  # between a name and its line
+
 
 @dataclass(eq=False)
 class CriticalDifferenceDisplay(Display):
@@ -36,7 +38,7 @@ class CriticalDifferenceDisplay(Display):
     >>> learners = {"guess": DummyClassifier(), "bayes": GaussianNB()}
     >>> result = compare(learners, {"iris": load_iris(return_X_y=True)})
     >>> display = CriticalDifferenceDisplay.from_result(result)
-    >>> [text.get_text() for text in display.ax_.texts]
+    >>> [text.get_text().strip() for text in display.ax_.texts]
     ['bayes (1.00)', '(2.00) guess']
     """
 
@@ -54,7 +56,7 @@ class CriticalDifferenceDisplay(Display):
     @property
     def figsize(self) -> tuple[float, float]:
         """Wide enough for names on both sides, and as tall as they need."""
-        return 7.5, 1.2 + 0.18 * len(self.ranks)
+        return 6.4, 1.2 + 0.18 * len(self.ranks)
 
     def _draw(self, ax: Axes) -> None:
         from scikit_posthocs import critical_difference_diagram
@@ -70,21 +72,25 @@ class CriticalDifferenceDisplay(Display):
             label_fmt_right="{label}",
             text_h_margin=0.04 * len(names),
             label_props={"fontsize": "medium"},
-            elbow_props={"lw": 1},
+            elbow_props={"linewidth": 1},
             marker_props={"s": 24, "zorder": 3},
-            crossbar_props={"color": ORANGE, "lw": 3.5, "solid_capstyle": "round"},
+            crossbar_props={
+                "color": ORANGE,
+                "linewidth": 3.5,
+                "solid_capstyle": "round",
+            },
             color_palette=[BLUE] * len(names),
         )
         for text in drawn["labels"]:
             position = int(text.get_text())
             name, rank = literal(names[position]), f"({self.ranks.iloc[position]:.2f})"
             on_left = text.get_horizontalalignment() == "right"
-            text.set_text(f"{name} {rank}" if on_left else f"{rank} {name}")
+            text.set_text(f"{name} {rank}{_GAP}" if on_left else f"{_GAP}{rank} {name}")
             text.set_color("black")
         ax.spines["top"].set_visible(True)
         ax.set_xticks(range(1, len(names) + 1))
-        ax.xaxis.set_label_position("top")
-        ax.set_xlabel("Mean rank (1 is best)")
+        ax.spines["top"].set_bounds(1, len(names))
+        ax.set_title("Mean rank (1 is best)", fontsize="medium")
 
 
 @dataclass(eq=False)
@@ -122,7 +128,8 @@ class WidthDisplay(Display):
             color = ORANGE if k % 2 else GREY
             level = ax.axhline(score, color=color, lw=1.2, dashes=(2 + 3 * k, 2))
             entries.append((level, literal(name)))
-        ax.locator_params(axis="x", integer=True)
+        ax.locator_params(axis="x", integer=True, steps=[1, 2, 10], nbins=12)
+        ax.margins(0.05)
         ax.set(xlabel="Hidden units", ylabel="Held-out accuracy (%)")
         ax.grid(axis="y", color=PALE)
         legend(ax, entries)

@@ -10,12 +10,14 @@ from io import BytesIO
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import rc_context, style
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from cvms import __version__
 from cvms.plotting import Display
 from cvms.report._tables import Table
+
+Settings = Mapping[str, Any] | None
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "numba", "pandas", "matplotlib")
 # Text stays text, so the browser finds fonts for any script; a salt fixes the ids.
@@ -37,7 +39,7 @@ def plot(
 ) -> Plot:
     """Call a Display's constructor, away from pyplot and from the user's style."""
     svg = BytesIO()
-    with style.context("default"), rc_context(_SVG), warnings.catch_warnings():
+    with style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
         figure = Figure(layout="constrained")
         display = draw(*args, ax=figure.subplots(), **kwargs)
@@ -53,7 +55,7 @@ def page(
     facts: Mapping[str, str],
     plots: Sequence[Plot],
     tables: Sequence[Table],
-    settings: Mapping[str, Any] | None,
+    settings: Settings,
 ) -> str:
     """Return the HTML, with every piece of text escaped."""
     environment = Environment(

@@ -54,7 +54,7 @@ def table(
         note += f" Only {MAX_ROWS} of {len(frame):,} rows are shown."
         kept = np.sort(np.argsort(~marks.all(axis=1), kind="stable")[:MAX_ROWS])
         frame, marks = frame.iloc[kept], marks[kept]
-    names = zip(frame.index, marks.all(axis=1), strict=True)
+    names = zip(frame.index, map(all, marks), strict=True)
     header = [Cell(str(frame.index.name or ""))]
     columns = [[Cell(str(name), marked=mark) for name, mark in names]]
     for (name, values), stressed in zip(frame.items(), marks.T, strict=True):
