@@ -16,10 +16,10 @@ from cvms.io._spelling import (
     DASHES,
     NO_VALUE,
     TOTALS,
+    any_number,
     is_number,
     is_word,
     name_key,
-    parse_number,
 )
 
 
@@ -129,7 +129,7 @@ def _fills_both_triangles(rows: list[list[str]]) -> bool:
 
 def _counts_up(cells: Sequence[str]) -> bool:
     """Say whether cells could be years, wavelengths or the numbers of objects."""
-    parsed = (parse_number(cell, ".") or parse_number(cell, ",") for cell in cells)
+    parsed = (any_number(cell) for cell in cells)
     numbers = [number.value for number in parsed if number]
     return len(numbers) == len(cells) and numbers == sorted(set(numbers))
 

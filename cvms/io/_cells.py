@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -45,12 +45,11 @@ def read_cells(
         if i in text or not all(plain(cell) or cell in absent for cell in set(cells))
     }
     cells = _parse(source, header, width, words, absent, range(width))
-    if late := [i for i in cells if i not in words and not _is_plain(cells[i], source)]:
+    if late := [i for i in _doubtful(cells, source) if i not in words]:
         cells[late] = _parse(source, header, width, late, absent, late)
         words.update(late)
-    cells = cells.astype(
-        {i: float for i in cells if i not in words and cells[i].dtype != float}
-    )
+    if whole := [i for i, dtype in cells.dtypes.items() if dtype.kind in "iu"]:
+        cells[whole] = cells[whole].astype(float)
     for i in words:
         cells[i] = _categorical(cells[i])
     return _checked(cells, source, header, width, ragged)
@@ -123,16 +122,16 @@ def _parse(
     return cells.set_axis(range(first, first + len(cells)))
 
 
-def _is_plain(cells: pd.Series, source: Source) -> bool:
-    """Say whether pandas' reading of a column can be trusted."""
-    if cells.dtype.kind != "f":
-        return cells.dtype.kind in "iu"
-    values = cells.to_numpy()
+def _doubtful(cells: pd.DataFrame, source: Source) -> Iterator[int]:
+    """Yield the columns that pandas has not read as numbers beyond doubt."""
     # While the decimal mark is open, 1.234 and 1.000 may be thousands.
-    open_question = (
-        not source.decimal and source.points_may_group and b"." in source.data
-    )
-    return not open_question and not np.isinf(values).any()
+    ambiguous = not source.decimal and source.points_may_group and b"." in source.data
+    for i, column in cells.items():
+        if column.dtype.kind not in "iuf" or (
+            column.dtype.kind == "f"
+            and (ambiguous or np.isinf(column.to_numpy()).any())
+        ):
+            yield i
 
 
 def _categorical(cells: pd.Series) -> pd.Categorical:

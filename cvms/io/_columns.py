@@ -17,6 +17,7 @@ from cvms.io._spelling import (
     LEADING_ZERO,
     NO_VALUE,
     UNKNOWN,
+    any_number,
     day_and_month,
     evident_decimal,
     is_date,
@@ -56,6 +57,13 @@ class Column:
         self.absent = NO_VALUE.union(missing, source.format.missing)
         self.present = [cell for cell in self.spellings if cell not in self.absent]
 
+    @property
+    def filled(self) -> bool:
+        """Whether any cell has a value."""
+        if is_text(self.cells):
+            return bool(self.present)
+        return not np.isnan(self.cells.to_numpy()).all()
+
     def read(self, like: Meaning) -> tuple[Any, Meaning]:
         """Read the column as one kind, following the habits of an earlier file."""
         if like.kind == "empty":
@@ -66,13 +74,13 @@ class Column:
     def kind(self) -> str:
         """Judge the column by most of its cells; reading it then refuses the rest."""
         if not is_text(self.cells):
-            return "number" if self.cells.notna().any() else "empty"
+            return "number" if self.filled else "empty"
         if not self.present:
             return "text" if set(self.spellings) - BLANK - UNKNOWN else "empty"
         sample = self.present[:SAMPLE]
         if self._prevail([cell for cell in sample if is_date(cell)], sample):
             return "date"
-        parsed = {c: parse_number(c, ".") or parse_number(c, ",") for c in sample}
+        parsed = {c: any_number(c) for c in sample}
         unit = _usual(number.unit for number in parsed.values() if number)
         numbers = [c for c, number in parsed.items() if number and number.unit == unit]
         if not self._prevail(numbers, sample):
@@ -206,8 +214,7 @@ class Column:
         return order
 
     def _check_unit(self, unit: str, like: Meaning | None) -> None:
-        filled = bool(self.present) if is_text(self.cells) else self.cells.notna().any()
-        if filled and like and like.unit not in (None, unit):
+        if like and like.unit not in (None, unit) and self.filled:
             now, before = (repr(u) if u else "no unit" for u in (unit, like.unit))
             raise ValueError(
                 f"{self.source.path}: the column {self.name!r} has {now}, but had "

@@ -8,7 +8,7 @@ import pandas as pd
 from cvms.io._cells import keep_rows
 from cvms.io._columns import Column, Meaning
 from cvms.io._format import Format, check_choice, note, quoted
-from cvms.io._header import Header, table_header
+from cvms.io._header import Header, head_columns, table_header
 from cvms.io._source import Source, StrPath
 from cvms.io._spelling import BLANK, UNKNOWN
 from cvms.io._tables import Table
@@ -151,7 +151,7 @@ def read_dataset(
     roles = [outcome] + ([header.position(groups, source)] if groups else [])
     if len(set(roles)) < len(roles):
         raise ValueError(f"groups={groups!r} is the target; name another column.")
-    measured = task != "classification" and _has_fractions(source, header, outcome)
+    measured = task != "classification" and _is_measured(source, header, outcome)
     table = Table(source, header, roles[1:] if measured else roles)
     table.check_options()
 
@@ -178,11 +178,12 @@ def _target_position(header: Header, source: Source, target: str | None) -> int:
     return (usual or named[::-1] or [0])[0]
 
 
-def _has_fractions(source: Source, header: Header, position: int) -> bool:
-    """Say whether a target is plainly measured, so that its spelling is not needed."""
-    rows = source.below(header.record).values()
-    cells = {row[position].rstrip("0") for row in rows if len(row) > position}
-    return any(cell.partition(source.decimal or ".")[2].isdecimal() for cell in cells)
+def _is_measured(source: Source, header: Header, position: int) -> bool:
+    """Say whether a target is plainly no class code, so that its spelling can go."""
+    columns = head_columns(source, header.record)
+    return any(
+        len(set(cells)) > 2 * MAX_CLASS_CODES for cells in columns[position:][:1]
+    )
 
 
 def _drop_unlabelled(table: Table, outcome: int, kind: str, allowed: bool) -> None:

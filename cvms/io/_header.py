@@ -43,9 +43,10 @@ def table_header(source: Source, expected: Sequence[str] = ()) -> Header:
         width = len(source.head[record])
         return Header([f"column{i + 1}" for i in range(width)], min(source.head) - 1)
     keys = set(map(name_key, expected))
-    sure = [n for n, row in source.head.items() if keys <= set(map(name_key, row))]
-    if keys and sure:
-        record = sure[0]
+    rows = source.head.items() if keys else ()
+    sure = next((n for n, row in rows if keys <= set(map(name_key, row))), None)
+    if sure is not None:
+        record = sure
     elif source.format.header_line is None:
         _refuse_data_as_names(source, record)
     note_skipped(source, record)
@@ -109,15 +110,17 @@ def _is_unlike_below(source: Source, record: int) -> bool:
 
 
 def _refuse_data_as_names(source: Source, record: int) -> None:
-    numeric, repeated = [], []
+    n_numeric, repeated = 0, []
     for name, below in zip(
         source.head[record], head_columns(source, record), strict=False
     ):
-        if mostly_numbers(below):
-            numeric.append(not is_word(name))
-        elif name not in NO_VALUE:
-            repeated.append(name in below)
-    if (numeric or repeated) and all(numeric) and 2 * sum(repeated) >= len(repeated):
+        if not mostly_numbers(below):
+            repeated += [name in below] * (name not in NO_VALUE)
+        elif is_word(name):
+            return
+        else:
+            n_numeric += 1
+    if (n_numeric or repeated) and 2 * sum(repeated) >= len(repeated):
         raise ValueError(
             f"{source.where(record)} looks like data, not column names: "
             f"{quoted(source.head[record], 4)}. If the file has no names, give "
@@ -139,9 +142,10 @@ def _line_up(source: Source, record: int) -> list[str]:
 
 def _skip_units(source: Source, record: int) -> int:
     """Step over a row that has no numbers, but words above several numeric columns."""
-    if not (rows := source.below(record)):
+    rows = source.below(record)
+    first = min(rows, default=None)
+    if first is None or any(c[:1].isdecimal() or is_number(c) for c in rows[first]):
         return record
-    first = min(rows)
     units = [
         cell
         for cell, below in zip(rows[first], head_columns(source, first), strict=False)
@@ -149,9 +153,7 @@ def _skip_units(source: Source, record: int) -> int:
         and cell not in below
         and mostly_numbers(below)
     ]
-    if len(units) < 2 or any(
-        cell[:1].isdecimal() or is_number(cell) for cell in rows[first]
-    ):
+    if len(units) < 2:
         return record
     note(f"{source.where(first)} is left out as a row of units: {quoted(units, 4)}.")
     return first

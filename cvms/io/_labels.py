@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from cvms.io._spelling import name_key, parse_number
+from cvms.io._spelling import any_number, name_key
 
 # Case tells letters and genotypes apart: a from A, and aa from Aa.
 _CASE_MATTERS = re.compile(r"[^\W\d]|(?:([^\W\d])\1)+")
@@ -48,4 +48,4 @@ def respell(labels: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def label_key(label: str) -> object:
     """Return what a label keeps when a spreadsheet respells it."""
-    return parse_number(label, ".") or parse_number(label, ",") or name_key(label)
+    return any_number(label) or name_key(label)

@@ -137,7 +137,7 @@ def _subject_first(frame: pd.DataFrame) -> list[str]:
     names = list(frame)
     subjects = [name for name in names if name_key(name) in _SUBJECTS]
     for first, second in reversed(list(combinations(names, 2))):
-        if not set(frame[first]).isdisjoint(frame[second]):
+        if not set(frame[first].unique()).isdisjoint(frame[second].unique()):
             subjects += [name for name in names if name not in (first, second)]
     subject = (subjects or names)[0]
     return [subject, *(name for name in names if name != subject)]

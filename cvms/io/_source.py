@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from cvms.io._workbook import sheet_as_csv
 StrPath = str | PathLike[str]
 WORKBOOKS = (".xlsx", ".xlsm")
 # The layout is judged on the head of the file; every value is checked later.
-HEAD_RECORDS = (30, 300)
+HEAD_RECORDS = (12, 300)
 HEAD_CELLS = 10_000
 
 
@@ -45,7 +45,7 @@ class Source:
             raise ValueError(
                 f"{self.path} is empty{f' from line {line}' * bool(line)}."
             )
-        cells = {cell for row in self.head.values() for cell in row}
+        cells = dict.fromkeys(chain.from_iterable(self.head.values()))
         self.decimal = self.format.decimal or evident_decimal(cells)
         # Those who write 1.234 for a thousand do not part their fields with commas.
         self.points_may_group = self.separator not in ", "

@@ -31,6 +31,7 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_CONVINCING = 50  # cells
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c", "---.,")
 
@@ -68,7 +69,9 @@ def name_key(name: str) -> str:
 
 def parse_number(cell: str, decimal: str) -> Number | None:
     """Read a finite number such as ``1,234.5``, ``(12)`` or ``3 kg``."""
-    match = _NUMBER[decimal].fullmatch(cell.translate(_TYPOGRAPHY))
+    match = _NUMBER[decimal].fullmatch(
+        cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
+    )
     if not match:
         return None
     sign, currency, minus, whole, fraction, exponent, closing, unit = match.groups("")
@@ -78,10 +81,17 @@ def parse_number(cell: str, decimal: str) -> Number | None:
     return Number(value, currency + unit.strip()) if math.isfinite(value) else None
 
 
+def any_number(cell: str) -> Number | None:
+    """Read a number under whichever decimal mark fits, where its value is not kept."""
+    return parse_number(cell, ".") or parse_number(cell, ",")
+
+
 def is_number(cell: str) -> bool:
     """Say whether a cell is a bare number under either decimal mark."""
-    numbers = (parse_number(cell, mark) for mark in ".,")
-    return any(number and not number.unit for number in numbers)
+    if PLAIN["."].fullmatch(cell):
+        return True
+    number = any_number(cell)
+    return number is not None and not number.unit
 
 
 def is_word(cell: str) -> bool:
@@ -95,6 +105,8 @@ def evident_decimal(cells: Iterable[str]) -> str | None:
     for cell in cells:
         if "." in cell or "," in cell:
             lead += bool(parse_number(cell, ".")) - bool(parse_number(cell, ","))
+            if abs(lead) >= _CONVINCING:
+                break
     return "." if lead > 0 else "," if lead < 0 else None
 
 
