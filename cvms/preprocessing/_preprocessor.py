@@ -36,6 +36,10 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
+    n_steps : int or "auto", default="auto"
+        Further features for each number: smooth steps between its quantiles, with
+        which a small network can bend it. "auto" gives 4, and fades them out between
+        1,000 and 2,000 rows, or 25,000 and 50,000 numbers.
     min_count : int, default=2
         Levels seen fewer times than this are pooled.
     max_levels : int, default=100
@@ -52,7 +56,8 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     >>> import pandas as pd
     >>> from cvms import TablePreprocessor
     >>> frame = pd.DataFrame({"age": [20, 30, None, 40], "pet": list("cdcd")})
-    >>> TablePreprocessor().set_output(transform="pandas").fit_transform(frame).round(1)
+    >>> encoder = TablePreprocessor(n_steps=0).set_output(transform="pandas")
+    >>> encoder.fit_transform(frame).round(1)
        age  age_missing  pet_d
     0 -1.1          0.0   -0.7
     1  0.0          0.0    0.7
@@ -60,12 +65,17 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     3  1.1          0.0    0.7
     """
 
-    def __init__(self, *, min_count: int = 2, max_levels: int = 100) -> None:
+    def __init__(
+        self, *, n_steps: int | str = "auto", min_count: int = 2, max_levels: int = 100
+    ) -> None:
+        self.n_steps = n_steps
         self.min_count = min_count
         self.max_levels = max_levels
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's encoding from `X`; `y` is ignored."""
+        if self.n_steps != "auto":
+            check_scalar(self.n_steps, "n_steps", Integral, min_val=0, max_val=100)
         check_scalar(self.min_count, "min_count", Integral, min_val=1)
         check_scalar(self.max_levels, "max_levels", Integral, min_val=1)
         vars(self).pop("feature_names_in_", None)
@@ -76,7 +86,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
         table = X if isinstance(X, Table) else as_table(X)
         self._is_number, self._words = table.is_number, table.words
-        self._numbers = NumberEncoder(table, skip=_identifiers(table))
+        self._numbers = NumberEncoder(table, _identifiers(table), self.n_steps)
         self._categories = CategoryEncoder(table, self.min_count, self.max_levels)
         self.n_features_in_ = len(table.is_number)
         if table.columns and all(isinstance(name, str) for name in table.columns):

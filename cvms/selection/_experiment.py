@@ -1,11 +1,13 @@
 """A selector's arguments, resolved against one data set."""
 
+import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import process_routing
 
@@ -148,7 +150,9 @@ class Experiment:
             self.estimator, self.candidates, data, self.fit_params, metrics, keep_models
         )
         error_score = self.selector.error_score
-        return run_search(problem, splits, seeds, error_score=error_score, **options)
+        results = run_search(problem, splits, seeds, error_score=error_score, **options)
+        _warn_if_undertrained(results)
+        return results
 
     def metric(self, metrics: Sequence[str]) -> str | None:
         """Name the one of `metrics` to choose by; None if ``refit`` leaves it open."""
@@ -188,6 +192,18 @@ class Experiment:
         classes = None if self.labels is None else np.unique(np.ravel(self.y))
         return FoldEnsemble(
             [each.extra.model for each in outcomes if each.extra], classes
+        )
+
+
+def _warn_if_undertrained(results: SearchResults) -> None:
+    """Warn if enough fits were cut short to sway the choice; the odd one is normal."""
+    fits = [each.extra for row in results.outcomes for each in row if each.extra]
+    if (count := sum(each.undertrained for each in fits)) > len(fits) / 4:
+        warnings.warn(
+            f"{count} of {len(fits)} fits reached max_iter while the loss was still "
+            "falling fast. Raise max_iter.",
+            ConvergenceWarning,
+            stacklevel=2,
         )
 
 

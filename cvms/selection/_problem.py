@@ -1,13 +1,11 @@
 """Fit and score one candidate on one fold: the selector's side of the search."""
 
 import copy
-import warnings
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -39,6 +37,7 @@ class Extra(NamedTuple):
     """What comes back from a fit beside its scores."""
 
     n_inputs: int | None  # of the network, if there is one
+    undertrained: bool
     model: Any
     outer_score: float
 
@@ -174,6 +173,7 @@ class FitProblem:
         }
         extra = Extra(
             getattr(last_step(model)[1], "n_features_in_", None),
+            getattr(model, "undertrained_", False),
             whole() if self.keep_models else None,
             scores.get("outer", {}).get("score", np.nan),
         )
@@ -196,12 +196,7 @@ class FitProblem:
         elif not isinstance(network.random_state, int):  # fits must not share a stream
             network.random_state = copy.deepcopy(network.random_state)
         network.check_params()
-        if network.fit_prepared(fold.training).undertrained_:
-            message = (
-                f"Training stopped early, at max_iter={network.max_iter}. Raise it."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=1)
-        return network
+        return network.fit_prepared(fold.training)
 
     def _private(self, rows: HeldOut) -> HeldOut:
         if self.network is not None:

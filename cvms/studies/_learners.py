@@ -58,6 +58,7 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
             f"task={task!r} is unknown; use 'classification' or 'regression'."
         )
     piped = {
-        name: make_pipeline(TablePreprocessor(), each) for name, each in theirs.items()
+        name: make_pipeline(TablePreprocessor(n_steps=0), each)
+        for name, each in theirs.items()
     }
     return {"cvms": ours, **piped}

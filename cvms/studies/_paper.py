@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+from cvms.network import CGMLPClassifier
 from cvms.preprocessing import TablePreprocessor
 from cvms.search import draw_seeds
 from cvms.selection import CVArchitectureSelector, check_target, make_splits
@@ -29,6 +30,7 @@ _SUBSETS = [
     (2, 6, 10, 15, 20),
     (2, 6, 10, 15),
 ]
+_PLAIN_INPUTS = TablePreprocessor(n_steps=0)
 # scikit-learn's nearest relatives of the paper's rivals.
 _RIVALS = {
     "c4.5": DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2),
@@ -198,7 +200,11 @@ def paper_study(
     }
     rules |= {f"CV({','.join(map(str, w))})": _Only(widths=w) for w in _SUBSETS}
     networks = CVArchitectureSelector(
-        param_grid={"alpha": [0.0]}, architectures=WIDTHS, scoring="accuracy", cv=cv
+        make_pipeline(_PLAIN_INPUTS, CGMLPClassifier(alpha=0.0)),
+        {},
+        architectures=WIDTHS,
+        scoring="accuracy",
+        cv=cv,
     )
     split_seed, seed = draw_seeds(random_state, 2, memory)
     nested, folds, n_networks = {}, {}, 0
@@ -232,7 +238,7 @@ def paper_study(
 
 def _rivals(X: Any, y: Any, outer: list[Any], seed: int) -> pd.DataFrame:
     """Score the rivals on the outer folds, which a selector prepares just once."""
-    learner = Pipeline([("table", TablePreprocessor()), ("rival", _RIVALS["ib1"])])
+    learner = Pipeline([("table", _PLAIN_INPUTS), ("rival", _RIVALS["ib1"])])
     grid = {"rival": list(_RIVALS.values())}
     search = CVArchitectureSelector(
         learner, grid, strategy="best", cv=outer, refit=False, random_state=seed

@@ -45,6 +45,15 @@ def test_numbers_are_scaled_squashed_and_flagged():
     assert_array_equal(features["x_missing"], np.isnan(x))
 
 
+def test_steps_rise_between_the_quartiles_and_fade_out_of_large_tables():
+    x = np.arange(9.0)
+    z = x[:, None] - [1, 3, 5, 7]
+    assert_allclose(encode(x[:, None])[:, 1:], 0.6 * z / np.sqrt(1 + z**2), atol=1e-6)
+    assert encode(np.arange(1999)[:, None])[:, 1:].max() < 0.001
+    assert encode(np.arange(2000)[:, None]).shape == (2000, 1)
+    assert encode(x[:, None] % 2).shape == (9, 1)
+
+
 def test_one_wild_value_does_not_flatten_the_rest():
     x = np.random.default_rng(0).normal(size=(50, 1))
     x[0] = 1e300
@@ -114,7 +123,7 @@ def test_identifiers_constants_and_empty_columns_give_nothing():
     n = np.arange(40)
     ids = {"id": n, "PatientID": n, "Unnamed: 0": n, "name": [f"p{i}" for i in n]}
     table = pd.DataFrame({**ids, "one": 1, "none": np.nan, "acid": n, "shop_id": n % 2})
-    assert {name.split(">")[0] for name in frame_of(table)} == {"acid", "shop_id"}
+    assert {name.split("_step")[0] for name in frame_of(table)} == {"acid", "shop_id"}
     assert frame_of(pd.DataFrame(ids)).to_dict("list") == {"constant": [0] * 40}
 
 

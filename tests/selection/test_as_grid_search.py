@@ -1,5 +1,7 @@
 """With strategy="best", GridSearchCV is the truth."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -126,7 +128,7 @@ def test_best_reproduces_grid_search(case):
     ours = CVArchitectureSelector(estimator, grid, strategy="best", **options).fit(
         *data
     )
-    theirs = GridSearchCV(estimator, grid, **options).fit(*data)
+    theirs = GridSearchCV(estimator, grid, **options).fit(*deepcopy(data))
     assert_same(ours, theirs)
     assert_allclose(ours.predict(data[0].copy()), theirs.predict(data[0].copy()))
     assert ours.score(*data) == pytest.approx(theirs.score(*data))

@@ -71,11 +71,10 @@ def test_defaults_fit_raw_files_without_a_warning(shared, tag):
 
 def test_complexity_must_be_earned():
     rng = np.random.default_rng(0)
-    selector = small(architectures=[1, 8], cv=10)
+    selector = small(CGMLPClassifier(alpha=0.05), architectures=[1, 8], cv=10)
     lines = [(p[:, :2], p[:, 0] + p[:, 2] > 0) for p in rng.normal(size=(10, 300, 3))]
     assert np.mean([selector.fit(*line).best_index_ == 0 for line in lines]) >= 0.7
     moons = make_moons(300, noise=0.1, random_state=0)
-    selector.set_params(param_grid={"alpha": [0.01]})
     assert selector.fit(*moons).best_params_["hidden_layer_sizes"] == (8,)
 
 
