@@ -126,8 +126,9 @@ def column_labels(series: nw.Series[Any]) -> Labels:
 
 
 def _complete(labels: list[Hashable], place: str) -> Labels:
-    for row, label in enumerate(labels):
+    for label in dict.fromkeys(labels):
         if _is_missing(label) or label != label:
+            row = next(i for i, each in enumerate(labels) if each is label)
             raise ValueError(
                 f"Row {row} has no label in {place}; fill it in or drop the row."
             )

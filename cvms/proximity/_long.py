@@ -1,6 +1,6 @@
 """Read long frames, which have a row for each judged pair."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -56,7 +56,7 @@ def read_long(frame: nw.DataFrame[Any], kind: str | None) -> list[Grid]:
     if owners:
         _check_roles(owners[0], first, second, frame.columns)
     subjects, layer = _encode(owners[0] if owners else [None] * len(first))
-    labels, pairs = _encode(chain.from_iterable(zip(first, second, strict=True)))
+    labels, pairs = _encode([*chain.from_iterable(zip(first, second, strict=True))])
     if len(labels) < 2:
         raise ValueError("Proximities need at least 2 objects; got 1.")
     check_size(len(labels), len(subjects))
@@ -79,13 +79,15 @@ def read_long(frame: nw.DataFrame[Any], kind: str | None) -> list[Grid]:
     return grids
 
 
-def _encode(labels: Iterable[Hashable]) -> tuple[Labels, np.ndarray]:
+def _encode(labels: Sequence[Hashable]) -> tuple[Labels, np.ndarray]:
     """Code labels in order of appearance; 7, 7.0 and '7' are one label."""
     distinct: dict[str, tuple[int, Hashable]] = {}
-    codes = [
-        distinct.setdefault(_key(label), (len(distinct), label))[0] for label in labels
-    ]
-    return tuple(label for _, label in distinct.values()), np.array(codes)
+    codes = {
+        label: distinct.setdefault(_key(label), (len(distinct), label))[0]
+        for label in dict.fromkeys(labels)
+    }
+    coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
+    return tuple(label for _, label in distinct.values()), coded
 
 
 def _key(label: Hashable) -> str:
