@@ -65,9 +65,9 @@ def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
     """Put a legend above the Axes, where it can hide nothing."""
     handles, names = zip(*entries, strict=True)
     widths = [len(name) + 6 for name in names]  # in characters; a row holds 64
-    ax.legend(
+    box = ax.legend(
         handles,
-        names,
+        [""] * len(names),  # set below: matplotlib 3.9 drops names that begin with _
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=len(names) if sum(widths) <= 64 else max(1, 64 // max(widths)),
@@ -78,6 +78,8 @@ def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
         columnspacing=1.4,
         handletextpad=0.5,
     )
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set_text(name)
 
 
 def ring(ax: Axes, x: float, y: float) -> tuple[Any, str]:
