@@ -30,7 +30,8 @@ Outer stratified 10-fold cross-validation, all learners on the same folds. The p
 gradient `boosting` and a `forest` of 200 trees, each at its defaults behind a
 `ColumnTransformer` that imputes, scales and one-hot codes. "no steps" is cvms with
 `TablePreprocessor(n_steps=0)`. **The defaults of cvms were chosen on the 14 UCI sets**,
-so its lead there flatters it; the other sets only had a veto. The paper's best is 86.12."""
+so its lead there flatters it; the other sets only had a veto.
+The paper's best is 86.12."""
 
 
 def learners(task):

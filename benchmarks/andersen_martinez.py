@@ -10,8 +10,8 @@ from cvms.studies import paper_study
 METHOD = """\
 Widths 2 to 20, 10 x 10 folds, no weight decay, the literal rule and equation 11, on the
 14 sets, with {n} seeds. Accuracies are in per cent. A CART tree stands in for c4.5 and
-one nearest neighbour for ib1. A claim holds for a seed if a one-sided paired t-test over
-the 14 sets reaches 90% confidence."""
+one nearest neighbour for ib1. A claim holds for a seed if a one-sided paired t-test
+over the 14 sets reaches 90% confidence."""
 
 
 def spread(values, style=".2f"):

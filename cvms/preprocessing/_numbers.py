@@ -65,7 +65,7 @@ class NumberEncoder:
 
 @kernel()
 def _place(values: np.ndarray, present: np.ndarray, steps: np.ndarray) -> None:
-    """Count each sorted row of `values`, and set the centres and widths of its steps."""
+    """Count each sorted row of `values`, and set its steps' centres and widths."""
     n_steps = steps.shape[1] - 1
     for j in range(len(values)):
         row, n = values[j], values.shape[1]

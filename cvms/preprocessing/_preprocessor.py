@@ -78,7 +78,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             check_scalar(self.n_steps, "n_steps", Integral, min_val=0, max_val=100)
         check_scalar(self.min_count, "min_count", Integral, min_val=1)
         check_scalar(self.max_levels, "max_levels", Integral, min_val=1)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self._scaler = MaxAbsScaler().fit(X) if sparse.issparse(X) else None
         if self._scaler is not None:
             self.n_features_in_ = X.shape[1]

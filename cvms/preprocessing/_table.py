@@ -128,7 +128,7 @@ def _assemble(source: Any, numbers: np.ndarray, columns: list[_Column]) -> Table
 def as_grid(X: Any) -> Any:
     """Return `X` as a two-dimensional array or pandas frame that is not empty."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "fiu" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "fiu" else object), np.nan)
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or one string would turn the numbers to text
     elif not isinstance(X, np.ndarray | pd.DataFrame):
@@ -143,7 +143,7 @@ def as_grid(X: Any) -> Any:
     return X if isinstance(X, pd.DataFrame) else checked
 
 
-def _to_pandas(column: nw.Series[Any]) -> Any:
+def _to_pandas(column: Any) -> Any:
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
     return column.to_numpy()

@@ -14,7 +14,7 @@ from cvms.search._problem import Outcome
 from cvms.strategies import ScoreTable, describe
 
 
-def split_overlap(splits: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
+def split_overlap(splits: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
     """Return `ScoreTable`'s ``test_train_ratio`` and ``overlapping`` for `splits`."""
     trains, tests = zip(*splits, strict=True)
     held_out = np.concatenate(tests)

@@ -89,7 +89,7 @@ class FoldEnsemble(BaseEstimator):
     def _classifies(self) -> bool:
         return get_tags(self).estimator_type == "classifier"
 
-    def _average(self, output: Any) -> np.ndarray:
+    def _average(self, output: Any) -> Any:
         return sum(map(output, self.estimators)) / len(self.estimators)
 
     def _votes(self, X: Any, classes: np.ndarray) -> np.ndarray:

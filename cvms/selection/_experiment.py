@@ -115,7 +115,7 @@ class Experiment:
     def splits(self, seed: int, rows: np.ndarray | None = None) -> list[Split]:
         """Split all the data, or only `rows`, by the selector's ``cv``."""
         cv = self.selector.cv
-        data, metadata = [self.X, self.y, self.labels], self._split_params
+        data, metadata = (self.X, self.y, self.labels), self._split_params
         if rows is None:
             return [Split(*pair) for pair in make_splits(cv, *data, seed, **metadata)]
         if not (cv is None or isinstance(cv, Integral) or hasattr(cv, "split")):
@@ -124,7 +124,8 @@ class Experiment:
                 "training set anew; give it a number or a splitter."
             )
         metadata = {k: take(v, rows, n_rows(self.X)) for k, v in metadata.items()}
-        pairs = make_splits(cv, *(take(each, rows) for each in data), seed, **metadata)
+        X, y, labels = (take(each, rows) for each in data)
+        pairs = make_splits(cv, X, y, labels, seed, **metadata)
         return [Split(rows[train], rows[test]) for train, test in pairs]
 
     def search(

@@ -100,13 +100,14 @@ class FitProblem:
         prefix, step = lone_step(self.tail)
         if not isinstance(step, CGNetwork) or type(step).fit is not CGNetwork.fit:
             return None
+        network = configure(step, {})
         free = {
-            prefix + name for name in step.get_params() if name not in step.PREPARED_BY
+            prefix + name for name in network.get_params().keys() - {*step.PREPARED_BY}
         }
         metadata = [each for m in self.metrics.values() for each in m.metadata.values()]
         passed = {name for each in (self.tail_params, *metadata) for name in each}
         weights = {"sample_weight", f"{prefix}sample_weight"}
-        return configure(step, {}) if varied <= free and passed <= weights else None
+        return network if varied <= free and passed <= weights else None
 
     def prepare(self, split: Split, seed: int) -> _Fold:
         """Fit the shared steps on the training rows alone, and transform the rest."""

@@ -109,7 +109,7 @@ class Scoring:
         self, model: Any, whole: Callable[[], Any], rows: HeldOut
     ) -> dict[str, float]:
         """Score `model`, the steps after the shared ones; `whole` adds those."""
-        scores = {}
+        scores: dict[str, float] = {}
         for name, spec in self._specs.items():
             metadata = rows.metadata[name]
             if _needs_pipeline(spec):

@@ -37,7 +37,7 @@ def take(data: Any, rows: np.ndarray, total: int | None = None) -> Any:
 
 
 def check_target(estimator: Any, y: Any) -> np.ndarray | None:
-    """Raise if `estimator` cannot learn `y`; return any one-a-row labels.
+    """Check `y` for `estimator`; return it flat if it is one class a row.
 
     Examples
     --------
@@ -57,8 +57,8 @@ def check_target(estimator: Any, y: Any) -> np.ndarray | None:
     bad = pd.isna(values) | (np.isinf(values) if values.dtype.kind == "f" else False)
     if bad.any():
         raise ValueError(
-            f"The target y has {bad.sum()} missing (NaN) or infinite value(s), first in "
-            f"row {np.argwhere(bad)[0, 0]}; drop those rows or fill them in."
+            f"The target y has {bad.sum()} missing (NaN) or infinite value(s), first "
+            f"in row {np.argwhere(bad)[0, 0]}; drop those rows or fill them in."
         )
     if not is_classifier(estimator) or values.size != len(values):
         return None

@@ -108,7 +108,7 @@ def nested_cv(
     return NestedResult(scores, chosen, inner, outer, study.scoring.name, n_fits)
 
 
-def _plans(strategies: Sequence[Strategy] | Mapping[str, Strategy]) -> dict[str, Plan]:
+def _plans(strategies: Any) -> dict[str, Plan]:
     if not isinstance(strategies, Mapping):
         listed = strategies if isinstance(strategies, list | tuple) else [strategies]
         strategies = {_name(each): each for each in listed}

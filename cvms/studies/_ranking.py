@@ -45,9 +45,8 @@ def across_datasets(
                 long, "value", "variable", zero_method="zsplit", p_adjust="holm"
             )
     # Only ties throughout give NaN, and they are no evidence.
-    test = Test(
-        name, np.nan_to_num(result.statistic), np.nan_to_num(result.pvalue, nan=1)
-    )
+    tied = np.isnan(result.pvalue)
+    test = Test(name, 0.0, 1.0) if tied else Test(name, *map(float, result))
     return test, _labelled(pairwise.fillna(1.0).to_numpy(), scores), method
 
 

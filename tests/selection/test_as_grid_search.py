@@ -126,7 +126,7 @@ def test_best_reproduces_grid_search(case):
     estimator, grid, data, options = CASES[case]
     options = {"cv": CV, "return_train_score": True, **options}
     ours = CVArchitectureSelector(estimator, grid, strategy="best", **options).fit(
-        *data
+        *deepcopy(data)
     )
     theirs = GridSearchCV(estimator, grid, **options).fit(*deepcopy(data))
     assert_same(ours, theirs)

@@ -157,7 +157,8 @@ def test_paper_study_sets_its_figures_beside_the_published():
     assert measured["n=2"] == pytest.approx(study.figure1[2])
     assert measured["avg"] == pytest.approx(study.figure1.mean())
     chosen = {
-        params["hidden_layer_sizes"] for params in study.nested["bc"].chosen["CV(2,20)"]
+        params["cgmlpclassifier__hidden_layer_sizes"]
+        for params in study.nested["bc"].chosen["CV(2,20)"]
     }
     assert chosen <= {(2,), (20,)}
     assert study.table4["measured"].dropna().index.tolist() == [
