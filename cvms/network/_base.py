@@ -14,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cvms.network import _checks as checks
 from cvms.network._blocks import Inputs, pack
 from cvms.network._descent import WINDOW
-from cvms.network._engine import layout_of, scores, train
+from cvms.network._engine import scores, train
+from cvms.network._layout import layout_of
 from cvms.network._training_set import Targets, TrainingSet, arrange
 from cvms.network._weights import random_weights, to_data_units, to_training_units
 
 _FLOATS = (np.float64, np.float32)
 _CHUNK_CELLS = 2**17  # rows x width predicted at a time: within the second-level cache
-_UNFINISHED = 0.01  # of the starting loss, gained over the last iterations
+_UNFINISHED = 0.03  # of the starting loss, gained over the last iterations
 
 
 class CGNetwork:
@@ -40,7 +41,8 @@ class CGNetwork:
     >>> from cvms import CGMLPClassifier
     >>> X, y = load_iris(return_X_y=True)
     >>> net = CGMLPClassifier(random_state=0)
-    >>> training_set, held_out = net.prepare(X[::2], y[::2]), net.prepare_inputs(X[1::2])
+    >>> training_set = net.prepare(X[::2], y[::2])
+    >>> held_out = net.prepare_inputs(X[1::2])
     >>> for alpha in (0.1, 1.0):
     ...     net.set_params(alpha=alpha).fit_prepared(training_set).predict(held_out)[:3]
     array([0, 0, 0])
@@ -97,7 +99,7 @@ class CGNetwork:
 
     def n_weights(self, n_features: int, n_outputs: int) -> int:
         """Count the weights and intercepts; two classes take one output."""
-        return checks.count_weights(self._widths(n_features, n_outputs))
+        return checks.count_weights(self._widths(int(n_features), int(n_outputs)))
 
     def prepare(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
         """Check and pack the arguments of `fit`, leaving the network as it is."""
@@ -134,7 +136,7 @@ class CGNetwork:
             self._check_same_problem(widths, data)
             start = to_training_units(self._flat_weights(np.float64), layout, data)
         else:
-            start = random_weights(widths, self.activation, self.random_state)
+            start = random_weights(layout, self.activation, self.random_state)
         weights, curve, converged = train(
             data, layout, self.activation, start, self.alpha, self.max_iter, self.tol
         )

@@ -35,7 +35,7 @@ class Inputs:
     """Rows packed for a network, as `prepare_inputs` returns them; read-only."""
 
     def __init__(self, blocks: DenseBlocks | SparseRows, n_features: int) -> None:
-        self.blocks = type(blocks)(*map(read_only, blocks[:-1]), blocks.n_rows)
+        self.blocks = blocks._make([*map(read_only, blocks[:-1]), blocks.n_rows])
         self.shape = (blocks.n_rows, n_features)
         self.dtype = blocks.data.dtype
         self.block_size = block_size(blocks.n_rows)
@@ -55,9 +55,9 @@ def block_size(n_rows: int) -> int:
     return min(_BLOCK_ROWS, -(-n_rows // strip) * strip)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return an array whose vectors do not straddle cache lines."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return zeros whose vectors do not straddle cache lines."""
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % VECTOR_BYTES)
 
 
@@ -84,7 +84,7 @@ def pack(
         is_finite = np.isfinite(data).all()
     else:
         # Pages that stay unwritten, as where features are left out, take no memory.
-        data = aligned_empty((n_blocks * (n_features + 1), size), dtype)
+        data = aligned_zeros((n_blocks * (n_features + 1), size), dtype)
         names, starts = np.empty(len(data), np.int32), np.empty(n_blocks + 1, np.int64)
         is_finite = _fill(read_only(X), rows, shift, gain, data, names, starts)
         blocks = DenseBlocks(data[: starts[-1]], names[: starts[-1]], starts, len(rows))

@@ -1,5 +1,6 @@
 """Checks on a network's parameters, size, labels and weights."""
 
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,13 +45,13 @@ def check_parameters(network: Any) -> None:
             raise ValueError(
                 f"{name}={getattr(network, name)!r} is invalid; use {wanted}."
             )
-    if not (isinstance(network.random_state, Integral) and network.random_state >= 0):
+    if not isinstance(network.random_state, int | np.integer):
         check_random_state(network.random_state)
     check_size((1, *hidden_widths(sizes), 1))
 
 
 def count_weights(widths: tuple[int, ...]) -> int:
-    return sum((a + 1) * b for a, b in zip(widths, widths[1:], strict=False))
+    return sum((a + 1) * b for a, b in pairwise(widths))
 
 
 def check_size(widths: tuple[int, ...]) -> None:

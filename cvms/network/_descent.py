@@ -12,27 +12,40 @@ only steers: a step counts when a loss that was really evaluated is the lowest s
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from cvms._compile import REORDER
+from cvms.network._curvature import Curvature, precondition
+from cvms.network._simd import part
 
 RUNNING, CONVERGED, EXHAUSTED = range(3)
 WINDOW = 10  # progress is judged over this many iterations, since single ones vary
 
+_STALLED = 50  # times tol: a gain this small in a window changes no held-out loss
 _TRUSTED = (0.2, 4.0)  # interpolate to a minimum within these multiples of the step
 _PATIENCE = 3  # trials on one line after which any improvement will do
 _MAX_TRIALS = 12  # the step has then shrunk a thousandfold at least
 
-STATE = np.dtype(
+_STATE = np.dtype(
     [
-        *[(name, np.float64) for name in ("tol", "loss", "step", "slope")],
-        *[(name, np.float64) for name in ("length", "curvature", "steepness")],
-        *[(name, np.int64) for name in ("max_iter", "n_iter", "n_trials", "status")],
-        *[(name, np.int64) for name in ("improved", "estimated", "restarted", "block")],
-    ]
+        ("loss", float),  # the lowest so far
+        ("steepness", float),  # the origin's gradient times its preconditioned self
+        ("curvature", float),  # along the last line, relative to the preconditioner
+        ("tol", float),
+        ("null_loss", float),  # of a constant prediction
+        ("max_iter", int),
+        ("n_iter", int),
+        ("status", int),
+        ("step", float),  # from the origin to the trial, in directions
+        ("slope", float),  # at the origin, along the direction
+        ("length", float),  # of the direction, squared, in the preconditioner's metric
+        ("n_trials", int),  # on this line
+        ("improved", bool),  # on this line
+        ("estimated", bool),  # whether the origin's gradient was interpolated
+        ("restarted", bool),  # whether this line began afresh from the best point
+        ("block", int),  # for the caller: the next block of the pass
+        ("next_refresh", int),  # for the caller: when the preconditioner is due
+    ],
+    align=True,
 )
-
-part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
 
 
 class Vectors(NamedTuple):
@@ -45,11 +58,20 @@ class Vectors(NamedTuple):
     origin: Any
     origin_gradient: Any
     direction: Any
-    mobility: Any  # the inverse of a diagonal preconditioner
+    preconditioned: Any  # the origin's gradient, preconditioned
+    change: Any  # in the origin's gradient, since the previous origin
+
+
+def new_state(max_iter: int, tol: float, null_loss: float) -> np.ndarray:
+    """Return an array of one record, whose other fields start at zero."""
+    start = np.inf, 1, 1, tol, null_loss, min(max_iter, 2**62)
+    return np.array([start + (0,) * (len(_STATE) - len(start))], _STATE)
 
 
 @part
-def advance(state: Any, vectors: Vectors, curve: np.ndarray, loss: float) -> None:
+def advance(
+    state: Any, vectors: Vectors, metric: Curvature, curve: np.ndarray, loss: float
+) -> None:
     """Take in the loss and gradient at the trial point, and choose the next one."""
     is_first, is_better = state.loss == np.inf, loss < state.loss
     if is_better:
@@ -66,15 +88,14 @@ def advance(state: Any, vectors: Vectors, curve: np.ndarray, loss: float) -> Non
     if is_first or (is_stuck and not state.improved):
         if state.restarted:  # rounding hides any further descent
             state.status = CONVERGED
-        _turn(state, vectors, 1.0, True)
+        _turn(state, vectors, metric, 1.0, True)
     elif is_better and not is_near and state.n_trials < _PATIENCE:
         state.step *= min(max(ratio, 0.1), _TRUSTED[1])
     elif state.improved:
         _record(state, vectors, curve)
         if rise > 0:
-            measured = rise / (state.step * state.length)
-            state.curvature = np.sqrt(state.curvature * measured)
-        _turn(state, vectors, ratio if is_near else 1.0, False)
+            state.curvature = rise / (state.step * state.length)
+        _turn(state, vectors, metric, ratio if is_near else 1.0, False)
     else:
         state.step *= min(max(ratio, 0.1), 0.5)
     step = vectors.trial.dtype.type(state.step)
@@ -87,44 +108,48 @@ def _record(state: Any, vectors: Vectors, curve: np.ndarray) -> None:
     """Count an iteration, and apply the stopping rule."""
     state.n_iter += 1
     curve[state.n_iter] = state.loss
+    n_steep = 0
+    for slope in vectors.best_gradient:
+        n_steep += abs(slope) > state.tol
     gain = (
         curve[state.n_iter - WINDOW] - state.loss if state.n_iter >= WINDOW else np.inf
     )
-    steep = 0
-    for slope in vectors.best_gradient:
-        steep += abs(slope) > state.tol
-    if steep == 0 or gain < 2 * WINDOW * state.tol * state.loss:
+    # Weighed against what is explained too, a plateau at the start is not the end.
+    stake = min(state.loss, state.null_loss - state.loss)
+    if n_steep == 0 or gain < _STALLED * state.tol * stake:
         state.status = CONVERGED
     elif state.n_iter == state.max_iter:
         state.status = EXHAUSTED
 
 
 @part
-def _turn(state: Any, vectors: Vectors, ratio: float, restart: bool) -> None:
+def _turn(
+    state: Any, vectors: Vectors, metric: Curvature, ratio: float, restart: bool
+) -> None:
     """Move the origin `ratio` of the way to the best point and pick a direction."""
     origin, gradient = vectors.origin, vectors.origin_gradient
-    direction, mobility = vectors.direction, vectors.mobility
+    direction, preconditioned = vectors.direction, vectors.preconditioned
     real = origin.dtype.type
     beyond = real(ratio - 1)
-    steepness = overlap = carried = real(0)
-    for i in range(len(origin)):
-        old, new = gradient[i], vectors.best_gradient[i]
-        gradient[i] = new = new + beyond * (new - old)
-        steepness += mobility[i] * new * new
-        overlap += mobility[i] * new * old
-        carried += direction[i] * new
-    beta = real(max((steepness - overlap) / state.steepness, 0))
-    if restart or not beta * carried < 0.99 * steepness:  # else it would not descend
-        beta = real(0)
-    length = real(0)
     for i in range(len(origin)):
         origin[i] = vectors.best[i] + beyond * (vectors.best[i] - origin[i])
-        direction[i] = beta * direction[i] - mobility[i] * gradient[i]
-        length += direction[i] * direction[i] / mobility[i]
-    state.steepness, state.length = steepness, length
+    for i in range(len(origin)):
+        new = vectors.best_gradient[i]
+        new += beyond * (new - gradient[i])
+        vectors.change[i], gradient[i] = new - gradient[i], new
+    precondition(metric, gradient, preconditioned)
+    steepness, carried = _dot(gradient, preconditioned), _dot(gradient, direction)
+    beta = real(max(_dot(vectors.change, preconditioned) / state.steepness, 0))
+    if restart or not beta * carried < 0.99 * steepness:  # else it would not descend
+        beta = real(0)
+    for i in range(len(origin)):
+        direction[i] = beta * direction[i] - preconditioned[i]
+    # The direction's squared length in the preconditioner's metric follows by recursion.
+    length = beta * (beta * state.length - 2 * carried) + steepness
+    state.steepness, state.length = steepness, max(length, steepness / 100)
     state.slope = beta * carried - steepness
     # The curvature along one direction is the best guess at the next one's.
-    state.step = -state.slope / (state.curvature * length)
+    state.step = -state.slope / (state.curvature * state.length)
     state.estimated, state.restarted = ratio != 1, restart
     state.n_trials, state.improved = 0, False
     if not state.step > 0:  # the gradient is zero

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from cvms.network import _products as products
 from cvms.network._blocks import SparseRows
 from cvms.network._functions import exp, log, tanh
+from cvms.network._layout import FIRST_UNIT, FIRST_WEIGHT, N_INPUTS, N_UNITS
 from cvms.network._simd import (
     TILE,
     Array,
@@ -21,6 +23,7 @@ from cvms.network._simd import (
     loop,
     maximum,
     minimum,
+    part,
     vectorized,
     when,
     where,
@@ -34,22 +37,35 @@ ACTIVATIONS: dict[str, tuple[Callable, Callable]] = {
     "tanh": (tanh, lambda a: 1 - a * a),
 }
 OUTPUTS = ("identity", "logistic", "softmax")
+VALUES, DELTAS = 0, 1
 
 
 class Network(NamedTuple):
     """A network's shape, and room for its units' values on one block."""
 
-    layers: Any  # per layer: inputs with the constant, units, first weight, first unit
+    layers: Any  # as in `Layout`
     activation: Any  # a position in ACTIVATIONS
-    values: Any  # (units, rows); a row of ones follows each layer
+    units: Any  # (2, units, rows): values and deltas; a constant follows each layer
 
 
-class _Block:
+class Objective(NamedTuple):
+    """The data and penalty of a fit, and the state of a pass over the data."""
+
+    inputs: Any
+    targets: Any  # as in `TrainingSet`
+    output: Any  # a position in OUTPUTS
+    centres: Any  # of the features
+    penalties: Any  # for each weight
+    weights: Any  # the point being evaluated, as it applies to uncentred features
+    loss: Any  # one number: the sum over the blocks so far
+
+
+class Block:
     """Views of one block of rows, layer by layer."""
 
     def __init__(self, network: Network, inputs: Any, index: Value) -> None:
         self.network, self.last = network, network.layers.shape[0] - 1
-        size, strip = network.values.shape[1], TILE * network.values.lanes
+        size, strip = network.units.shape[2], TILE * network.units.lanes
         padded = inputs.n_rows - index * size + (strip - 1)
         self.n_rows = minimum(padded - padded % strip, size)
         if isinstance(inputs, SparseRows):
@@ -65,61 +81,106 @@ class _Block:
             self.multiply = partial(products.multiply, inputs=columns, names=names)
             self.accumulate = partial(products.accumulate, columns, names=names)
 
-    def matrix(self, flat: Array, layer: Value | int) -> Array:
-        n_inputs, n_units, first = (
-            self.network.layers.item(layer, i) for i in range(3)
+    def units(self, side: Value | int, layer: Value | int, extra: Any = 0) -> Array:
+        n_units, first = (
+            self.network.layers.item(layer, i) for i in (N_UNITS, FIRST_UNIT)
         )
-        return flat.matrix(first, n_inputs, n_units)
+        return self.network.units.part(side).window(first, n_units + extra, self.n_rows)
 
-    def units(self, array: Array, layer: Value | int, extra: int = 0) -> Array:
-        n_units, first = (self.network.layers.item(layer, i) for i in (1, 3))
-        return array.window(first, n_units + extra, self.n_rows)
+
+def layer_matrix(layers: Array, flat: Array, layer: Value | int) -> Array:
+    """View one layer's stretch of a vector that has an entry for every weight."""
+    return flat.matrix(
+        *[layers.item(layer, i) for i in (FIRST_WEIGHT, N_INPUTS, N_UNITS)]
+    )
+
+
+@part
+def begin_pass(
+    network: Network, objective: Objective, point: np.ndarray, gradient: np.ndarray
+) -> None:
+    """Clear the sums, and set the weights to `point`.
+
+    The optimiser sees centred features, which it trains on much faster. The data stay
+    uncentred, so that their zeros can be skipped; the intercepts make up for it.
+    """
+    for i in range(len(point)):
+        objective.weights[i], gradient[i] = point[i], 0
+    _uncentre(network.layers, objective.centres, objective.weights)
+    objective.loss[0] = 0
+
+
+@part
+def end_pass(
+    network: Network, objective: Objective, point: np.ndarray, gradient: np.ndarray
+) -> float:
+    """Turn the sums over rows into the objective's gradient, and return its value."""
+    _centre_gradient(network.layers, objective.centres, gradient)
+    share, penalty = gradient.dtype.type(1 / objective.inputs.n_rows), 0.0
+    for i in range(len(gradient)):
+        pull = objective.penalties[i] * point[i]
+        gradient[i] = gradient[i] * share + pull
+        penalty += pull * point[i]
+    return objective.loss[0] / objective.inputs.n_rows + penalty / 2
 
 
 @vectorized
 def forward(network: Network, weights: Array, inputs: Any, index: Value) -> None:
-    """Fill `network.values`, stopping short of the output activation."""
-    block, values = _Block(network, inputs, index), network.values
-    block.multiply(block.matrix(weights, 0), out=block.units(values, 0))
+    """Compute the units' values, stopping short of the output activation."""
+    block, matrix = Block(network, inputs, index), partial(layer_matrix, network.layers)
+    block.multiply(matrix(weights, 0), out=block.units(VALUES, 0))
     for layer in loop(0, block.last):
-        _activate(network.activation, block.units(values, layer))
+        _activate(network.activation, block.units(VALUES, layer))
+        sources = block.units(VALUES, layer, extra=1)
         products.multiply(
-            block.matrix(weights, layer + 1),
-            block.units(values, layer, extra=1),
-            block.units(values, layer + 1),
+            matrix(weights, layer + 1), sources, block.units(VALUES, layer + 1)
         )
 
 
 @vectorized
 def backward(
-    network: Network,
-    weights: Array,
-    inputs: Any,
-    index: Value,
-    targets: Array,
-    output: Value,
-    deltas: Array,
-    gradient: Array,
-    loss: Array,
+    network: Network, objective: Objective, index: Value, gradient: Array
 ) -> None:
     """After `forward`, add the block's loss and gradient to the running sums."""
-    block, values = _Block(network, inputs, index), network.values
-    total = Variable(values.zeros())
+    inputs, targets, output, _, _, weights, loss = objective
+    block, matrix = Block(network, inputs, index), partial(layer_matrix, network.layers)
+    scores, errors = block.units(VALUES, block.last), block.units(DELTAS, block.last)
+    total = Variable(scores.zeros())
     for code, add_loss in enumerate((_squared_error, _binary_entropy, _cross_entropy)):
         with when(output.equals(code)):
-            scores, errors = (block.units(a, block.last) for a in (values, deltas))
             add_loss(scores, targets.part(index), errors, total)
     wide = total.to_real(ir.VectorType(loss.element, total.lanes))
     loss[0] = loss.read(0, 1) + lane_sums([wide])
 
     for step in loop(0, block.last):
         layer = block.last - step
-        above, below = block.units(deltas, layer), block.units(deltas, layer - 1)
-        sources = block.units(values, layer - 1, extra=1)
-        products.accumulate(sources, above, block.matrix(gradient, layer))
-        products.multiply(block.matrix(weights, layer).transposed(), above, below)
+        above, below = block.units(DELTAS, layer), block.units(DELTAS, layer - 1)
+        sources = block.units(VALUES, layer - 1, extra=1)
+        products.accumulate(sources, above, matrix(gradient, layer))
+        products.multiply(matrix(weights, layer).transposed(), above, below)
         _differentiate(network.activation, sources, below)
-    block.accumulate(block.units(deltas, 0), block.matrix(gradient, 0))
+    block.accumulate(block.units(DELTAS, 0), matrix(gradient, 0))
+
+
+@vectorized
+def _uncentre(layers: Array, centres: Array, weights: Array) -> None:
+    matrix, n_features = layer_matrix(layers, weights, 0), centres.shape[0]
+    for unit, size in products.runs(matrix.shape[1]):
+        intercepts = Variable(matrix.read((n_features, unit), size))
+        for i in loop(0, n_features):
+            intercepts.add(matrix.read((i, unit), size) * -centres.item(i))
+        matrix[n_features, unit] = intercepts
+
+
+@vectorized
+def _centre_gradient(layers: Array, centres: Array, gradient: Array) -> None:
+    matrix, n_features = layer_matrix(layers, gradient, 0), centres.shape[0]
+    for unit, size in products.runs(matrix.shape[1]):
+        intercepts = matrix.read((n_features, unit), size)
+        for i in loop(0, n_features):
+            matrix[i, unit] = matrix.read((i, unit), size) - intercepts * centres.item(
+                i
+            )
 
 
 def _activate(activation: Value, values: Array) -> None:

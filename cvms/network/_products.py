@@ -11,15 +11,18 @@ from cvms.network._blocks import SparseRows
 from cvms.network._simd import TILE, Array, Value, Variable, lane_sums, loop
 
 _UNIT_TILES = (4, 2, 1)
-_SPARSE_TILES = (16, 4, 2, 1)
 
 
 def multiply(
-    weights: Array, inputs: Array, out: Array, names: Array | None = None
+    weights: Array,
+    inputs: Array,
+    out: Array,
+    names: Array | None = None,
+    n_vectors: int = TILE,
 ) -> None:
     """Compute `out = weights[names].T @ inputs`; without names, use every weight."""
     n_units, n_rows = out.shape
-    offsets = range(0, TILE * out.lanes, out.lanes)
+    offsets = range(0, n_vectors * out.lanes, out.lanes)
     for row in loop(0, n_rows, offsets.stop):
         for units in _tiles(n_units, _UNIT_TILES):
             sums = [[Variable(out.zeros()) for _ in offsets] for _ in units]
@@ -38,8 +41,12 @@ def multiply(
 def accumulate(
     inputs: Array, deltas: Array, gradient: Array, names: Array | None = None
 ) -> None:
-    """Compute `gradient[names] += inputs @ deltas.T`."""
+    """Compute `gradient[names] += inputs @ deltas.T`.
+
+    Named inputs are a block of the data, so the next block is fetched meanwhile.
+    """
     n_units, n_rows = deltas.shape
+    ahead = Variable(inputs.shape[0] * n_rows)
     for sources in _tiles(inputs.shape[0], (TILE, 1)):
         for units in _tiles(n_units, _UNIT_TILES):
             pairs = list(product(sources, units))
@@ -47,6 +54,9 @@ def accumulate(
             for row in loop(0, n_rows, deltas.lanes):
                 for total, (source, unit) in zip(totals, pairs, strict=True):
                     total.add(inputs[source, row] * deltas[unit, row])
+                if names:
+                    inputs.prefetch(ahead)
+                    ahead.add(inputs.lanes)
             sums, width = lane_sums([*totals]), len(units)
             for i, source in enumerate(sources):
                 share = sums.shuffled(sums, range(i * width, (i + 1) * width))
@@ -58,27 +68,34 @@ def multiply_sparse(weights: Array, inputs: SparseRows, out: Array) -> None:
     """Do as `multiply`, with units along the lanes and the intercepts implied."""
     n_units, n_rows = out.shape
     for row in loop(0, n_rows):
-        for units in _tiles(n_units, _SPARSE_TILES):
-            total = Variable(weights.read((weights.shape[0] - 1, units[0]), len(units)))
+        for unit, size in runs(n_units):
+            total = Variable(weights.read((weights.shape[0] - 1, unit), size))
             for column, value in _entries(inputs, row):
-                total.add(weights.read((column, units[0]), len(units)) * value)
-            for lane, unit in enumerate(units):
-                out.put((unit, row), total.lane(unit.like(lane)))
+                total.add(weights.read((column, unit), size) * value)
+            for lane in range(size):
+                out.put((unit + lane, row), total.lane(unit.like(lane)))
 
 
 def accumulate_sparse(inputs: SparseRows, deltas: Array, gradient: Array) -> None:
     """Do as `accumulate`, with units along the lanes and the intercepts implied."""
     n_units, n_rows = deltas.shape
     for row in loop(0, n_rows):
-        for units in _tiles(n_units, _SPARSE_TILES):
-            intercepts = gradient.shape[0] - 1, units[0]
-            delta = total = gradient.read(intercepts, len(units))
-            for lane, unit in enumerate(units):
-                delta = delta.with_lane(unit.like(lane), deltas.item(unit, row))
+        for unit, size in runs(n_units):
+            intercepts = gradient.shape[0] - 1, unit
+            delta = total = gradient.read(intercepts, size)
+            for lane in range(size):
+                delta = delta.with_lane(unit.like(lane), deltas.item(unit + lane, row))
             gradient[intercepts] = total + delta
             for column, value in _entries(inputs, row):
-                corner = column, units[0]
-                gradient[corner] = gradient.read(corner, len(units)) + delta * value
+                gradient[column, unit] = (
+                    gradient.read((column, unit), size) + delta * value
+                )
+
+
+def runs(count: Value) -> Iterator[tuple[Value, int]]:
+    """Cover `range(count)` exactly with vectors; yield each one's start and lanes."""
+    for indices in _tiles(count, (16, 4, 2, 1)):
+        yield indices[0], len(indices)
 
 
 def _entries(matrix: SparseRows, row: Value) -> Iterator[tuple[Value, Value]]:

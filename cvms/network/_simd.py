@@ -16,15 +16,22 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-_FEATURES = config.CPU_FEATURES
+from cvms._compile import REORDER
+
+_SETTINGS = vars(config)
+_FEATURES = _SETTINGS["CPU_FEATURES"]
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 # Any width is correct on any processor, since LLVM splits what does not fit.
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 # Four units by this many vectors of running sums fill half of the registers.
 TILE = VECTOR_BYTES // 16
+
+# An ordinary numba function that is compiled into its callers. It cannot allocate,
+# and in return counts no references to arrays, which threads would contend for.
+part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
@@ -125,7 +132,7 @@ class Variable(Value):
     def set(self, value: Value) -> None:
         self.builder.store(value.raw, self._slot)
 
-    def add(self, value: Value) -> None:
+    def add(self, value: Value | int) -> None:
         self.set(self + value)
 
 
@@ -153,9 +160,13 @@ class Array:
         data = self._address((index,))
         return Array(self._context, data, self.shape[1:], self._strides[1:])
 
-    def window(self, first: Value | int, *shape: Value) -> Array:
-        """Return the view of this shape that starts at `first` on the first axis."""
-        return Array(self._context, self._address((first,)), [*shape], self._strides)
+    def window(self, corner: Any, *shape: Value) -> Array:
+        """Return the view of this shape whose first element is at `corner`."""
+        index = corner if isinstance(corner, tuple) else (corner,)
+        self._address(
+            tuple(size + i - 1 for size, i in zip(shape, index, strict=False))
+        )
+        return Array(self._context, self._address(index), [*shape], self._strides)
 
     def matrix(self, first: Value, n_rows: Value, n_columns: Value) -> Array:
         """View a stretch of a flat array as a matrix."""
@@ -180,6 +191,19 @@ class Array:
     def read(self, index: Any, lanes: int) -> Value:
         return self._data.emit("load", self._vector_address(index, lanes), align=1)
 
+    def prefetch(self, offset: Value) -> None:
+        """Ask for the memory `offset` elements on, which need not be the array's."""
+        builder = offset.builder
+        address = builder.gep(self._data.raw, [offset.raw])
+        # For reading, into the second-level cache, as data.
+        arguments = [
+            builder.bitcast(address, cgutils.voidptr_t),
+            *map(_LANE, (0, 2, 1)),
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, arguments)
+
     def __getitem__(self, index: Any) -> Value:
         return self.read(index, self.lanes)
 
@@ -195,7 +219,7 @@ class Array:
     def _address(self, index: tuple) -> Value:
         """Locate an element, and under NUMBA_BOUNDSCHECK make sure that it exists."""
         for position, size in zip(index, self.shape, strict=False):
-            if config.BOUNDSCHECK:
+            if _SETTINGS["BOUNDSCHECK"]:
                 position = size.like(position)
                 cgutils.do_boundscheck(
                     self._context, size.builder, position.raw, size.raw
@@ -254,11 +278,14 @@ def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
     return a.shuffled(b, range(0, lanes, 2)) + a.shuffled(b, range(1, lanes, 2))
 
 
-def vectorized(function: Callable[..., Value | None]) -> Any:
+def vectorized(function: Callable[..., None]) -> Any:
     """Make a function of `Array` and `Value` arguments callable from numba kernels."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, raws: Any) -> Any:
-        function(*_stand_in(context, builder, signature.args[0], raws[0]))
+        pairs = zip(
+            signature.args[0], cgutils.unpack_tuple(builder, raws[0]), strict=True
+        )
+        function(*[_stand_in(context, builder, *pair) for pair in pairs])
         return context.get_dummy_value()
 
     def declare(typing_context: Any, *arguments: Any) -> Any:
@@ -268,11 +295,10 @@ def vectorized(function: Callable[..., Value | None]) -> Any:
 
 
 def _stand_in(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> Any:
-    if isinstance(kind, types.BaseTuple):
-        members = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
-        items = [_stand_in(context, builder, *member) for member in members]
-        is_named = isinstance(kind, types.BaseNamedTuple)
-        return kind.instance_class(*items) if is_named else items
+    if isinstance(kind, types.BaseNamedTuple):
+        named: Any = kind
+        members = zip(named, cgutils.unpack_tuple(builder, raw), strict=True)
+        return named.instance_class(*[_stand_in(context, builder, *m) for m in members])
     if not isinstance(kind, types.Array):
         return Value(builder, raw)
     if kind.layout != "C":

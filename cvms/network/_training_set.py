@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
 from cvms._compile import kernel
 from cvms.network._blocks import Inputs, pack, pack_targets, read_only, unusable_values
+from cvms.network._hashing import hash_dense, hash_sparse
 
 _SAMPLE_ROWS = 63  # enough to tell a feature's usual value, and roughly how usual
 _FAR = 1e3  # an offset of this many deviations costs float32 three of its seven digits
@@ -45,6 +47,7 @@ class TrainingSet:
     inputs: Inputs
     targets: np.ndarray  # (blocks, 1 + columns, rows): weights of mean 1, then targets
     total_weight: float
+    null_loss: float  # of the best constant prediction
     features: Scaling
     centres: np.ndarray  # of the packed features
     variances: np.ndarray  # of the packed features
@@ -86,6 +89,7 @@ def arrange(
         inputs=pack(X, rows, shift, gain, dtype),
         targets=pack_targets(np.column_stack([shares * len(rows), values]), dtype),
         total_weight=total_weight,
+        null_loss=_null_loss(values, shares, targets.activation),
         features=features,
         centres=(centres * gain).astype(dtype),
         variances=variances * gain**2,
@@ -103,11 +107,11 @@ def _distinct_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one index for each distinct row, in order of hash, and its weight."""
     if sparse.issparse(X):
-        keys = _hash_sparse(X.data, X.indices, X.indptr)
+        keys = hash_sparse(X.data, X.indices, X.indptr)
     else:
-        keys = _hash_dense(read_only(X))
+        keys = hash_dense(read_only(X))
     # Targets get only the low bits, so that their units leave the order alone.
-    keys += _hash_dense(read_only(targets)) >> np.uint64(24)
+    keys += hash_dense(read_only(targets)) >> np.uint64(24)
     order = np.argsort(keys)
     keys = keys[order]
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
@@ -152,42 +156,23 @@ def _standardization(values: np.ndarray, shares: np.ndarray) -> Scaling:
     excess /= reach
     mean = np.average(excess, axis=0, weights=shares)
     deviation = np.sqrt(np.average((excess - mean) ** 2, axis=0, weights=shares))
-    with np.errstate(divide="ignore"):
-        return Scaling(values[0] + mean * reach, 1 / (deviation * reach))
+    # A constant gets so high a gain that the network's own output rounds away.
+    return Scaling(values[0] + mean * reach, 1 / np.maximum(deviation * reach, 1e-300))
+
+
+def _null_loss(values: np.ndarray, shares: np.ndarray, activation: str) -> float:
+    if activation == "identity":
+        return values.shape[1] / 2  # the outputs are standardised
+    if activation == "softmax":
+        return entr(np.bincount(values[:, 0].astype(np.intp), shares)).sum()
+    rates = np.einsum("i,ij->j", shares, values).clip(0, 1)
+    return (entr(rates) + entr(1 - rates)).sum()
 
 
 def _outgrows_single(scaling: Scaling) -> bool:
     mean, gain = scaling
     is_fine = (np.abs(mean) * gain < _FAR) & (gain > _FAR**-5) & (gain < _FAR**5)
     return not is_fine.all()
-
-
-@kernel(inline="always")
-def _hash(value: float, column: int) -> Any:
-    """Mix a cell into 64 bits, as SplitMix64 does; zeros count for nothing."""
-    bits = np.float64(value).view(np.uint64)
-    bits += np.uint64(column) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (bits ^ (bits >> np.uint64(31))) * np.uint64(value != 0)
-
-
-@kernel()
-def _hash_dense(X: np.ndarray) -> np.ndarray:
-    keys = np.zeros(len(X), np.uint64)
-    for row in range(len(X)):
-        for column in range(X.shape[1]):
-            keys[row] += _hash(X[row, column], column)
-    return keys
-
-
-@kernel()
-def _hash_sparse(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> Any:
-    keys = np.zeros(len(indptr) - 1, np.uint64)
-    for row in range(len(keys)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            keys[row] += _hash(data[entry], indices[entry])
-    return keys
 
 
 @kernel()

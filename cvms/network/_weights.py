@@ -5,20 +5,19 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from cvms.network._engine import Layout, layout_of
+from cvms.network._hashing import draw_weights
+from cvms.network._layout import Layout
 from cvms.network._training_set import TrainingSet
 
 
-def random_weights(widths: tuple[int, ...], activation: str, random_state: Any) -> Any:
-    """Draw from Glorot's uniform distribution."""
-    # A Generator is seeded twenty times faster than a RandomState.
-    is_seed = isinstance(random_state, int | np.integer)
-    source = (np.random.default_rng if is_seed else check_random_state)(random_state)
-    layout = layout_of(widths)
-    weights = source.uniform(-1, 1, layout.n_weights)
-    factor = 2 if activation == "logistic" else 6
-    for matrix in layout.split(weights):
-        matrix *= (factor / (sum(matrix.shape) - 1)) ** 0.5
+def random_weights(layout: Layout, activation: str, random_state: Any) -> np.ndarray:
+    """Draw from Glorot's uniform distribution, as scikit-learn does."""
+    seed = random_state  # seeding a NumPy generator would take as long as a small fit
+    if not isinstance(seed, int | np.integer):
+        seed = check_random_state(random_state).randint(2**31 - 1)
+    weights = np.empty(layout.n_weights)
+    factor = 2.0 if activation == "logistic" else 6.0
+    draw_weights(layout.layers, factor, np.uint64(int(seed) % 2**64), weights)
     return weights
 
 
@@ -42,7 +41,9 @@ def to_training_units(weights: np.ndarray, layout: Layout, data: TrainingSet) ->
     first, last = matrices[0], matrices[-1]
     if data.outputs is not None:
         last[-1] -= data.outputs.mean
-        last *= np.nan_to_num(data.outputs.gain, posinf=0)  # a constant target
+        last *= np.where(
+            data.outputs.gain < 1e299, data.outputs.gain, 0
+        )  # or y is constant
     first[-1] += _project(data.features.mean, first[:-1])
     first[:-1] /= data.features.gain[:, None]
     return weights
