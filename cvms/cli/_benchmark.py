@@ -55,44 +55,39 @@ def benchmark(
     from cvms import io, studies
     from cvms.cli import _studies
 
-    if files:
-        roles: dict[str, Any] = {
-            "task": task,
-            "groups": groups,
-            "drop_unlabelled": drop_unlabelled,
-        }
-        read = {
-            file: io.read_dataset(file, target, **roles, format=reading.format())
-            for file in files
-        }
-        datasets = _of_one_task(read, "classification" if paper else None)
-    else:
-        datasets = _uci() if paper else _bundled()
+    roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
+    read = {
+        file: io.read_dataset(file, target, task=task, format=reading.format(), **roles)
+        for file in files
+    }
+    datasets = _of_one_task(read, paper) if files else _uci() if paper else _bundled()
     arrays = {name: _arrays(data) for name, data in datasets.items()}
+    search = {"cv": folds, **run.search()}
     result: Any
     with run.workers():
         if paper:
-            result = studies.paper_study(arrays, cv=folds, **run.search())
+            result = studies.paper_study(arrays, **search)
         else:
-            rivals = studies.standard_learners(next(iter(datasets.values())).task)
-            names = (
-                options.choices(learners, "--learners", rivals) if learners else rivals
-            )
-            result = studies.compare(
-                {name: rivals[name] for name in names},
-                arrays,
-                cv=folds,
-                scoring=scoring,
-                **run.search(),
-            )
-    settings = {"folds": folds, "seed": run.seed}
+            rivals = _learners(next(iter(datasets.values())).task, learners)
+            result = studies.compare(rivals, arrays, scoring=scoring, **search)
     if run.report:
         from cvms.report import comparison_report, paper_report
 
-        write = paper_report if paper else comparison_report
-        io.write_text(run.report, write(result, settings=settings))
+        page = paper_report if paper else comparison_report
+        settings = run.settings(paths=", ".join(map(str, paths or [])))
+        io.write_text(run.report, page(result, settings=settings))
     show = _studies.show_paper if paper else _studies.show_comparison
-    show(result, datasets, settings, as_json=run.json)
+    show(result, datasets, {"folds": folds, "seed": run.seed}, as_json=run.json)
+
+
+def _learners(task: str, listed: str | None) -> dict[str, Any]:
+    from cvms.studies import standard_learners
+
+    learners = standard_learners(task)
+    names = options.choices(listed, "--learners", learners) if listed else learners
+    if len(names) < 2:
+        raise misuse("--learners", "a comparison needs at least two.")
+    return {name: learners[name] for name in names}
 
 
 def _tables(path: Path) -> list[Path]:
@@ -109,9 +104,10 @@ def _tables(path: Path) -> list[Path]:
     return found
 
 
-def _of_one_task(read: dict[Path, "Dataset"], task: str | None) -> dict[str, "Dataset"]:
+def _of_one_task(read: dict[Path, "Dataset"], paper: bool) -> dict[str, "Dataset"]:
     """Keep the tables whose scores can be ranked together, under their names."""
-    task = task or Counter(data.task for data in read.values()).most_common(1)[0][0]
+    tasks = Counter(data.task for data in read.values())
+    task = "classification" if paper else tasks.most_common(1)[0][0]
     for file, data in read.items():
         if data.task != task:
             reason = f"its target {data.target!r} looks like one for {data.task}"

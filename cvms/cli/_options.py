@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 1000  # numbers in one option
 CONNECT_SECONDS = 10
+_NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out")
+_UNSET: tuple[Any, ...] = (None, "", [])
 
 
 def option(
@@ -129,6 +131,8 @@ class Run:
         Path | None, _run("Also write the result as one HTML page.", "FILE")
     ] = None
 
+    options: dict[str, Any] = field(init=False)  # all of the command's, by name
+
     def search(self) -> dict[str, Any]:
         """Return the arguments that every search and study takes."""
         return {
@@ -148,6 +152,14 @@ class Run:
         for path in filter(None, [out, self.report]):
             check_output(path, taken)
             taken.append(path)
+
+    def settings(self, **resolved: Any) -> dict[str, Any]:
+        """Return every option that bears on the result, for a report to list."""
+        return {
+            name.replace("_", " "): value
+            for name, value in (self.options | resolved).items()
+            if name not in _NO_BEARING and value is not False and value not in _UNSET
+        }
 
     @contextmanager
     def workers(self) -> Iterator[None]:
@@ -182,18 +194,18 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**options: Any) -> None:
+        arguments: dict[str, Any] = {name: options.get(name) for name in own}
         for name, bundle in bundles.items():
-            options[name] = bundle(
-                **{field: options.pop(field) for field in fields[name]}
-            )
-        command(**options)
+            arguments[name] = bundle(**{key: options[key] for key in fields[name]})
+        arguments["run"].options = options
+        command(**arguments)
 
     flat = [
-        field.replace(kind=field.KEYWORD_ONLY)
+        each.replace(kind=each.KEYWORD_ONLY)
         for name, parameter in own.items()
-        for field in fields.get(name, {name: parameter}).values()
+        for each in fields.get(name, {name: parameter}).values()
     ]
-    gathered.__annotations__ = {field.name: field.annotation for field in flat}
+    gathered.__annotations__ = {each.name: each.annotation for each in flat}
     gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     return gathered
 

@@ -68,45 +68,30 @@ def select(
     decays = _decays(alpha) if alpha else None
     run.check_outputs([file, predict], out)
 
-    from cvms import io, studies
+    from cvms import io
     from cvms.cli import _selection
 
-    data = (
-        _demo()
-        if not file
-        else io.read_dataset(
-            file,
-            target,
-            task=task,
-            groups=groups,
-            drop_unlabelled=drop_unlabelled,
-            format=reading.format(),
+    roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
+    if file:
+        data = io.read_dataset(
+            file, target, task=task, format=reading.format(), **roles
         )
-    )
+    else:
+        data = _demo()
     new = data.read_new(predict) if predict else None  # fail before the work
     selector = _selector(data.task, decays, search | run.search())
     with run.workers():
-        selector.fit(
-            data.X, data.y, **({} if data.groups is None else {"groups": data.groups})
-        )
-        estimate = nested and studies.nested_cv(
-            selector,
-            data.X,
-            data.y,
-            cv=folds,
-            groups=data.groups,
-            scoring=scoring,
-            verbose=selector.verbose,
-        )
-    result = _selection.summarize(str(file or DEMO), data, selector, estimate or None)
+        selector.fit(data.X, data.y, **({"groups": data.groups} if groups else {}))
+        estimate = _estimate(selector, data, scoring) if nested else None
+    result = _selection.summarize(str(file or DEMO), data, selector, estimate)
     if out and new:
         io.write_table(out, _predictions(selector, data.task, *new))
         result["predictions"] = {"file": str(out), "rows": len(new[0])}
     if run.report:
         from cvms.report import selection_report
 
-        settings = {key: result[key] for key in ("data", "target", "task")}
-        page = selection_report(selector, nested=estimate or None, settings=settings)
+        settings = run.settings(file=result["data"], target=data.target, task=data.task)
+        page = selection_report(selector, nested=estimate, settings=settings)
         io.write_text(run.report, page)
     _selection.show(result, as_json=run.json)
 
@@ -154,6 +139,21 @@ def _selector(task: str, decays: list[float] | None, search: dict[str, Any]) -> 
         steps = [("table", TablePreprocessor()), ("network", CGMLPRegressor())]
         estimator, alpha = Pipeline(steps), "network__alpha"
     return CVArchitectureSelector(estimator, decays and {alpha: decays}, **search)
+
+
+def _estimate(selector: Any, data: "Dataset", scoring: str | None) -> Any:
+    from cvms.studies import nested_cv
+
+    return nested_cv(
+        selector,
+        data.X,
+        data.y,
+        cv=selector.cv,
+        groups=data.groups,
+        estimate="ensemble" if selector.ensemble else "refit",
+        scoring=scoring,
+        verbose=selector.verbose,
+    )
 
 
 def _predictions(

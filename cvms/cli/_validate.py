@@ -105,8 +105,8 @@ def validate(
     if run.report:
         from cvms.report import validation_report
 
-        page = validation_report(validator, settings={"data": ", ".join(names)})
-        io.write_text(run.report, page)
+        settings = run.settings(files=", ".join(names), input=kind)
+        io.write_text(run.report, validation_report(validator, settings=settings))
     _validation.show(result, as_json=run.json)
 
 

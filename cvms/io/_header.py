@@ -71,21 +71,18 @@ def first_wide_record(source: Source) -> int:
     # Saved data frames leave the first column, their index, without a name.
     used = set(sorted(set().union(*filled.values()))[1:])
     wide = [record for record in filled if 2 * len(filled[record]) > widest]
-    first, second = wide[0], wide[:2][-1]
-    groups_the_next = (
-        not used <= filled[first]
-        and used <= filled[second]
-        and not any(map(is_number, source.head[second]))
-        and _is_unlike_below(source, second)
-    )
-    return second if groups_the_next else first
+    complete = next((record for record in wide if used <= filled[record]), wide[0])
+    # A gap in the first row is an unnamed column, unless a later row has every name.
+    has_names = not any(map(is_number, source.head[complete]))
+    return complete if has_names and _is_unlike_below(source, complete) else wide[0]
 
 
 def note_skipped(source: Source, first: int) -> None:
     """Say so if any text stands above the table."""
     above = (row for record, row in source.head.items() if record < first)
-    if words := list(filter(is_word, chain.from_iterable(above))):
-        note(f"{source.where(first)} starts the table; {quoted(words, 1)} is left out.")
+    if word := next(filter(is_word, chain.from_iterable(above)), None):
+        title = quoted([word])
+        note(f"{source.where(first)} starts the table; {title} above it is left out.")
 
 
 def head_columns(source: Source, record: int) -> list[tuple[str, ...]]:

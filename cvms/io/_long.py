@@ -42,7 +42,8 @@ def is_long(source: Source, header: Header, square: bool) -> bool:
         varied = [cells for cells in text if len(set(cells)) > 1]
         return len(varied) > 1 or len(set(text[0])) < most
     codes = [cells for cells in columns if all(map(str.isdecimal, cells))]
-    named = any(map(is_word, header.names))
+    # A tall block of codes is no square, but it could be a bare table of counts.
+    named = square or any(map(is_word, header.names))
     repeats = len(set(columns[0])) < most
     return named and repeats and len(columns) - 1 <= len(codes) <= (4 if square else 3)
 

@@ -46,6 +46,7 @@ def test_coordinates_keep_labels_and_distances(cvms, plane):
     page = Path("map.html").read_text()
     assert "&lt;b&gt;x&lt;/b&gt;" in page
     assert "<b>x</b>" not in page
+    assert all(f">{name}<" in page for name in ["input", "folds", "classes", "seed"])
 
 
 def test_subjects_and_their_repeats(cvms, plane):

@@ -116,7 +116,7 @@ def test_totals_and_remarks_are_not_objects(save):
 
 
 def test_a_title_is_not_a_label(save):
-    with pytest.warns(FileWarning, match="'Distances' is left out"):
+    with pytest.warns(FileWarning, match="'Distances' above it is left out"):
         data = read_proximities(save("Distances\n\na,0\nb,1,0\nc,2,3,0"))
     assert data.labels == ("a", "b", "c")
 
@@ -181,6 +181,14 @@ def test_long_columns_in_any_order(save, order):
 
 def test_long_with_nothing_but_numbers(save):
     data = read_proximities(save(pairs("12345", "12").to_csv(index=False)))
+    assert_array_equal(data.values, [D, 2 * D])
+
+
+def test_long_without_names(save):
+    path = save(pairs("12345", "12").to_csv(index=False, header=False))
+    with pytest.raises(ValueError, match="header_line=0"):
+        read_proximities(path)
+    data = read_proximities(path, format=Format(header_line=0))
     assert_array_equal(data.values, [D, 2 * D])
 
 

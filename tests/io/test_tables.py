@@ -77,6 +77,7 @@ def test_habits_change_nothing(save, text):
     [
         ("Members,,,\n,,,\n" + CLEAN, "line 3 starts the table; 'Members'"),
         ("# Exported today\nsep=,\n" + CLEAN, "line 3 starts the table"),
+        ("Exported,on,Monday\nBy,the,club\n" + CLEAN, "line 3 starts the table"),
         ("Body,,Club,Home\n" + CLEAN, "line 2 starts the table"),
         (CLEAN.replace("town\n", "town\nyears,m,,\n"), "line 2 .* units"),
         (CLEAN + "12,1202.25,,Total\n", "line 5 .* totals"),
