@@ -3,7 +3,7 @@
 from cvms.order._binning import check_binning, classify
 from cvms.order._hypothesis import OrderHypothesis, index_labels
 from cvms.order._levels import level_probabilities
-from cvms.order._observations import Observations, condense, replication_sizes
+from cvms.order._observations import Observations, condense
 from cvms.order._statistic import OrderTestResult, e_bar_squared, share_at_least
 from cvms.order._tests import check_test, order_test, ordered_means_test
 
@@ -20,6 +20,5 @@ __all__ = [
     "level_probabilities",
     "order_test",
     "ordered_means_test",
-    "replication_sizes",
     "share_at_least",
 ]

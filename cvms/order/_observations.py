@@ -23,16 +23,8 @@ def condense(stack: np.ndarray) -> np.ndarray:
     return np.array([squareform(matrix, checks=False) for matrix in stack])
 
 
-def replication_sizes(values: np.ndarray) -> np.ndarray:
-    """Return the root mean square of each row's observed values, or 1 if it is 0.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cvms.order import replication_sizes
-    >>> replication_sizes(np.array([[1.0, 7.0, np.nan], [0.0, 0.0, 0.0]]))
-    array([5., 1.])
-    """
+def _sizes(values: np.ndarray) -> np.ndarray:
+    """Return the root mean square of each row's observed values, or 1 if it is 0."""
     seen = ~np.isnan(values)
     squares = np.sum(values**2, axis=1, where=seen)
     return np.sqrt(np.where(squares > 0, squares / seen.sum(axis=1).clip(1), 1.0))
@@ -72,7 +64,7 @@ class Observations:
             raise ValueError("The data to test on hold no observed dissimilarity.")
         self.values = values[:, self.pairs]
         if normalize:
-            self.values /= replication_sizes(self.values)[:, None]
+            self.values /= _sizes(self.values)[:, None]
 
         seen = ~np.isnan(self.values)
         centred = np.zeros_like(self.values)

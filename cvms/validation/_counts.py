@@ -1,6 +1,7 @@
 """Hold out individuals of a contingency table, as Heiser and Meulman's section 5."""
 
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -31,6 +32,8 @@ class Individuals(Design):
         self.counts = as_counts(X, whole=True)
         self.labels = self.counts.labels
         self.n_objects, self.n_rows = len(self.labels), len(self.counts.rows)
+        margins = [*self.counts.values.sum(axis=1), *self.counts.values.sum(axis=0)]
+        self.absent = tuple(compress(self.labels, np.equal(margins, 0)))
 
     def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
         self.refuse_groups(groups)

@@ -20,6 +20,7 @@ class Design(ABC):
     unit: str  # what is held out, in the plural
     baseline = ""  # the name of the folds' baseline, if they have one
     scarcity = ""  # what is too scarce to tell dimensions apart, if anything is
+    absent: tuple[Hashable, ...] = ()  # objects without any data
     n_rows: int | None = None  # of a contingency table
     labels: tuple[Hashable, ...] | None
     n_objects: int
@@ -87,7 +88,14 @@ def split_units(
         n_folds = min(check_folds(cv), most, n_groups)
         cv = splitter(n_folds, shuffle=True, random_state=seed)
     parts = check_cv(cv).split(units, None, groups)
-    return [(units[train], units[test]) for train, test in parts]
+    splits = [(units[train], units[test]) for train, test in parts]
+    if not splits:
+        raise ValueError("cv gave no splits; is it an iterator that was already used?")
+    if any(np.isin(test, train).any() for train, test in splits):
+        raise ValueError(
+            f"cv puts some {unit} on both sides of a split; keep them apart."
+        )
+    return splits
 
 
 def check_folds(cv: Any, least: int = 2) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,26 +29,26 @@ class Rows:
     X: np.ndarray
     metric: Any
 
-    @property
+    @cached_property
     def matrix(self) -> np.ndarray | None:
         """The distances between the objects, unless there are too many."""
         return squareform(self.between(self.X)) if len(self.X) <= MAX_SCORED else None
 
     def between(self, X: np.ndarray) -> np.ndarray:
         """Return the condensed distances between the rows of `X`."""
-        distances = pdist(X, self.metric)
-        if not np.isfinite(distances).all():
-            raise ValueError(
-                f"metric={self.metric!r} is undefined for some rows, such as constant "
-                "ones; drop them, or use another metric."
-            )
-        return distances
+        return _check_defined(pdist(X, self.metric), self.metric)
 
     def fit(self, model: Any) -> np.ndarray:
         """Fit `model`, and return its coordinates for the training objects."""
         precomputed = is_precomputed(model)
         data = squareform(self.between(self.X)) if precomputed else self.X.copy()
         return coordinates(model, data, len(self.X))
+
+    def anchors(self, model: Any) -> "Rows":
+        """Return a copy of as much as `place` needs for `model`."""
+        return Rows(
+            (self.X if is_precomputed(model) else self.X[:0]).copy(), self.metric
+        )
 
     def place(self, model: Any, X: np.ndarray) -> np.ndarray:
         """Return a fitted model's coordinates for new objects."""
@@ -119,7 +120,20 @@ class Objects(Design):
                 f"Holding out objects needs at least {2 * MIN_HELD_OUT} of them; got "
                 f"n_samples={n}."
             )
+        self._check_rows()
         return split_units(cv, groups, seed, n, n // MIN_HELD_OUT, self.unit)
+
+    def _check_rows(self) -> None:
+        X = self.rows.X
+        if not np.ptp(X, axis=0).any():
+            raise ValueError("All rows are the same, so there is nothing to map.")
+        square = len(X) == X.shape[1] and not X.diagonal().any()
+        if square and np.allclose(X, X.T, atol=0):
+            raise ValueError(
+                "X is symmetric with a zero diagonal, like distances and unlike "
+                "features; use input='dissimilarity'."
+            )
+        _check_defined(cdist(X, X[:1], self.rows.metric), self.rows.metric)
 
     def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
         train, test = split
@@ -155,6 +169,15 @@ def score_features(rows: Rows, model: Any, X: np.ndarray, scoring: Scoring) -> f
     X = X[_sample(np.arange(len(X)), MAX_SCORED, seed=0)]
     judge = Judge(rows.between(X)[None], scoring)
     return judge.observations.fit(judge.classes_of(rows.place(model, X))).statistic
+
+
+def _check_defined(distances: np.ndarray, metric: Any) -> np.ndarray:
+    if not np.isfinite(distances).all():
+        raise ValueError(
+            f"metric={metric!r} is undefined for some rows, such as constant ones; "
+            "drop them, or use another metric."
+        )
+    return distances
 
 
 def _sample(objects: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -1,13 +1,13 @@
-"""From a finished search to the choice, its p-value and the summary."""
+"""From a finished search to the p-value, the summary and the verdict."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvms.order import Observations
 from cvms.search import SearchResults
-from cvms.strategies import Plan, ScoreTable, describe, paired_pvalues
-from cvms.validation._folds import HeldOut
+from cvms.strategies import Selection, describe, paired_pvalues
+from cvms.validation._folds import HeldOut, Judge
 from cvms.validation._problem import MapProblem, Trial
 from cvms.validation._pvalues import Row, adjusted_pvalue, combine
 from cvms.validation._verdict import verdict
@@ -19,17 +19,17 @@ _AVERAGED = ("null_mean", "aic", "n_observations", "n_classes", "n_levels")
 
 
 class Findings:
-    """The chosen map and the evidence for it; `table` holds the maps' scores."""
+    """The evidence for the chosen map."""
 
     def __init__(
         self,
         problem: MapProblem,
         search: SearchResults,
-        table: ScoreTable,
-        plan: Plan,
+        selection: Selection,
         seed: int,
     ) -> None:
-        self.problem, self.seed = problem, seed
+        self.problem, self.selection, self.seed = problem, selection, seed
+        table = selection.tiers.table
         self.splits = np.flatnonzero(table.usable_splits)
         trials = (
             [row[split].extra for split in self.splits] for row in search.outcomes
@@ -37,7 +37,6 @@ class Findings:
         self.trials: list[list[Trial]] = [row if all(row) else [] for row in trials]
         self.rows: list[Row] = [[each.result for each in row] for row in self.trials]
         self.running = np.flatnonzero(~table.failed).tolist()
-        self.selection = plan.choose(table)
         self.floor = problem.design.least_pvalue(problem.scoring, seed)
         rivals = [self.rows[i] for i in self.running]
         adjusted = adjusted_pvalue(self.rows[self.selection.index], rivals)
@@ -49,48 +48,49 @@ class Findings:
         judge = self.problem.prepare(splits[first], seeds[first]).judge
         return judge.held_out(trial.points, trial.result)
 
-    def verdict(self) -> str:
+    def verdict(self, collapsed: bool) -> str:
         """Return the finding in plain words."""
         dimensions = {i: self.trials[i][0].points.shape[1] for i in self.running}
         design = self.problem.design
-        return verdict(design, self.selection, self.rows, dimensions, self.pvalue, [])
+        return verdict(
+            design, self.selection, self.rows, dimensions, self.pvalue, collapsed
+        )
 
     def summary(self) -> "pd.DataFrame":
         """Return a row for each map, hypothesis and baseline."""
         import pandas as pd
 
-        problem, records = self.problem, []
-        everything = self._all_observations()
-        for i, (params, row) in enumerate(zip(problem.params, self.rows, strict=True)):
-            kind = "map" if i < len(problem.models) else next(iter(params))
-            pvalue = combine([result.pvalue for result in row]) if row else np.nan
-            if kind == "hypothesis":
-                pvalue = everything.test(
-                    problem.hypotheses[params[kind]],
-                    problem.scoring.method,
-                    problem.scoring.n_permutations,
-                    self.seed,
-                ).pvalue
+        records = []
+        for i, params in enumerate(self.problem.params):
+            kind = "map" if i < len(self.problem.models) else next(iter(params))
+            name = _name(params) if kind == "map" else params[kind]
             records.append(
                 {
-                    "name": _name(params) if kind == "map" else params[kind],
+                    "name": name,
                     "kind": kind,
-                    **self._figures(row),
-                    "pvalue": pvalue
-                    if kind == "baseline"
-                    else np.maximum(pvalue, self.floor),
-                    "pvalue_vs_best": self._against_winner(row),
+                    **self._figures(self.rows[i]),
+                    "pvalue": self._own_pvalue(kind, name, self.rows[i]),
+                    "pvalue_vs_best": self._against_winner(self.rows[i]),
                     "chosen": i == self.selection.index,
                 }
             )
         return pd.DataFrame(records).set_index("name")
 
-    def _all_observations(self) -> Any:
-        if not self.problem.hypotheses:
-            return None
-        return Observations(
-            self.problem.design.dissimilarities(), self.problem.scoring.normalize
-        )
+    def _own_pvalue(self, kind: str, name: Any, row: Row) -> float:
+        """Return a row's p-value as if it had been the only one."""
+        if (
+            kind == "hypothesis"
+        ):  # it was fitted to nothing, so all the data can test it
+            classes = self.problem.hypotheses[name]
+            return max(self._everything.test(classes, self.seed).pvalue, self.floor)
+        if not row:
+            return np.nan
+        pvalue = combine([result.pvalue for result in row])
+        return pvalue if kind == "baseline" else max(pvalue, self.floor)
+
+    @cached_property
+    def _everything(self) -> Judge:
+        return Judge(self.problem.design.dissimilarities(), self.problem.scoring)
 
     def _figures(self, row: Row) -> dict[str, float]:
         """Average the splits; a failed row is all NaN."""

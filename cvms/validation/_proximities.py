@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
 
-from cvms.order import condense, replication_sizes
+from cvms.order import condense
 from cvms.proximity import Proximities, as_proximities, check_connected
 from cvms.scaling import SMACOF
 from cvms.validation._design import Design, Grid, check_folds, split_units
@@ -15,6 +15,7 @@ from cvms.validation._estimators import check_takes_dissimilarities
 from cvms.validation._folds import MIN_OBSERVATIONS, Fold, Judge, Scoring, Training
 
 MOST_DIMENSIONS = 5
+_SCALING_ROUNDS = 200
 # Below these, a true dimension is often missed; benchmarks/dimension.py measures it.
 _FEW_SUBJECTS, _FEW_OBJECTS, _FEW_OBJECTS_ALONE = 5, 12, 20
 
@@ -86,7 +87,7 @@ class Subjects(_Judgements):
 
     def _training(self, values: np.ndarray, scoring: Scoring) -> Training:
         if scoring.normalize:  # to the subjects' mean size, so the map keeps the unit
-            sizes = replication_sizes(values)
+            sizes = _subject_sizes(values)
             values = values * (sizes.mean() / sizes)[:, None]
         return Training(values, self.labels)
 
@@ -96,6 +97,27 @@ class Subjects(_Judgements):
     def check_model(self, model: Any) -> None:
         gaps = len(self.observed) < self.values.shape[1]
         check_takes_dissimilarities(model, "Some pairs have no value" if gaps else "")
+
+
+def _subject_sizes(values: np.ndarray) -> np.ndarray:
+    """Return each subject's root mean square, up to one factor, given the pairs judged.
+
+    Someone who was shown only close pairs gives small numbers on a normal scale. So
+    the squares are fitted as subject times pair; complete data need one round.
+    """
+    seen = (~np.isnan(values)).astype(np.float64)
+    squares = np.nan_to_num(values) ** 2
+    by_subject, by_pair = squares.sum(axis=1), squares.sum(axis=0)
+    sizes = np.ones(len(values))
+    for _ in range(_SCALING_ROUNDS):
+        before = sizes
+        pairs = np.divide(by_pair, sizes @ seen, out=0 * by_pair, where=by_pair > 0)
+        sizes = np.divide(
+            by_subject, seen @ pairs, out=sizes.copy(), where=by_subject > 0
+        )
+        if (abs(sizes - before) <= 1e-9 * sizes).all():
+            break
+    return np.sqrt(sizes)
 
 
 class Pairs(_Judgements):

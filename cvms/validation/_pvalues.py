@@ -16,20 +16,19 @@ def adjusted_pvalue(chosen: Row, rivals: list[Row]) -> float:
     """Return the p-value of `chosen`, allowing for its choice among `rivals`.
 
     All rivals, itself included, saw the same permutations, so each permutation shows
-    how far the luckiest would have got (Westfall and Young's max-T). Unlike Bonferroni,
+    how far the luckiest would have got (Westfall and Young's min-P). Unlike Bonferroni,
     this costs little power when the candidates are alike, and no more permutations.
     """
     if not len(chosen[0].null_distribution):
         return min(len(rivals) * combine([each.pvalue for each in chosen]), 1.0)
     pvalues = []
     for ours, *others in zip(chosen, *rivals, strict=True):
-        luckiest = np.max([_beyond_chance(each)[1:] for each in others], axis=0)
-        adjusted = share_at_least(_beyond_chance(ours)[0], luckiest)
-        pvalues.append(max(adjusted, ours.pvalue))
+        luckiest = np.max([_ranks(each)[1:] for each in others], axis=0)
+        pvalues.append(share_at_least(_ranks(ours)[0], luckiest))
     return combine(pvalues)
 
 
-def _beyond_chance(result: OrderTestResult) -> np.ndarray:
-    """Put the statistic and its null draws on one scale: 0 is chance, 1 is perfect."""
+def _ranks(result: OrderTestResult) -> np.ndarray:
+    """Rank the statistic and its null draws; size breaks ties between candidates."""
     draws = np.append(result.statistic, result.null_distribution)
-    return (draws - draws.mean()) / max(1 - draws.mean(), 1e-3)
+    return np.searchsorted(np.sort(draws), draws - 1e-9) + draws / 2

@@ -4,18 +4,31 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    MetaEstimatorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms.order import OrderHypothesis, check_binning, check_test, index_labels
 from cvms.search import (
     SearchResults,
-    configure,
     draw_seeds,
     run_search,
     summarized_warnings,
 )
-from cvms.strategies import Complexity, Plan, ScoreTable, Significance, Strategy
+from cvms.strategies import (
+    Complexity,
+    Plan,
+    ScoreTable,
+    Selection,
+    Significance,
+    Strategy,
+)
+from cvms.validation._choice import FinalMap, choose_sound_map, refit
 from cvms.validation._counts import Individuals
 from cvms.validation._design import Design
 from cvms.validation._estimators import list_candidates, measure
@@ -27,9 +40,12 @@ from cvms.validation._proximities import proximity_design
 
 # Twice the smallest p-value that these can give is 0.008, for any number of candidates.
 AUTO_PERMUTATIONS = 249
+_METRIC = "E-bar-squared"
 
 
-class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
+class OrderHypothesisValidator(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimatorMixin, BaseEstimator
+):
     """Choose a map by how well it predicts the order of held-out dissimilarities.
 
     Each candidate is fitted to part of the data. Its distances sort the pairs into
@@ -40,6 +56,7 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
     ----------
     estimator : estimator, dict of estimators by name, or None
         None is `SMACOF`, ratio and ordinal, in 1 to 5 dimensions, or in 2 on counts.
+        An ordinal map that collapses is then passed over for the ratio one.
         On features it is ``PCA`` in 2, unless `metric` or `param_grid` needs `SMACOF`.
     param_grid : dict or list of dicts, optional
         As in ``GridSearchCV``; it applies to every estimator of a dict. With
@@ -60,7 +77,8 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         An integer gives shuffled folds, fewer if the data are few; on counts, that
         many random halvings.
     strategy : str, strategy object, or a list of them, default="significance"
-        See `cvms.strategies`. Here "significance" is ``Significance(corrected=True)``.
+        See `cvms.strategies`. Here "significance" corrects its t-test whenever there
+        are more than two splits.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
@@ -175,44 +193,35 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # nothing of an earlier fit may outlive this one
-        scoring, plan, design = self._check_scoring(), self._plan(), self._design(X)
+        scoring, design = self._check_scoring(), self._design(X)
         seed, root = draw_seeds(self.random_state, 2, self.memory)
         splits = design.split(self.cv, groups, seed)
-        seeds = draw_seeds(root, len(splits))
+        seeds, plan = draw_seeds(root, len(splits)), self._plan(len(splits))
         problem, complexity = self._problem(design, scoring, splits, plan)
-        if complexity is not None and len(set(complexity)) > 1:
-            plan.check_splits(len(splits))
 
         with summarized_warnings():
             options = {k: getattr(self, k) for k in ("n_jobs", "memory", "verbose")}
             search = run_search(problem, splits, seeds, **options, title="Validating")
-            maps = SearchResults(
-                problem.map_params, search.outcomes[: len(problem.models)]
-            )
+            params = problem.map_params
+            maps = SearchResults(params, search.outcomes[: len(params)])
             maps.check()
-            table = ScoreTable(
-                maps.scores(),
-                maps.params,
-                complexity,
-                "E-bar-squared",
-                **design.overlap(splits),
-            )
-            findings = Findings(problem, search, table, plan, seed)
-            if self.refit:
-                self._refit(problem, findings.selection.index, seed)
+            overlap = design.overlap(splits)
+            table = ScoreTable(maps.scores(), params, complexity, _METRIC, **overlap)
+            selection, final = self._choose(problem, table, plan, seed)
+        findings = Findings(problem, search, selection, seed)
 
         self.cv_results_, self.n_splits_ = maps.cv_results(), len(splits)
-        self.selection_, self.best_index_ = findings.selection, findings.selection.index
-        self.best_params_ = maps.params[self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.selection_, self.best_index_ = selection, selection.index
+        self.best_params_ = params[selection.index]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][selection.index])
         self.pvalue_, self.summary_ = findings.pvalue, findings.summary()
-        self.held_out_, self.verdict_ = (
-            findings.held_out(splits, seeds),
-            findings.verdict(),
-        )
+        self.held_out_ = findings.held_out(splits, seeds)
+        self.verdict_ = findings.verdict(collapsed=bool(final and final.collapsed))
         self.labels_ = design.labels or tuple(range(design.n_objects))
         self.n_rows_ = design.n_rows
         self._scoring, self._labels = scoring, design.labels
+        if self.refit and final:
+            self._keep(final)
         return self
 
     def _check_scoring(self) -> Scoring:
@@ -222,12 +231,15 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         check_test(self.method, count)
         return Scoring(self.n_classes, self.binning, self.normalize, self.method, count)
 
-    def _plan(self) -> Plan:
-        """Correct the t-test: the folds' maps share their errors, even if disjoint."""
+    def _plan(self, n_splits: int) -> Plan:
+        """Correct the t-test, since maps fitted to shared data share their errors.
+
+        Two folds share none, and one degree of freedom has no power to spare.
+        """
         listed = isinstance(self.strategy, list | tuple)
         steps: Any = self.strategy if listed else [self.strategy]
-        corrected = Significance(corrected=True)
-        return Plan([corrected if step == "significance" else step for step in steps])
+        rule = Significance(corrected=True if n_splits > 2 else "auto")
+        return Plan([rule if step == "significance" else step for step in steps])
 
     def _design(self, X: Any) -> Design:
         if self.input in ("dissimilarity", "similarity"):
@@ -235,7 +247,7 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         if self.input == "counts":
             return Individuals(X)
         if self.input == "features":
-            rows = validate_data(self, X, dtype=np.float64, order="C", copy=True)
+            rows = validate_data(self, X, dtype=np.float64, order="C")
             return Objects(rows, index_labels(X), self.metric)
         raise ValueError(
             f"input={self.input!r} is unknown; use 'dissimilarity', 'similarity', "
@@ -253,7 +265,11 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         kept = np.flatnonzero(plan.shortlist(complexity, len(params)))
         params, models = [params[i] for i in kept], [models[i] for i in kept]
         problem = MapProblem(design, scoring, params, models, self._classes(design))
-        return problem, None if complexity is None else complexity[kept]
+        if complexity is None:
+            return problem, None
+        if len(set(complexity[kept])) > 1:
+            plan.check_splits(len(splits))
+        return problem, complexity[kept]
 
     def _classes(self, design: Design) -> dict[Any, np.ndarray]:
         given = {} if self.hypotheses is None else self.hypotheses
@@ -267,12 +283,21 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         objects = design.labels, design.n_objects
         return {name: each.classes_for(*objects) for name, each in given.items()}
 
-    def _refit(self, problem: MapProblem, index: int, seed: int) -> None:
-        training = problem.design.training(problem.scoring)
-        self.best_estimator_ = configure(problem.models[index], {}, seed)
-        self.embedding_ = training.fit(self.best_estimator_)
-        self.dissimilarities_ = training.matrix
-        self._rows = training if self.input == "features" else None
+    def _choose(
+        self, problem: MapProblem, table: ScoreTable, plan: Plan, seed: int
+    ) -> tuple[Selection, FinalMap | None]:
+        """Choose; the user's own estimators compete on their scores alone."""
+        if self.estimator is None:
+            return choose_sound_map(problem, table, plan, seed)
+        selection = plan.choose(table)
+        return selection, refit(problem, selection.index, seed) if self.refit else None
+
+    def _keep(self, final: FinalMap) -> None:
+        self.best_estimator_, self.embedding_ = final.model, final.points
+        self.dissimilarities_ = final.training.matrix
+        self._n_features_out = final.points.shape[1]
+        features = self.input == "features"
+        self._rows = final.training.anchors(final.model) if features else None
 
     @property
     def hypothesis_(self) -> OrderHypothesis:
@@ -328,13 +353,11 @@ class OrderHypothesisValidator(TransformerMixin, MetaEstimatorMixin, BaseEstimat
         classes = hypothesis.classes_for(fresh.labels, fresh.n_objects)
         return judge.observations.fit(classes).statistic
 
+    @available_if(lambda self: self.input == "features")
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the dimensions of the map, for ``set_output`` and pipelines."""
         self._check_refitted()
-        names = [
-            f"orderhypothesisvalidator{i}" for i in range(self.embedding_.shape[1])
-        ]
-        return np.array(names, dtype=object)
+        return super().get_feature_names_out(input_features)
 
     def _check_refitted(self) -> None:
         message = "This %(name)s has no final map; fit it with refit=True."

@@ -18,7 +18,7 @@ def verdict(
     rows: list[Row],
     dimensions: dict[int, int],
     pvalue: float,
-    caveats: list[str],
+    collapsed: bool,
 ) -> str:
     """Write the finding and its caveats; `dimensions` lists the eligible maps."""
     chosen, size = rows[selection.index], dimensions[selection.index]
@@ -40,12 +40,20 @@ def verdict(
             f"The margins alone score {_mean(rows[-1], 'statistic'):.3f}, so the "
             "p-value is never below that of the test of independence."
         )
+    if design.absent:
+        names = ", ".join(map(repr, design.absent))
+        sentences.append(f"Nobody was counted in {names}, which the map leaves out.")
+    if collapsed:
+        sentences.append(
+            "The map collapses distinct objects into single points, so read only the "
+            "clusters from it; a ratio or interval scale keeps them apart."
+        )
     if _is_beta(chosen[0]):
         sentences.append(
             "The Beta mixture takes the cells as independent, and is often far too "
             "hopeful; method='permutation' is not."
         )
-    return fill(" ".join(sentences + caveats), 84, break_on_hyphens=False)
+    return fill(" ".join(sentences), 84, break_on_hyphens=False)
 
 
 def _on_dimension(design: Design, size: int, tried: list[int]) -> list[str]:

@@ -1,0 +1,290 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import isotonic_regression
+from scipy.spatial.distance import pdist, squareform
+from sklearn.decomposition import PCA, KernelPCA
+from sklearn.manifold import MDS, ClassicalMDS
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
+
+from cvms import (
+    INDSCAL,
+    SMACOF,
+    CorrespondenceAnalysis,
+    OrderHypothesis,
+    OrderHypothesisValidator,
+    order_test,
+)
+from cvms.constraints import Direction, Shape
+from tests.validation.simulated import cloud, judgements, subjects
+
+NAMES = list("abcdefghijklmno")
+
+
+def validate(X, *args, groups=None, **options):
+    validator = OrderHypothesisValidator(*args, **{"random_state": 0} | options)
+    return validator.fit(X, groups=groups)
+
+
+@pytest.mark.parametrize("n_dimensions", [2, 3])
+@pytest.mark.parametrize("size", [(20, 10, 0.7), (30, 1, 0.3)])
+def test_finds_the_true_dimension(size, n_dimensions):
+    found = [
+        validate(subjects(*size, n_dimensions, seed), n_permutations=1).embedding_
+        for seed in range(10)
+    ]
+    assert sum(points.shape[1] == n_dimensions for points in found) >= 9
+
+
+def test_a_saturating_scale_does_not_invent_dimensions():
+    ratings = squareform(4 * np.tanh(pdist(cloud(20)) / 2))
+    stack = [
+        ratings + squareform(row)
+        for row in np.random.default_rng(0).random((10, 190)) / 2
+    ]
+    assert validate(stack).best_params_ == {"n_components": 2, "scale": "ordinal"}
+    ratio = validate(stack, param_grid={"scale": ["ratio"]})
+    assert ratio.best_params_["n_components"] > 2
+
+
+@pytest.mark.parametrize("by_person", [False, True])
+def test_helms_colours_have_two_dimensions(shared, by_person):
+    frame = pd.read_csv(shared / "data/proximity/helm_colours.csv")
+    people = [name.rstrip("ab") for name in frame["subject"].unique()]
+    validator = validate(frame, groups=people if by_person else None)
+    assert validator.best_params_["n_components"] == 2
+    assert validator.pvalue_ <= 0.01
+    assert validator.labels_[:3] == ("RPur", "Red", "Yel")
+    assert validator.hypothesis_.labels == validator.best_estimator_.labels_
+
+
+def test_similarities(shared):
+    ekman = pd.read_csv(shared / "data/proximity/ekman_similarity.csv", index_col=0)
+    validator = validate(ekman, input="similarity")
+    assert validator.best_params_ == {"n_components": 2, "scale": "ordinal"}
+    np.testing.assert_allclose(validator.dissimilarities_, 1 - ekman)
+    with pytest.raises(ValueError, match="needs features or dissimilarities"):
+        validator.transform(ekman)
+    with pytest.raises(ValueError, match="input='similarity'"):
+        validate(ekman)
+
+
+def test_scores_equal_a_plain_loop():
+    stack, model = subjects(n_objects=16), ClassicalMDS(metric="precomputed")
+    rows = np.array([squareform(matrix) for matrix in stack])
+    rows /= np.sqrt((rows**2).mean(axis=1, keepdims=True))
+    results = validate(stack, model, cv=KFold(3)).cv_results_
+    for i, (train, test) in enumerate(KFold(3).split(rows)):
+        order = pdist(model.fit_transform(squareform(rows[train].mean(0)))).argsort()
+        means = rows[test][:, order].reshape(2, 20, 6).mean(axis=(0, 2))
+        expected = isotonic_regression(means).x.var() / rows[test].var()
+        assert results[f"split{i}_test_score"][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n_subjects", [2, 3])
+def test_two_or_three_subjects_work_and_get_a_caveat(n_subjects):
+    validator = validate(subjects(20, n_subjects))
+    assert validator.n_splits_ == n_subjects
+    assert validator.best_params_["n_components"] == 2
+    verdict = " ".join(validator.verdict_.split())
+    assert f"With only {n_subjects} subjects, the data cannot tell more" in verdict
+
+
+def clusters(seed):
+    return np.repeat([[0, 0], [10, 0]], 12, axis=0) + cloud(24, seed=seed)
+
+
+def tightness(points):
+    return pdist(points[:12]).mean() / pdist(points).mean()
+
+
+@pytest.mark.parametrize("n_subjects", [1, 8])
+def test_the_default_never_returns_a_collapsed_map(n_subjects):
+    for seed in range(8):
+        stack = judgements(clusters(seed), n_subjects, 0.3, seed)
+        ordinal = SMACOF(scale="ordinal").fit_transform(stack.mean(axis=0))
+        assert tightness(ordinal) < 0.01
+        assert tightness(validate(stack, n_permutations=1).embedding_) > 0.1
+
+
+def test_a_collapsed_map_that_was_asked_for_comes_with_a_caveat():
+    stack = judgements(clusters(0), 8, 0.3)
+    assert "collapses" in validate(stack, SMACOF(scale="ordinal")).verdict_
+    assert "collapses" not in validate(stack, SMACOF()).verdict_
+
+
+def test_objects_that_really_coincide_are_no_collapse():
+    twins = np.repeat(cloud(5), 3, axis=0)
+    assert "collapses" not in validate(pdist(twins), SMACOF()).verdict_
+
+
+@pytest.mark.parametrize("n_subjects", [1, 6])
+def test_noise_is_not_called_a_map(n_subjects):
+    rng = np.random.default_rng(0)
+    noise = [[squareform(x) for x in rng.random((n_subjects, 66))] for _ in range(20)]
+    validators = [validate(stack, n_permutations=99) for stack in noise]
+    assert sum(validator.pvalue_ <= 0.05 for validator in validators) <= 1
+    assert validators[0].verdict_.startswith("There is no clear evidence")
+
+
+def test_every_method_of_the_paper_can_compete():
+    angles = np.linspace(0, 2 * np.pi, 15, endpoint=False)
+    circle = 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+    stack = [pd.DataFrame(D, NAMES, NAMES) for D in judgements(circle, 6, 0.3)]
+    methods = {
+        "correspondence": CorrespondenceAnalysis(input="dissimilarity"),
+        "classical": ClassicalMDS(metric="precomputed"),
+        "sklearn": MDS(metric="precomputed", init="classical_mds", n_init=1),
+        "indscal": INDSCAL(),
+        "ordinal": SMACOF(scale="ordinal"),
+        "circle": SMACOF(constraint=Shape(circles=[NAMES])),
+        "direction": SMACOF(constraint=Direction(np.arange(15) % 4)),
+    }
+    hypotheses = {
+        "truth": OrderHypothesis.from_configuration(circle[::-1], labels=NAMES[::-1]),
+        "random": OrderHypothesis.random(15, random_state=0),
+    }
+    validator = validate(stack, methods, hypotheses=hypotheses)
+    summary = validator.summary_
+    assert list(summary.index) == [*methods, *hypotheses]
+    assert (summary["e_bar_squared"].drop(["direction", "random"]) > 0.85).all()
+    assert (summary.loc[["direction", "random"], "pvalue_vs_best"] < 0.01).all()
+    assert (
+        summary.loc["truth", "pvalue"]
+        == 1 / 250
+        < 0.05
+        < summary.loc["random", "pvalue"]
+    )
+    assert summary["chosen"].idxmax() == validator.best_params_["estimator"] in methods
+    assert len(validator.cv_results_["params"]) == len(methods)
+
+
+def test_a_grid_applies_to_each_named_estimator():
+    methods = {"classical": ClassicalMDS(metric="precomputed"), "ratio": SMACOF()}
+    validator = validate(subjects(), methods, {"n_components": [1, 2, 3]})
+    assert validator.summary_.index[1] == "classical: n_components=2"
+    assert validator.selection_.table["complexity"].tolist() == [1, 2, 3]
+    assert validator.best_params_["n_components"] == 2
+
+
+def test_the_papers_single_half_split():
+    half = ShuffleSplit(1, test_size=0.5, random_state=0)
+    with pytest.raises(ValueError, match='strategy="best"'):
+        validate(subjects(), cv=half)
+    validator = validate(subjects(), cv=half, strategy="best")
+    assert validator.pvalue_ == 1 / 250
+    assert validator.best_score_ == validator.held_out_.result.statistic
+
+
+@pytest.mark.parametrize(
+    ("model", "n_subjects", "message"),
+    [
+        (MDS(), 4, r"MDS\(metric='precomputed'\)"),
+        (ClassicalMDS(), 4, r"ClassicalMDS\(metric='precomputed'\)"),
+        (PCA(2), 4, "input='features'"),
+        (KernelPCA(2, kernel="precomputed"), 4, "does not take dissimilarities"),
+        (CorrespondenceAnalysis(), 4, "input='dissimilarity'"),
+        (ClassicalMDS(metric="precomputed"), 1, "does not accept NaN; use SMACOF"),
+    ],
+)
+def test_an_estimator_that_would_misread_the_input_is_refused(
+    model, n_subjects, message
+):
+    with pytest.raises(ValueError, match=message):
+        validate(subjects(n_subjects=n_subjects), model)
+
+
+@settings(max_examples=5)
+@given(st.permutations(range(15)), st.floats(1e-6, 1e6))
+def test_object_order_and_units_change_nothing(order, unit):
+    stack, grid = subjects(), {"n_components": [2, 3]}
+    plain = validate(stack, None, grid)
+    moved = validate(unit * stack[:, order][:, :, order], None, grid)
+    assert (moved.best_params_, moved.pvalue_) == (plain.best_params_, plain.pvalue_)
+    scores = (each.cv_results_["mean_test_score"] for each in (moved, plain))
+    np.testing.assert_allclose(*scores, atol=1e-3)
+    expected = pdist(plain.embedding_[order])
+    np.testing.assert_allclose(pdist(moved.embedding_) / unit, expected, atol=1e-2)
+
+
+def test_subjects_are_matched_by_label_and_freed_of_their_own_scale():
+    rng, stack = np.random.default_rng(0), subjects()
+    frames = [pd.DataFrame(D * 10**i, NAMES, NAMES) for i, D in enumerate(stack)]
+    orders = [NAMES] + [rng.permutation(NAMES) for _ in frames[1:]]
+    shuffled = [f.loc[order, order] for f, order in zip(frames, orders, strict=True)]
+    expected = validate(stack, SMACOF()).best_score_
+    assert validate(shuffled, SMACOF()).best_score_ == pytest.approx(expected)
+    assert validate(shuffled, SMACOF(), normalize=False).best_score_ < expected - 0.01
+
+
+def test_a_subject_who_saw_only_close_pairs_does_not_stretch_them():
+    truth = squareform(pdist(cloud(15)))
+    close = np.where(truth < 1.5, truth, np.nan)
+    found = validate([truth, 2 * truth, truth, close, 3 * close]).dissimilarities_
+    np.testing.assert_allclose(found / found.max(), truth / truth.max(), atol=1e-6)
+
+
+def test_a_sparse_matrix_stays_connected_in_every_fold():
+    D = subjects(20, 1, 0.05)[0]
+    D[0, 2:] = D[2:, 0] = np.nan  # one pair alone ties object 0 to the rest
+    validator = validate(D, SMACOF())
+    assert validator.best_score_ > 0.9
+    assert validator.summary_["n_observations"].iloc[0] * 5 == pytest.approx(171)
+    D[0, 1] = D[1, 0] = np.nan
+    with pytest.raises(ValueError, match=r"2 groups.*\[0\]"):
+        validate(D)
+
+
+def test_an_object_that_only_one_subject_judged():
+    stack = subjects()
+    stack[1:, 0, 1:] = stack[1:, 1:, 0] = np.nan
+    validator = validate(stack)
+    assert validator.best_params_["n_components"] == 2
+    assert np.isfinite(validator.embedding_).all()
+
+
+def test_few_objects_get_fewer_dimensions_folds_and_classes():
+    validator = validate(subjects(6, 1))
+    assert validator.n_splits_ == 2
+    assert validator.cv_results_["param_n_components"].max() == 1
+    assert (validator.summary_["n_classes"] <= 2).all()
+    assert validate(subjects(4, 10)).cv_results_["param_n_components"].max() == 2
+
+
+def test_a_fine_hypothesis_is_coarsened_to_the_held_out_data():
+    fine = OrderHypothesis.from_configuration(cloud(15), n_classes=105)
+    summary = validate(subjects()[0], SMACOF(), hypotheses={"fine": fine}).summary_
+    assert summary.loc["fine", "n_classes"] <= 21 // 3
+
+
+def test_score_and_transform_take_fresh_data():
+    stack = subjects(n_subjects=8)
+    frames = [pd.DataFrame(D, NAMES, NAMES) for D in stack]
+    validator = validate(frames[:6])
+    expected = order_test(validator.hypothesis_, stack[6:]).statistic
+    backwards = [frame.iloc[::-1, ::-1] for frame in frames[6:]]
+    assert validator.score(backwards) == pytest.approx(expected)
+    placed = validator.transform(validator.dissimilarities_[:3])
+    np.testing.assert_allclose(placed, validator.embedding_[:3], atol=0.05)
+    assert (cross_val_score(validator, stack, cv=2) > 0.8).all()
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (np.ones(45), {}, "are equal"),
+        (np.arange(10.0), {}, "at least 12 observed pairs"),
+        (subjects(2, 9), {}, "at least 3 objects"),
+        (subjects(3, 2), {}, "at least 6 held-out"),
+        (subjects(), {"groups": [1, 2]}, "each of the 6 matrices"),
+        (subjects(), {"groups": [1] * 6}, "in one group"),
+        (subjects()[0], {"groups": range(15)}, "holds out pairs"),
+        (subjects()[0] + np.tri(15, k=-1), {}, "not symmetric"),
+        (-subjects(), {}, "Negative values"),
+    ],
+)
+def test_bad_data(X, options, message):
+    with pytest.raises(ValueError, match=message):
+        validate(X, **options)

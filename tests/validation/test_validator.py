@@ -1,0 +1,211 @@
+"""What holds for every kind of input."""
+
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning, NotFittedError
+
+from cvms import SMACOF, OrderHypothesis, OrderHypothesisValidator, Significance
+from tests.validation.simulated import INPUTS, cloud, subjects
+
+every_input = pytest.mark.parametrize("name", INPUTS)
+
+
+def validate(name, **options):
+    kind, X = INPUTS[name]
+    options = {"input": kind, "random_state": 0} | options
+    return OrderHypothesisValidator(**options).fit(X)
+
+
+def assert_same(first, second):
+    pd.testing.assert_frame_equal(first.summary_, second.summary_, check_exact=True)
+    np.testing.assert_array_equal(first.embedding_, second.embedding_)
+    assert (first.pvalue_, first.verdict_) == (second.pvalue_, second.verdict_)
+
+
+@every_input
+def test_the_results_agree_with_one_another(name):
+    fitted = validate(name)
+    chosen = fitted.summary_.iloc[fitted.best_index_]
+    assert chosen["chosen"]
+    assert chosen["e_bar_squared"] == pytest.approx(fitted.best_score_)
+    assert chosen["pvalue"] <= fitted.pvalue_
+    assert chosen["n_classes"] <= chosen["n_observations"] / 3
+    assert np.isfinite(fitted.summary_.drop(columns=["kind", "chosen"])).all(axis=None)
+    size = len(fitted.labels_)
+    assert fitted.embedding_.shape == (size, 2)
+    assert (
+        fitted.hypothesis_.classes.shape
+        == fitted.dissimilarities_.shape
+        == (size, size)
+    )
+    assert f"p = {fitted.pvalue_:.2g}" in " ".join(fitted.verdict_.split())
+
+    held_out = fitted.held_out_
+    means = pd.Series(held_out.values).groupby(held_out.classes).mean()
+    np.testing.assert_allclose(means, held_out.result.observed_means)
+    first = fitted.cv_results_["split0_test_score"][fitted.best_index_]
+    assert held_out.result.statistic == first
+
+
+@every_input
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_any_number_of_jobs_gives_the_same_result(name, backend):
+    alone = validate(name, n_permutations=19)
+    with joblib.parallel_config(backend=backend):
+        assert_same(alone, validate(name, n_permutations=19, n_jobs=2))
+
+
+def test_a_cluster_gives_the_same_result():
+    distributed = pytest.importorskip("distributed")
+    options = {"estimator": SMACOF(n_init=2), "n_permutations": 19}
+    alone = {name: validate(name, **options) for name in INPUTS}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        for name, expected in alone.items():
+            assert_same(expected, validate(name, **options))
+        loaded = client.run(lambda: "cvms.scaling" in __import__("sys").modules)
+    assert any(loaded.values())
+
+
+@every_input
+def test_an_interrupted_run_resumes(name, tmp_path, monkeypatch):
+    options = {"estimator": SMACOF(), "n_permutations": 9, "refit": False}
+    expected, calls, original = validate(name, **options), [], SMACOF.fit
+
+    def fit(self, *args, **kwargs):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return original(self, *args, **kwargs)
+
+    monkeypatch.setattr(SMACOF, "fit", fit)
+    with pytest.raises(KeyboardInterrupt):
+        validate(name, **options, memory=tmp_path)
+    resumed = validate(name, **options, memory=tmp_path)
+    assert len(calls) == 3 + 3
+    pd.testing.assert_frame_equal(resumed.summary_, expected.summary_)
+
+
+def test_changed_data_or_settings_never_hit_the_cache(tmp_path):
+    truth = {"h": OrderHypothesis.from_configuration(cloud(15))}
+    other = {"h": OrderHypothesis.random(15, random_state=0)}
+    base = OrderHypothesisValidator(SMACOF(), hypotheses=truth, random_state=0)
+    for X, changes in [
+        (subjects(), {}),
+        (subjects(seed=1), {}),
+        (subjects(), {"n_classes": 4}),
+        (subjects(), {"hypotheses": other}),
+        (subjects(), {"estimator__scale": "ordinal"}),
+    ]:
+        plain = clone(base).set_params(**changes)
+        assert_same(plain.fit(X), clone(plain).set_params(memory=tmp_path).fit(X))
+
+
+@every_input
+def test_any_array_works_and_none_is_changed(name):
+    kind, X = INPUTS[name]
+    whole = np.round(X * 10)
+    validator = OrderHypothesisValidator(input=kind, n_permutations=9, random_state=0)
+    expected = clone(validator).fit(whole).best_score_
+    for dtype in (np.float64, np.float32, np.int64):
+        data = np.asfortranarray(whole, dtype)
+        data.flags.writeable = False
+        assert validator.fit(data).best_score_ == pytest.approx(expected)
+    np.testing.assert_array_equal(whole, np.round(X * 10))
+
+
+@every_input
+def test_survives_pickling(name):
+    fitted, X = validate(name, n_permutations=9), INPUTS[name][1]
+    assert pickle.loads(pickle.dumps(fitted)).score(X) == fitted.score(X)
+
+
+def test_the_pvalue_allows_for_the_choice():
+    weak = subjects(noise=3.0)
+    many = OrderHypothesisValidator(random_state=0).fit(weak)
+    assert many.pvalue_ > many.summary_["pvalue"].iloc[many.best_index_]
+    beta = OrderHypothesisValidator(method="beta", random_state=0).fit(subjects())
+    own = beta.summary_["pvalue"].iloc[beta.best_index_]
+    assert beta.pvalue_ == pytest.approx(10 * own, abs=0)
+    assert "Beta" in beta.verdict_
+
+
+def test_splits_combine_as_twice_their_mean():
+    assert validate("subjects", n_permutations=99).pvalue_ == pytest.approx(2 / 100)
+    assert validate("subjects").pvalue_ <= 0.01
+
+
+def test_strategies_and_complexity():
+    assert "corrected" in validate("subjects").selection_.reason
+    plain = validate("subjects", strategy=Significance(corrected=False))
+    assert "corrected" not in plain.selection_.reason
+    assert len(validate("subjects", strategy="simplest").cv_results_["params"]) == 6
+    listed = validate("subjects", complexity="listed")
+    assert len(listed.selection_.table) == 10
+    named = {"line": SMACOF(1), "plane": SMACOF(2)}
+    by_name = validate("subjects", estimator=named, complexity="n_components")
+    assert by_name.best_params_ == {"estimator": "plane"}
+
+
+def test_a_failed_candidate_is_reported_and_never_chosen():
+    with pytest.warns(FitFailedWarning, match="n_components=99"):
+        fitted = validate("subjects", param_grid={"n_components": [2, 99]})
+    assert fitted.best_params_["n_components"] == 2
+    assert fitted.summary_["e_bar_squared"].isna().tolist() == [
+        False,
+        False,
+        True,
+        True,
+    ]
+    with pytest.raises(ValueError, match=r"Every candidate failed.*'steep'"):
+        validate("subjects", param_grid={"scale": ["steep"]})
+
+
+def test_without_refit_there_is_no_map_not_even_an_old_one():
+    fitted = validate("subjects")
+    choice = fitted.best_params_
+    fitted.set_params(refit=False).fit(subjects())
+    assert fitted.best_params_ == choice
+    assert not hasattr(fitted, "embedding_")
+    assert not hasattr(fitted, "hypothesis_")
+    with pytest.raises(NotFittedError, match="refit=True"):
+        fitted.score(subjects())
+
+
+def test_progress_goes_to_standard_error(capsys):
+    validate("counts", verbose=1)
+    printed = capsys.readouterr()
+    assert "Validating" in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"input": "distances"}, "use 'dissimilarity', 'similarity'"),
+        ({"n_classes": 1}, "n_classes=1"),
+        ({"binning": "even"}, "'quantile' or 'kmeans'"),
+        ({"method": "exact"}, "'permutation' or 'beta'"),
+        ({"n_permutations": "many"}, "n_permutations='many'"),
+        ({"cv": 1}, "ShuffleSplit"),
+        ({"cv": []}, "no splits"),
+        ({"cv": [([0, 1, 2], [2, 3])]}, "both sides"),
+        ({"strategy": "luck"}, "'significance'"),
+        ({"estimator": "smacof"}, "must be None, an estimator"),
+        ({"hypotheses": [OrderHypothesis.random(15)]}, "dict of OrderHypothesis"),
+        ({"hypotheses": {"h": OrderHypothesis.random(9)}}, "about 9 objects"),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        validate("subjects", **options)
