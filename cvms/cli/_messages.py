@@ -39,6 +39,7 @@ _PHRASES = {
     "neg_log_loss, r2 or another of scikit-learn's scorers.",
     r"(Every candidate failed)\. With .*?: ValueError:": r"\1:",
     r"pass PCA, or a sample": "leave out --scale, or use a sample",
+    r"use CGMLPRegressor": "give --task regression",
     r"must be None or ": "must be ",
     r"smaller hidden_layer_sizes": "smaller --architectures",
     r"\bThe target y\b": "The target",

@@ -51,19 +51,11 @@ def read_block(source: Source, header: Header, square: bool) -> Block:
     text = [] if beside is None else [beside]
     cells = read_cells(source, header, text=text, missing=DASHES, triangle=square)
     rows = None if beside is None else _row_labels(cells.pop(beside), source)
-    names = {i: name for i, name in enumerate(header.names) if name and i != beside}
-    for name in source.format.drop:
-        i = header.position(name, source)
-        cells = cells.drop(columns=i, errors="ignore")
-        names.pop(i, None)
-    for i in cells.select_dtypes("category"):
-        column = Column(cells[i], names.get(i, f"column {i + 1}"), source, DASHES)
-        if i in names and cells[i].map(is_word).to_numpy(dtype=bool).all():
-            raise ValueError(
-                f"{source.path}: the column {column.name!r} holds no numbers. Remove "
-                f"it, or give drop=[{column.name!r}]."
-            )
-        cells[i] = column.numbers()[0]
+    dropped = [header.position(name, source) for name in source.format.drop]
+    names = {
+        i: n for i, n in enumerate(header.names) if n and i not in (beside, *dropped)
+    }
+    cells = _as_numbers(cells.drop(columns=dropped, errors="ignore"), names, source)
     if not header.names:
         return Block(cells.to_numpy(dtype=float), rows, None, cells.index[0])
     for i in cells.dropna(axis=1, how="all").columns.difference(list(names))[:1]:
@@ -80,18 +72,32 @@ def read_block(source: Source, header: Header, square: bool) -> Block:
     return Block(values, rows, above, header.record)
 
 
+def _as_numbers(
+    cells: pd.DataFrame, names: dict[int, str], source: Source
+) -> pd.DataFrame:
+    for i in cells.select_dtypes("category"):
+        column = Column(cells[i], names.get(i, f"column {i + 1}"), source, DASHES)
+        if i in names and all(map(is_word, column.spellings)):
+            raise ValueError(
+                f"{source.path}: the column {column.name!r} holds no numbers. Remove "
+                f"it, or give drop=[{column.name!r}]."
+            )
+        cells[i] = column.numbers()[0]
+    return cells
+
+
 def _without_totals(
     values: np.ndarray, labels: list[str], source: Source, side: str
 ) -> tuple[np.ndarray, list[str]]:
     """Leave out a row that is called a total and is one."""
     for i, label in enumerate(labels):
-        if name_key(label) in TOTALS:
-            rest, given = np.delete(values, i, axis=0), ~np.isnan(values[i])
-            if np.allclose(np.nansum(rest, axis=0)[given], values[i, given], rtol=1e-3):
-                note(
-                    f"{source.path}: the {side} {label!r} holds totals and is left out."
-                )
-                return rest, labels[:i] + labels[i + 1 :]
+        if name_key(label) not in TOTALS:
+            continue
+        rest, given = np.delete(values, i, axis=0), ~np.isnan(values[i])
+        sums = np.nansum(rest, axis=0)[given]
+        if len(sums) > 1 and np.allclose(sums, values[i, given], rtol=1e-3):
+            note(f"{source.path}: the {side} {label!r} holds totals and is left out.")
+            return rest, labels[:i] + labels[i + 1 :]
     return values, labels
 
 
@@ -129,8 +135,7 @@ def _fills_both_triangles(rows: list[list[str]]) -> bool:
 
 def _counts_up(cells: Sequence[str]) -> bool:
     """Say whether cells could be years, wavelengths or the numbers of objects."""
-    parsed = (any_number(cell) for cell in cells)
-    numbers = [number.value for number in parsed if number]
+    numbers = [number.value for number in map(any_number, cells) if number]
     return len(numbers) == len(cells) and numbers == sorted(set(numbers))
 
 

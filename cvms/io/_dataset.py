@@ -89,10 +89,11 @@ class Dataset:
             name: table.column(header.position(name, source)).read(meaning)[0]
             for name, meaning in self._meanings.items()
         }
+        features = set(found.values())
         rest = {
             name: table.cells[i].to_numpy()
             for i, name in enumerate(header.names)
-            if name and i not in found.values()
+            if name and i not in features
         }
         rows = pd.RangeIndex(len(table.cells))
         return pd.DataFrame(X, rows), pd.DataFrame(rest, rows)
@@ -155,7 +156,7 @@ def read_dataset(
     table = Table(source, header, roles[1:] if measured else roles)
     table.check_options()
 
-    kind = table.declared.get(outcome) or table.column(outcome).kind()
+    kind = table.kind(outcome)
     _drop_unlabelled(table, outcome, kind, drop_unlabelled)
     y, task = _read_target(table.column(outcome), kind, task)
     features = [i for i in table.variables() if i not in roles]

@@ -1,8 +1,9 @@
 """Where a table starts, below any titles, and what its columns are called."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, zip_longest
 
 from cvms.io._format import note, quoted, suggestion
@@ -29,11 +30,17 @@ class Header:
 
     def find(self, name: str) -> int | None:
         """Match exactly or, if only one column fits, whatever the case and spacing."""
-        if name and name in self.names:
-            return self.names.index(name)
-        key = name_key(name)
-        found = [i for i, own in enumerate(self.names) if own and name_key(own) == key]
+        found = self._positions.get(name_key(name), [])
+        found = [i for i in found if self.names[i] == name] or found
         return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for i, name in enumerate(self.names):
+            if name:
+                positions[name_key(name)].append(i)
+        return positions
 
 
 def table_header(source: Source, expected: Sequence[str] = ()) -> Header:

@@ -18,7 +18,10 @@ from cvms.io._labels import respell
 from cvms.io._source import Source
 from cvms.io._spelling import is_word, name_key
 from cvms.io._tables import Table
+from cvms.proximity import MAX_OBJECTS
 
+_PAIRS = ("subject", "object", "object", "value")
+_TALLY = ("row", "column", "count")
 _SUBJECTS = {"subject", "participant", "person", "judge", "rater", "respondent"}
 _VALUES = {"value", "dissimilarity", "similarity", "distance", "rating", "score"}
 _VALUES |= {"count", "n", "freq", "frequency"}
@@ -32,92 +35,88 @@ def is_long(source: Source, header: Header, square: bool) -> bool:
         return False
     text = [c for c in columns if mostly_words(c) and 2 * c.count("") < len(c)]
     n_rows = len(columns[0])
-    most = (
-        0.7 * n_rows if n_rows > len(columns) else 0
-    )  # distinct labels, if they repeat
+
+    def repeat(labels: tuple[str, ...]) -> bool:
+        return n_rows > len(columns) and len(set(labels)) < 0.7 * n_rows
+
     if text:
         above = set(map(name_key, header.names))
         if 2 * len(above.intersection(map(name_key, text[0]))) > n_rows:
             return False
         varied = [cells for cells in text if len(set(cells)) > 1]
-        return len(varied) > 1 or len(set(text[0])) < most
+        return len(varied) > 1 or repeat(text[0])
     codes = [cells for cells in columns if all(map(str.isdecimal, cells))]
     # A tall block of codes is no square, but it could be a bare table of counts.
     named = square or any(map(is_word, header.names))
-    repeats = len(set(columns[0])) < most
-    return named and repeats and len(columns) - 1 <= len(codes) <= (4 if square else 3)
+    coded = len(columns) - 1 <= len(codes) <= (4 if square else 3)
+    return named and coded and repeat(columns[0])
 
 
 def read_pairs(source: Source, columns: Sequence[str]) -> pd.DataFrame:
     """Return the columns (subject, object, object, value); the subject is optional."""
-    table, labels, value = _open(source, columns, (3, 4))
-    frame = _labels(table, labels)
-    if not columns and len(labels) == 3:
+    table, used = _open(source, columns, _PAIRS)
+    frame = _labels(table, used[:-1])
+    if not columns and len(used) == 4:
         frame = frame[_subject_first(frame)]
-    assert value is not None
-    frame[table.header.names[value]] = table.column(value).numbers()[0]
-    first, second = frame.columns[-3:-1]
+    first, second = frame.columns[-2:]
     spellings = frame[second].unique()
     frame[second] = frame[second].map(
         dict(zip(spellings, respell(spellings, frame[first].unique()), strict=True))
     )
+    values = table.column(used[-1])
+    frame[values.name] = values.numbers()[0]
     return frame
 
 
 def read_tally(source: Source, columns: Sequence[str]) -> pd.DataFrame:
     """Cross-tabulate lines of (row, column, count), or of one individual each."""
-    table, labels, value = _open(source, columns, (2, 3))
-    frame = _labels(table, labels)
-    counts = np.ones(len(frame)) if value is None else table.column(value).numbers()[0]
+    table, used = _open(source, columns, _TALLY)
+    frame = _labels(table, used[:2])
+    counts = table.column(used[2]).numbers()[0] if used[2:] else np.ones(len(frame))
     for record in table.cells.index[~(counts >= 0)][:1]:
         raise ValueError(
             f"{source.where(record)}: a count is missing or negative. Write 0 where "
             "nobody was counted."
         )
     row, column = (frame[name] for name in frame)
+    if (n_categories := row.nunique() + column.nunique()) > MAX_OBJECTS:
+        raise ValueError(
+            f"{source.path} has {n_categories:,} categories and the limit is "
+            f"{MAX_OBJECTS:,}. Pool the rare ones, or name other columns with columns=."
+        )
     crossed = pd.crosstab(row, column, counts, aggfunc="sum").fillna(0)
     return crossed.loc[row.unique(), column.unique()]
 
 
 def _open(
-    source: Source, columns: Sequence[str], sizes: tuple[int, int]
-) -> tuple[Table, list[int], int | None]:
-    """Return the table, its columns of labels, and that of its values if it has one."""
+    source: Source, columns: Sequence[str], roles: tuple[str, ...]
+) -> tuple[Table, list[int]]:
+    """Return the table and its columns for all `roles` or all but one, values last."""
     header = table_header(source, expected=columns)
-    head = head_columns(source, header.record)
-    if columns:
-        used = [header.position(name, source) for name in columns]
-    else:
-        dropped = set(map(header.find, source.format.drop))
-        used = [i for i, name in enumerate(header.names) if name and i not in dropped]
-    numeric = [i for i in used if i < len(head) and mostly_numbers(head[i])]
-    counted = any(name_key(header.names[i]) in _VALUES for i in numeric)
-    if len(used) not in sizes or (
-        not numeric if len(used) > 2 else counted and not columns
-    ):
-        example = (
-            "row, column, count" if 2 in sizes else "subject, object, object, value"
-        )
+    used = [header.position(name, source) for name in columns] or _guess(source, header)
+    if not len(roles) - 1 <= len(used) <= len(roles):
         raise ValueError(
             f"{source.path} has a line for each pair, but the roles of "
-            f"{quoted(header.names[i] for i in used)} are not clear. List the columns "
-            f"to use with columns=, in the order {example}."
+            f"{quoted(filter(None, header.names))} are not clear. List the columns to "
+            f"use with columns=, in the order {', '.join(roles)}."
         )
-    value = None
-    if len(used) > 2:
-        value = used[-1] if columns else _value_position(header, head, numeric)
-    labels = [i for i in used if i != value]
-    table = Table(source, header, labels)
+    table = Table(source, header, as_spelled=used[:-1] if len(used) > 2 else used)
     table.check_options()
-    return table, labels, value
+    return table, used
 
 
-def _value_position(
-    header: Header, head: list[tuple[str, ...]], numeric: list[int]
-) -> int:
+def _guess(source: Source, header: Header) -> list[int]:
+    """Return the columns with that of the values last, or none if that is unclear."""
+    head = dict(enumerate(head_columns(source, header.record)))
+    dropped = set(map(header.find, source.format.drop))
+    used = [i for i, name in enumerate(header.names) if name and i not in dropped]
+    numeric = [i for i in used if mostly_numbers(head.get(i, ()))]
     named = [i for i in numeric if name_key(header.names[i]) in _VALUES]
+    if len(used) == 2:  # a line for each individual, unless a column is missing
+        return [] if named else used
     fractional = [i for i in numeric if not all(map(str.isdecimal, head[i]))]
-    return (named or fractional or numeric)[-1]
+    values = (named or fractional or numeric)[-1:]
+    return values and [i for i in used if i not in values] + values
 
 
 def _labels(table: Table, positions: list[int]) -> pd.DataFrame:

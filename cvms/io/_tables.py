@@ -1,7 +1,9 @@
 """Tables with a row for each case and a named column for each variable."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from cvms.io._cells import is_text, read_cells, without_total
@@ -36,6 +38,10 @@ class Table:
         """Return the column at a position."""
         return Column(self.cells[position], self.header.names[position], self.source)
 
+    def kind(self, position: int) -> str:
+        """Return what a column is declared to hold, or else seems to."""
+        return self.declared.get(position) or self.column(position).kind()
+
     def variables(self) -> list[int]:
         """Return the columns that have a name and are wanted."""
         named = [i for i, name in enumerate(self.header.names) if name]
@@ -50,8 +56,9 @@ class Table:
         values, meanings = {}, {}
         for i in positions:
             column = self.column(i)
-            kind = self.declared.get(i) or column.kind()
-            values[column.name], meanings[column.name] = column.read(Meaning(kind))
+            values[column.name], meanings[column.name] = column.read(
+                Meaning(self.kind(i))
+            )
         return pd.DataFrame(values, copy=False), meanings
 
 
@@ -121,21 +128,18 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     """
     source = Source(path, format)
     header = table_header(source)
-    if not header.names[0] and any(
-        row[0] for row in source.below(header.record).values()
-    ):
-        header.names[0] = "row names"
-    table = Table(source, header, [0] if header.names[0] == "row names" else [])
+    rows = source.below(header.record).values()
+    indexed = not header.names[0] and any(row[0] for row in rows)
+    if indexed:
+        header = replace(header, names=["row names", *header.names[1:]])
+    table = Table(source, header, as_spelled=[0] if indexed else [])
     table.check_options()
     values, labels = {}, None
     for i in table.variables():
         column = table.column(i)
-        if (
-            column.name != "row names"
-            and table.declared.get(i, column.kind()) == "number"
-        ):
+        if (i or not indexed) and table.kind(i) == "number":
             values[column.name] = column.numbers()[0]
-        elif labels is None and column.cells.is_unique:
+        elif labels is None and is_text(column.cells) and column.cells.is_unique:
             labels = column.cells.tolist()
         else:
             raise ValueError(
@@ -143,10 +147,9 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
                 f"features must. Give drop=[{column.name!r}]."
             )
     frame = pd.DataFrame(values, labels)
-    for row, name in frame.isna().stack().loc[lambda gaps: gaps].index[:1]:
-        record = table.cells.index[frame.index.get_loc(row)]
+    for row, i in np.argwhere(frame.isna())[:1]:
         raise ValueError(
-            f"{source.where(record)}: {name!r} has no value. Fill it in, remove the "
-            f"line, or give drop=[{name!r}]."
+            f"{source.where(table.cells.index[row])}: {frame.columns[i]!r} has no "
+            f"value. Fill it in, remove the line, or give drop=[{frame.columns[i]!r}]."
         )
     return frame

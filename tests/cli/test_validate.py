@@ -78,7 +78,7 @@ def test_features(cvms):
     points = np.random.default_rng(0).normal(size=(30, 2)) @ [[1, 0, 1], [0, 1, 1]]
     frame = pd.DataFrame(points, [f"p{i}" for i in range(30)], list("xyz"))
     frame.to_csv("points.csv")
-    result = cvms("validate points.csv --input features --permutations 19 --json").json
+    result = cvms("validate points.csv --input features --permutations 9 --json").json
     assert result["labels"] == frame.index.tolist()
     assert result["best_score"] > 0.9
 

@@ -113,6 +113,7 @@ def test_totals_and_remarks_are_not_objects(save):
     with pytest.warns(FileWarning, match="row 'Total' holds totals"):
         data = read_proximities(path, format=Format(drop=["note"]))
     assert data.labels == ("a", "b", "c")
+    assert read_proximities(save(",All,b,c\nAll\nb,1\nc,2,3")).labels[0] == "All"
 
 
 def test_a_title_is_not_a_label(save):
@@ -238,6 +239,12 @@ def test_counts_with_numbers_for_labels(save):
     assert read_counts(save("3,0\n1,2")).values.tolist() == [[3, 0], [1, 2]]
     with pytest.raises(ValueError, match="whether 'yes' holds counts or labels"):
         read_counts(save("yes,no,maybe\n20,3,0\n30,1,2"))
+
+
+def test_too_many_categories_are_refused_before_they_are_crossed(save):
+    path = save("a,b\n" + "".join(f"r{i},c{i}\n" for i in range(10_001)))
+    with pytest.raises(ValueError, match="20,002 categories and the limit is"):
+        read_counts(path)
 
 
 def test_margins_are_not_categories(save):
