@@ -12,15 +12,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms.network import _checks as checks
-from cvms.network._blocks import Inputs, pack
+from cvms.network._blocks import Inputs, Selection, pack
 from cvms.network._descent import WINDOW
-from cvms.network._engine import scores, train
+from cvms.network._engine import train
 from cvms.network._layout import layout_of
+from cvms.network._prediction import score_chunks
 from cvms.network._training_set import Targets, TrainingSet, arrange
 from cvms.network._weights import random_weights, to_data_units, to_training_units
 
 _FLOATS = (np.float64, np.float32)
-_CHUNK_CELLS = 2**17  # rows x width predicted at a time: within the second-level cache
 _UNFINISHED = 0.03  # of the starting loss, gained over the last iterations
 
 
@@ -121,7 +121,8 @@ class CGNetwork:
     def prepare_inputs(self, X: Any) -> Inputs:
         """Check and pack rows once, to pass to `predict` and the like in place of X."""
         X = copy.copy(self)._checked(X, reset=not hasattr(self, "coefs_"))
-        return _pack_rows(X, 0, X.shape[0], np.promote_types(X.dtype, self.dtype))
+        selection = Selection.unchanged(0, *X.shape)
+        return pack(X, selection, np.promote_types(X.dtype, self.dtype))
 
     def fit_prepared(self, training_set: TrainingSet) -> Self:
         """Train on what `prepare` returned, without checks or warnings.
@@ -203,9 +204,10 @@ class CGNetwork:
             dtype=_FLOATS,
             ensure_all_finite=False,
         )
-        if sparse.issparse(X):  # kernels trust the indices
-            X = sparse.csr_array(X)
-            X.check_format()
+        if not sparse.issparse(X):
+            return X if X.flags.aligned else X.copy()
+        X = sparse.csr_array(X)
+        X.check_format()  # the kernels trust its indices
         return X
 
     def _outputs(
@@ -225,22 +227,11 @@ class CGNetwork:
                 f"X has {X.shape[1]} features, which do not fit coefs_ and intercepts_ "
                 f"of a network with layers {widths}."
             )
-        if isinstance(X, Inputs):
-            inputs = X if X.dtype == dtype else X.astype(dtype)
-            return finish(scores(inputs, layout, self.activation, weights))
-        n_rows = X.shape[0]
-        width = X.nnz // n_rows if sparse.issparse(X) else X.shape[1]
-        chunk = max(_CHUNK_CELLS // (width + widths[-1]), 192)
-        for start in range(0, n_rows, chunk):
-            inputs = _pack_rows(X, start, min(start + chunk, n_rows), dtype)
-            part = finish(scores(inputs, layout, self.activation, weights))
+        start = 0
+        for part in map(finish, score_chunks(X, layout, self.activation, weights)):
             if start == 0:
-                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
-            result[start : start + chunk] = part
+                shape = X.shape[0], *part.shape[1:]
+                result = np.empty(shape, part.dtype)
+            result[start : start + len(part)] = part
+            start += len(part)
         return result
-
-
-def _pack_rows(X: Any, start: int, stop: int, dtype: np.dtype) -> Inputs:
-    n_features = X.shape[1]
-    rows = np.arange(start, stop)
-    return pack(X, rows, np.zeros(n_features), np.ones(n_features), dtype)

@@ -6,11 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cvms._compile import REORDER, kernel
-from cvms.network._simd import TILE, VECTOR_BYTES
+from cvms.network._simd import (
+    TILE,
+    VECTOR_BYTES,
+    Array,
+    Value,
+    Variable,
+    along,
+    entry,
+    loop,
+    minimum,
+    transpose,
+    vectorized,
+    when,
+    where,
+)
 
 # Long enough to repay summing across lanes, short enough to stay near the core.
 _BLOCK_ROWS = 192
+_AHEAD = 64  # rows between asking for memory and reading it
+_SIDE = 8  # rows packed at a time: their addresses fit in registers
 
 
 class DenseBlocks(NamedTuple):
@@ -31,6 +46,18 @@ class SparseRows(NamedTuple):
     n_rows: Any
 
 
+class Selection(NamedTuple):
+    """What to pack: `(X[rows] - shift) * gain`."""
+
+    rows: Any
+    shift: Any
+    gain: Any
+
+    @classmethod
+    def unchanged(cls, start: int, stop: int, n_features: int) -> "Selection":
+        return cls(np.arange(start, stop), np.zeros(n_features), np.ones(n_features))
+
+
 class Inputs:
     """Rows packed for a network, as `prepare_inputs` returns them; read-only."""
 
@@ -44,7 +71,9 @@ class Inputs:
         return Inputs, (self.blocks, self.shape[1])
 
     def astype(self, dtype: Any) -> "Inputs":
-        """Return the same rows in a wider type."""
+        """Return the same rows in this type, which is no narrower."""
+        if dtype == self.dtype:
+            return self
         blocks = self.blocks._replace(data=self.blocks.data.astype(dtype))
         return Inputs(blocks, self.shape[1])
 
@@ -55,9 +84,11 @@ def block_size(n_rows: int) -> int:
     return min(_BLOCK_ROWS, -(-n_rows // strip) * strip)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return zeros whose vectors do not straddle cache lines."""
-    memory = np.zeros(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
+def aligned(
+    shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros
+) -> np.ndarray:
+    """Return an array whose vectors do not straddle cache lines."""
+    memory = allocate(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % VECTOR_BYTES)
 
 
@@ -68,29 +99,40 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def pack(
-    X: Any, rows: np.ndarray, shift: np.ndarray, gain: np.ndarray, dtype: np.dtype
-) -> Inputs:
-    """Pack `(X[rows] - shift) * gain`; a sparse matrix is not shifted."""
-    size = block_size(len(rows))
-    n_blocks, n_features = -(-len(rows) // size), X.shape[1]
+def pack(X: Any, selection: Selection, dtype: np.dtype) -> Inputs:
+    """Pack part of a float array or CSR matrix; the latter is not shifted."""
+    n_rows, n_features = len(selection.rows), X.shape[1]
+    blocks: DenseBlocks | SparseRows
     if sparse.issparse(X):
-        part = X[rows]
-        data = (part.data * gain[part.indices]).astype(dtype)
-        indptr = np.full(n_blocks * size + 1, part.nnz, np.int64)
-        indptr[: len(rows) + 1] = part.indptr
-        indices = part.indices.astype(np.int32, copy=False)
-        blocks: Any = SparseRows(data, indices, indptr, len(rows))
+        size, part = block_size(n_rows), X[selection.rows]
+        data = (part.data * selection.gain[part.indices]).astype(dtype)
+        indptr = np.full(-(-n_rows // size) * size + 1, part.nnz, np.int64)
+        indptr[: n_rows + 1] = part.indptr
+        blocks = SparseRows(
+            data, part.indices.astype(np.int32, copy=False), indptr, n_rows
+        )
         is_finite = np.isfinite(data).all()
     else:
         # Pages that stay unwritten, as where features are left out, take no memory.
-        data = aligned_zeros((n_blocks * (n_features + 1), size), dtype)
-        names, starts = np.empty(len(data), np.int32), np.empty(n_blocks + 1, np.int64)
-        is_finite = _fill(read_only(X), rows, shift, gain, data, names, starts)
-        blocks = DenseBlocks(data[: starts[-1]], names[: starts[-1]], starts, len(rows))
+        data, names, starts, _ = room = empty_blocks(n_rows, n_features, dtype)
+        is_finite = fill(any_order(X), selection, 0, room)
+        blocks = DenseBlocks(data[: starts[-1]], names[: starts[-1]], starts, n_rows)
     if not is_finite:
         raise unusable_values(X)
     return Inputs(blocks, n_features)
+
+
+def empty_blocks(n_rows: int, n_features: int, dtype: np.dtype) -> DenseBlocks:
+    size = block_size(n_rows)
+    n_blocks = -(-n_rows // size)
+    data = aligned((n_blocks * (n_features + 1), size), dtype, np.empty)
+    names, starts = np.empty(len(data), np.int32), np.empty(n_blocks + 1, np.int64)
+    return DenseBlocks(data, names, starts, n_rows)
+
+
+def any_order(X: np.ndarray) -> np.ndarray:
+    """Add an axis of stride zero, so that numba sees one type in any memory order."""
+    return np.broadcast_to(X, (2, *X.shape))
 
 
 def pack_targets(columns: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -119,37 +161,77 @@ def unusable_values(X: Any) -> ValueError:
     )
 
 
-@kernel(fastmath=REORDER)
-def _fill(
-    X: np.ndarray,
-    rows: np.ndarray,
-    shift: np.ndarray,
-    gain: np.ndarray,
-    data: np.ndarray,
-    names: np.ndarray,
-    starts: np.ndarray,
+@entry
+def fill(
+    source: np.ndarray, selection: Selection, skip: int, blocks: DenseBlocks
 ) -> bool:
-    """Write the dense blocks, and say whether every value is finite."""
-    n_features, size = X.shape[1], data.shape[1]
-    kept, magnitude = 0, 0.0
+    """Fill `blocks` from all but `skip` selected rows; say whether all is finite."""
+    data, names, starts, _ = blocks
+    kept, total = 0, 0.0
     for block in range(len(starts) - 1):
-        starts[block] = kept
-        members = rows[block * size : (block + 1) * size]
-        for feature in range(n_features):
-            origin, factor = shift[feature], gain[feature]
-            for i in range(len(members)):
-                data[kept, i] = (X[members[i], feature] - origin) * factor
-            for i in range(len(members), size):
-                data[kept, i] = 0
-            total = 0.0
-            for i in range(size):
-                total += abs(data[kept, i])
+        starts[block] = first = kept
+        _gather(source, selection, skip + block * data.shape[1], data, first)
+        for feature in range(len(selection.shift) + 1):
+            magnitude = _move(data, first + feature, kept)
             names[kept] = feature
-            kept += total != 0
-            magnitude += total
-        for i in range(size):
-            data[kept, i] = 1
-        names[kept] = n_features
-        kept += 1
+            kept += magnitude != 0
+            total += magnitude
     starts[-1] = kept
-    return magnitude < np.inf
+    return total < np.inf
+
+
+@vectorized
+def _gather(
+    source: Array, selection: Selection, skip: Value, data: Array, first: Value
+) -> None:
+    """Write every feature of a block, and the constant. The last row fills it out."""
+    rows, shift, gain = selection
+    X, size, n_features = source.part(0), data.shape[1], shift.shape[0]
+
+    def write(feature: Value, start: Value, values: Value) -> None:
+        values = (values.to_real(shift.element) - shift.item(feature)) * gain.item(
+            feature
+        )
+        data[first + feature, start] = values.to_real(data.element)
+
+    def row(offset: Value | int) -> Value:
+        return rows.item(minimum(skip + offset, rows.shape[0] - 1))
+
+    # Where the block's rows are neighbours in memory, copy a feature at a time.
+    in_line = Variable(X.strides[0].equals(1))
+    for i in loop(1, size):
+        in_line.set(where(row(i).equals(row(0) + i), in_line, 0))
+    with when(in_line):
+        for feature in loop(0, n_features):
+            column = (
+                X.transposed().window((feature, row(0)), size.like(1), size).part(0)
+            )
+            for start in loop(0, size, _SIDE):
+                column.prefetch(start + size)
+                write(feature, start, column.read(start, _SIDE))
+    # Where its features are, transpose squares. Gather whatever is left.
+    squared = where(X.strides[1].equals(1), n_features - n_features % _SIDE, 0)
+    for start in loop(0, where(in_line, size.like(0), size), _SIDE):
+        members, ahead = (
+            [row(start + i) for i in range(_SIDE)],
+            X.part(row(start + _AHEAD)),
+        )
+        for left in loop(0, squared, _SIDE):
+            square = transpose([X.read((member, left), _SIDE) for member in members])
+            for i, values in enumerate(square):
+                ahead.prefetch((left + i) * _SIDE)
+                write(left + i, start, values)
+        for feature in loop(squared, n_features):
+            write(feature, start, X.gather(members, feature))
+    for start in along(data):
+        data[first + n_features, start] = data.zeros() + 1
+
+
+@vectorized
+def _move(data: Array, source: Value, target: Value) -> Value:
+    """Copy one row of `data` to another, and return its sum of absolute values."""
+    magnitude = Variable(data.zeros())
+    for i in along(data):
+        data[target, i] = values = data[source, i]
+        magnitude.add(abs(values))
+    return magnitude.sum()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvms.network._blocks import aligned_zeros
+from cvms.network._blocks import aligned
 from cvms.network._layout import FIRST_UNIT, N_INPUTS, N_UNITS, Layout
 from cvms.network._objective import DELTAS, VALUES, Block, Network, layer_matrix
 from cvms.network._products import accumulate, multiply, runs
@@ -46,7 +46,7 @@ def new_curvature(
 ) -> Curvature:
     """Allocate the factors, which `observe` and `refresh` then fill."""
     dtype = data.inputs.dtype
-    moments, inverses = aligned_zeros((2, 2, layout.n_units, GROUP), dtype)
+    moments, inverses = aligned((2, 2, layout.n_units, GROUP), dtype)
     return Curvature(
         layers=layout.layers,
         moments=moments,
@@ -54,7 +54,7 @@ def new_curvature(
         variances=data.variances,
         decays=decays,
         feature_inverses=np.zeros(len(decays) + 1, dtype),
-        scratch=aligned_zeros((2, GROUP, GROUP), dtype),
+        scratch=aligned((2, GROUP, GROUP), dtype),
         exact=np.zeros((GROUP, GROUP)),
         decay=decay,
         n_rows=data.inputs.shape[0],

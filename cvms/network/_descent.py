@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvms.network._curvature import Curvature, precondition
-from cvms.network._simd import part
+from cvms.network._simd import Array, Value, Variable, along, part, vectorized, where
 
 RUNNING, CONVERGED, EXHAUSTED = range(3)
 WINDOW = 10  # progress is judged over this many iterations, since single ones vary
@@ -76,41 +76,40 @@ def advance(
     is_first, is_better = state.loss == np.inf, loss < state.loss
     if is_better:
         state.loss, state.improved = loss, True
-        _copy(vectors.trial, vectors.best)
-        _copy(vectors.trial_gradient, vectors.best_gradient)
-    if is_first:
-        curve[0] = loss
+        _keep_trial(vectors)
     state.n_trials += 1
     rise = _dot(vectors.trial_gradient, vectors.direction) - state.slope
     ratio = -state.slope / rise if rise > 0 else np.inf  # the minimum, in steps
     is_near = is_better and _TRUSTED[0] < ratio < _TRUSTED[1]
     is_stuck = state.n_trials >= (2 if state.estimated else _MAX_TRIALS)
-    if is_first or (is_stuck and not state.improved):
-        if state.restarted:  # rounding hides any further descent
+    restart = is_first or (is_stuck and not state.improved)
+    try_again = is_better and not is_near and state.n_trials < _PATIENCE
+    if restart or (state.improved and not try_again):
+        if is_first:
+            curve[0] = loss
+        elif not restart:
+            _record(state, curve, _count_steep(vectors.best_gradient, state.tol))
+            if rise > 0:
+                state.curvature = rise / (state.step * state.length)
+        elif state.restarted:  # rounding hides any further descent
             state.status = CONVERGED
-        _turn(state, vectors, metric, 1.0, True)
-    elif is_better and not is_near and state.n_trials < _PATIENCE:
-        state.step *= min(max(ratio, 0.1), _TRUSTED[1])
-    elif state.improved:
-        _record(state, vectors, curve)
-        if rise > 0:
-            state.curvature = rise / (state.step * state.length)
-        _turn(state, vectors, metric, ratio if is_near else 1.0, False)
+        _move_origin(vectors, ratio - 1 if is_near else 0.0)
+        precondition(metric, vectors.origin_gradient, vectors.preconditioned)
+        steepness = _dot(vectors.origin_gradient, vectors.preconditioned)
+        change = _dot(vectors.change, vectors.preconditioned)
+        carried = _dot(vectors.origin_gradient, vectors.direction)
+        _redirect(vectors, _start_line(state, steepness, change, carried, restart))
+        state.estimated = is_near
     else:
-        state.step *= min(max(ratio, 0.1), 0.5)
-    step = vectors.trial.dtype.type(state.step)
-    for i in range(len(vectors.trial)):
-        vectors.trial[i] = vectors.origin[i] + step * vectors.direction[i]
+        state.step *= min(max(ratio, 0.1), _TRUSTED[1] if is_better else 0.5)
+    _place_trial(vectors, state.step)
 
 
 @part
-def _record(state: Any, vectors: Vectors, curve: np.ndarray) -> None:
+def _record(state: Any, curve: np.ndarray, n_steep: float) -> None:
     """Count an iteration, and apply the stopping rule."""
     state.n_iter += 1
     curve[state.n_iter] = state.loss
-    n_steep = 0
-    for slope in vectors.best_gradient:
-        n_steep += abs(slope) > state.tol
     gain = (
         curve[state.n_iter - WINDOW] - state.loss if state.n_iter >= WINDOW else np.inf
     )
@@ -123,48 +122,65 @@ def _record(state: Any, vectors: Vectors, curve: np.ndarray) -> None:
 
 
 @part
-def _turn(
-    state: Any, vectors: Vectors, metric: Curvature, ratio: float, restart: bool
-) -> None:
-    """Move the origin `ratio` of the way to the best point and pick a direction."""
-    origin, gradient = vectors.origin, vectors.origin_gradient
-    direction, preconditioned = vectors.direction, vectors.preconditioned
-    real = origin.dtype.type
-    beyond = real(ratio - 1)
-    for i in range(len(origin)):
-        origin[i] = vectors.best[i] + beyond * (vectors.best[i] - origin[i])
-    for i in range(len(origin)):
-        new = vectors.best_gradient[i]
-        new += beyond * (new - gradient[i])
-        vectors.change[i], gradient[i] = new - gradient[i], new
-    precondition(metric, gradient, preconditioned)
-    steepness, carried = _dot(gradient, preconditioned), _dot(gradient, direction)
-    beta = real(max(_dot(vectors.change, preconditioned) / state.steepness, 0))
+def _start_line(
+    state: Any, steepness: float, change: float, carried: float, restart: bool
+) -> float:
+    """Set up the next line; return how much of the last direction it keeps."""
+    beta = max(change / state.steepness, 0.0)
     if restart or not beta * carried < 0.99 * steepness:  # else it would not descend
-        beta = real(0)
-    for i in range(len(origin)):
-        direction[i] = beta * direction[i] - preconditioned[i]
-    # The direction's squared length in the preconditioner's metric follows by recursion.
+        beta = 0.0
     length = beta * (beta * state.length - 2 * carried) + steepness
     state.steepness, state.length = steepness, max(length, steepness / 100)
     state.slope = beta * carried - steepness
-    # The curvature along one direction is the best guess at the next one's.
+    # The curvature along one line is the best guess at the next one's.
     state.step = -state.slope / (state.curvature * state.length)
-    state.estimated, state.restarted = ratio != 1, restart
-    state.n_trials, state.improved = 0, False
+    state.n_trials, state.improved, state.restarted = 0, False, restart
     if not state.step > 0:  # the gradient is zero
         state.status = CONVERGED
+    return beta
 
 
-@part
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
+@vectorized
+def _keep_trial(vectors: Vectors) -> None:
+    for i in along(vectors.trial):
+        vectors.best[i] = vectors.trial[i]
+        vectors.best_gradient[i] = vectors.trial_gradient[i]
 
 
-@part
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = a.dtype.type(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+@vectorized
+def _move_origin(vectors: Vectors, beyond: Value) -> None:
+    """Move to the best point, and on by this multiple of the way there."""
+    for i in along(vectors.origin):
+        point, gradient = vectors.best[i], vectors.best_gradient[i]
+        vectors.origin[i] = point + (point - vectors.origin[i]) * beyond
+        gradient += (gradient - vectors.origin_gradient[i]) * beyond
+        vectors.change[i] = gradient - vectors.origin_gradient[i]
+        vectors.origin_gradient[i] = gradient
+
+
+@vectorized
+def _redirect(vectors: Vectors, beta: Value) -> None:
+    for i in along(vectors.direction):
+        vectors.direction[i] = vectors.direction[i] * beta - vectors.preconditioned[i]
+
+
+@vectorized
+def _place_trial(vectors: Vectors, step: Value) -> None:
+    for i in along(vectors.trial):
+        vectors.trial[i] = vectors.origin[i] + vectors.direction[i] * step
+
+
+@vectorized
+def _dot(a: Array, b: Array) -> Value:
+    total = Variable(a.zeros())
+    for i in along(a):
+        total.add(a[i] * b[i])
+    return total.sum()
+
+
+@vectorized
+def _count_steep(gradient: Array, tol: Value) -> Value:
+    count = Variable(gradient.zeros())
+    for i in along(gradient):
+        count.add(where(abs(gradient[i]) > tol, count.like(1), 0))
+    return count.sum()

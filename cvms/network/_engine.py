@@ -1,28 +1,24 @@
-"""Train a network on a training set, and run it on packed rows."""
+"""Train a network on a training set."""
 
-import zlib
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cvms._compile import REORDER, kernel
-from cvms.network._blocks import Inputs, aligned_zeros
+from cvms.network._blocks import aligned
 from cvms.network._curvature import Curvature, new_curvature, observe, refresh
 from cvms.network._descent import CONVERGED, RUNNING, Vectors, advance, new_state
-from cvms.network._layout import FIRST_UNIT, N_UNITS, Layout
+from cvms.network._layout import N_UNITS, Layout
 from cvms.network._objective import (
-    ACTIVATIONS,
     OUTPUTS,
-    VALUES,
     Network,
     Objective,
     backward,
     begin_pass,
     end_pass,
     forward,
+    new_network,
 )
-from cvms.network._simd import part
+from cvms.network._simd import entry, part
 from cvms.network._training_set import TrainingSet
 
 # Python, and so Ctrl-C, gets a turn after this many weights x rows: about 0.1 s.
@@ -52,7 +48,7 @@ def train(
     """Minimise the objective over weights that apply to the scaled data."""
     # Zeros fill the vectors out, so that loops over them have no scalar remainder.
     shape = len(Vectors._fields) + 2, -(-layout.n_weights // 64) * 64
-    penalties, weights, *rows = aligned_zeros(shape, data.inputs.dtype)
+    penalties, weights, *rows = aligned(shape, data.inputs.dtype)
     vectors = Vectors(*rows)
     vectors.trial[: len(start)] = start
     decay = float(alpha) / data.total_weight
@@ -60,7 +56,7 @@ def train(
     for layer, matrix in enumerate(layout.split(penalties)):
         matrix[:-1] = decay if layer else decays[:, None]
 
-    network = _network(layout, activation, data.inputs)
+    network = new_network(layout, activation, data.inputs)
     output, loss = OUTPUTS.index(data.out_activation), np.zeros(1)
     objective = Objective(
         data.inputs.blocks, data.targets, output, data.centres, penalties, weights, loss
@@ -84,89 +80,40 @@ def train(
     return Result(best, curve[: n_iter + 1].tolist(), status == CONVERGED)
 
 
-def scores(
-    inputs: Inputs, layout: Layout, activation: str, weights: np.ndarray
-) -> np.ndarray:
-    """Return the output units' values before their activation, in float64."""
-    out = np.empty((inputs.shape[0], layout.layers[-1, N_UNITS]))
-    network = _network(layout, activation, inputs)
-    if not _run(network, weights, inputs.blocks, out):
-        raise ValueError(
-            "The network's output overflowed: X is far outside the range that it was "
-            "trained on. Rescale X, for example with TablePreprocessor."
-        )
-    return out
-
-
-def _network(layout: Layout, activation: str, inputs: Inputs) -> Network:
-    units = aligned_zeros((2, layout.n_units, inputs.block_size), inputs.dtype)
-    units[VALUES] = 1
-    return Network(layout.layers, list(ACTIVATIONS).index(activation), units)
-
-
-def _kernels(checksum: int) -> tuple[Any, Any]:
-    """Define the kernels that take in code from this package's other files.
-
-    Numba's disk cache watches only a kernel's own file and its closure, so the closure
-    holds a checksum of the rest.
-    """
-
-    @kernel(_nrt=False)
-    def descend(
-        network: Network,
-        objective: Objective,
-        curvature: Curvature,
-        states: np.ndarray,
-        vectors: Vectors,
-        curve: np.ndarray,
-        budget: int,
-    ) -> tuple[int, int]:
-        """Train for at most `budget` blocks; return the status and iterations done."""
-        _ = checksum
-        state, n_blocks = states[0], len(objective.targets)
-        trial, gradient = vectors.trial, vectors.trial_gradient
-        stride = max(int(np.sqrt(n_blocks / 2)), 1)  # curvature needs only a sample
-        for _ in range(budget):
-            is_due = state.n_iter >= state.next_refresh
-            if state.block == 0:
-                begin_pass(network, objective, trial, gradient)
-            forward(network, objective.weights, objective.inputs, state.block)
-            backward(network, objective, state.block, gradient)
-            if is_due and state.block % stride == state.n_iter % stride:
-                is_first = state.block < stride
-                observe(
-                    network, objective.inputs, state.block, curvature.moments, is_first
-                )
-            state.block = (state.block + 1) % n_blocks
-            if state.block > 0:
-                continue
-            loss = end_pass(network, objective, trial, gradient)
-            if is_due and loss < state.loss:
-                refresh(curvature, _output_curvature(network, objective))
-                state.next_refresh += min(state.n_iter + 1, _REFRESH_EVERY)
-            advance(state, vectors, curvature, curve, loss)
-            if state.status != RUNNING or state.n_iter + 1 == len(curve):
-                break
-        return state.status, state.n_iter
-
-    @kernel(_nrt=False, fastmath=REORDER)
-    def run(
-        network: Network, weights: np.ndarray, inputs: Any, out: np.ndarray
-    ) -> bool:
-        """Write the output units' values, and say whether they are all finite."""
-        _ = checksum
-        size, first = network.units.shape[2], network.layers[-1, FIRST_UNIT]
-        magnitude = 0.0
-        for start in range(0, len(out), size):
-            forward(network, weights, inputs, start // size)
-            rows = out[start : start + size]
-            for unit in range(out.shape[1]):
-                for row in range(len(rows)):
-                    rows[row, unit] = value = network.units[VALUES, first + unit, row]
-                    magnitude += abs(value)
-        return magnitude < np.inf
-
-    return descend, run
+@entry
+def _descend(
+    network: Network,
+    objective: Objective,
+    curvature: Curvature,
+    states: np.ndarray,
+    vectors: Vectors,
+    curve: np.ndarray,
+    budget: int,
+) -> tuple[int, int]:
+    """Train for at most `budget` blocks; return the status and iterations done."""
+    state, n_blocks = states[0], len(objective.targets)
+    trial, gradient = vectors.trial, vectors.trial_gradient
+    stride = max(int(np.sqrt(n_blocks / 2)), 1)  # curvature needs only a sample
+    for _ in range(budget):
+        is_due = state.n_iter >= state.next_refresh
+        if state.block == 0:
+            begin_pass(network, objective, trial, gradient)
+        forward(network, objective.weights, objective.inputs, state.block)
+        backward(network, objective, state.block, gradient)
+        if is_due and state.block % stride == state.n_iter % stride:
+            is_first = state.block < stride
+            observe(network, objective.inputs, state.block, curvature.moments, is_first)
+        state.block = (state.block + 1) % n_blocks
+        if state.block > 0:
+            continue
+        loss = end_pass(network, objective, trial, gradient)
+        if is_due and loss < state.loss:
+            refresh(curvature, _output_curvature(network, objective))
+            state.next_refresh += min(state.n_iter + 1, _REFRESH_EVERY)
+        advance(state, vectors, curvature, curve, loss)
+        if state.status != RUNNING or state.n_iter + 1 == len(curve):
+            break
+    return state.status, state.n_iter
 
 
 @part
@@ -175,7 +122,3 @@ def _output_curvature(network: Network, objective: Objective) -> float:
     if objective.output == _SQUARED_ERROR:
         return float(network.layers[-1, N_UNITS])
     return objective.loss[0] / objective.inputs.n_rows  # log loss is of that order
-
-
-_sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-_descend, _run = _kernels(zlib.crc32(_sources))

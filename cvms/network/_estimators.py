@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from cvms.network._base import CGNetwork
 from cvms.network._checks import class_targets, real_targets
 from cvms.network._training_set import Targets
 
-_AGAINST_AND_FOR = np.array([-1.0, 1.0])
+_AGAINST_AND_FOR = np.array([[-1.0], [1.0]])
+_LARGEST_LOG_ODDS = 700  # its exponential is still a float
 
 
 class CGMLPClassifier(CGNetwork, MLPClassifier):
@@ -115,7 +116,7 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
         if self.out_activation_ == "softmax":
             odds = np.exp(scores - scores.max(axis=1, keepdims=True))
             return odds / odds.sum(axis=1, keepdims=True)
-        return expit(self._log_odds(scores))
+        return 1 / (1 + np.exp(np.minimum(-self._log_odds(scores), _LARGEST_LOG_ODDS)))
 
     def _log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.out_activation_ == "softmax":
@@ -124,7 +125,7 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
 
     def _log_odds(self, scores: np.ndarray) -> np.ndarray:
         # Each of two classes gets its own, as 1 - p would round a small one to zero.
-        return scores * _AGAINST_AND_FOR if self.n_outputs_ == 1 else scores
+        return (_AGAINST_AND_FOR * scores.T).T if self.n_outputs_ == 1 else scores
 
 
 class CGMLPRegressor(CGNetwork, MLPRegressor):

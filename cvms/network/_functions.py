@@ -31,7 +31,7 @@ def log(x: Value) -> Value:
     # log(m) = 2 artanh(s), and each term of that series gains five bits.
     s = (mantissa - 1) / (mantissa + 1)
     series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(digits // 5 + 1)])
-    return s * series + exponent.to_real(x.raw.type) * _LOG_2
+    return s * series + exponent.to_real(x.raw.type.element) * _LOG_2
 
 
 def _split_exp(x: Value, rate: int) -> tuple[Value, Value]:

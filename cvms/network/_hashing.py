@@ -8,25 +8,23 @@ from cvms._compile import kernel
 
 
 @kernel()
-def hash_dense(X: np.ndarray) -> np.ndarray:
-    """Return 64 bits for each row, which only equal rows share in practice."""
-    keys = np.zeros(len(X), np.uint64)
+def hash_dense(X: np.ndarray, keys: np.ndarray) -> None:
+    """Add 64 bits to each row's key, which in practice only equal rows share."""
     for row in range(len(X)):
-        key = np.uint64(0)
+        key = keys[row]
         for column in range(X.shape[1]):
             key += _hash_cell(X[row, column], column)
         keys[row] = key
-    return keys
 
 
 @kernel()
-def hash_sparse(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> Any:
+def hash_sparse(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, keys: np.ndarray
+) -> None:
     """Do as `hash_dense` for a CSR matrix."""
-    keys = np.zeros(len(indptr) - 1, np.uint64)
     for row in range(len(keys)):
         for entry in range(indptr[row], indptr[row + 1]):
             keys[row] += _hash_cell(data[entry], indices[entry])
-    return keys
 
 
 @kernel()

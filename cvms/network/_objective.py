@@ -7,23 +7,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-from llvmlite import ir
-
 from cvms.network import _products as products
-from cvms.network._blocks import SparseRows
+from cvms.network._blocks import Inputs, SparseRows, aligned
 from cvms.network._functions import exp, log, tanh
-from cvms.network._layout import FIRST_UNIT, FIRST_WEIGHT, N_INPUTS, N_UNITS
+from cvms.network._layout import FIRST_UNIT, FIRST_WEIGHT, N_INPUTS, N_UNITS, Layout
 from cvms.network._simd import (
     TILE,
     Array,
     Value,
     Variable,
-    lane_sums,
+    along,
     loop,
     maximum,
     minimum,
-    part,
     vectorized,
     when,
     where,
@@ -58,6 +54,12 @@ class Objective(NamedTuple):
     penalties: Any  # for each weight
     weights: Any  # the point being evaluated, as it applies to uncentred features
     loss: Any  # one number: the sum over the blocks so far
+
+
+def new_network(layout: Layout, activation: str, inputs: Inputs) -> Network:
+    units = aligned((2, layout.n_units, inputs.block_size), inputs.dtype)
+    units[VALUES] = 1
+    return Network(layout.layers, list(ACTIVATIONS).index(activation), units)
 
 
 class Block:
@@ -95,33 +97,55 @@ def layer_matrix(layers: Array, flat: Array, layer: Value | int) -> Array:
     )
 
 
-@part
+@vectorized
 def begin_pass(
-    network: Network, objective: Objective, point: np.ndarray, gradient: np.ndarray
+    network: Network, objective: Objective, point: Array, gradient: Array
 ) -> None:
     """Clear the sums, and set the weights to `point`.
 
     The optimiser sees centred features, which it trains on much faster. The data stay
     uncentred, so that their zeros can be skipped; the intercepts make up for it.
     """
-    for i in range(len(point)):
-        objective.weights[i], gradient[i] = point[i], 0
-    _uncentre(network.layers, objective.centres, objective.weights)
-    objective.loss[0] = 0
+    loss, centres, n_features = (
+        objective.loss,
+        objective.centres,
+        objective.centres.shape[0],
+    )
+    loss.put((0,), loss.item(0).like(0))
+    for i in along(point):
+        objective.weights[i], gradient[i] = point[i], gradient.zeros()
+    first = layer_matrix(network.layers, objective.weights, 0)
+    for unit, size in products.runs(first.shape[1]):
+        intercepts = Variable(first.read((n_features, unit), size))
+        for i in loop(0, n_features):
+            intercepts.add(first.read((i, unit), size) * -centres.item(i))
+        first[n_features, unit] = intercepts
 
 
-@part
+@vectorized
 def end_pass(
-    network: Network, objective: Objective, point: np.ndarray, gradient: np.ndarray
-) -> float:
+    network: Network, objective: Objective, point: Array, gradient: Array
+) -> Value:
     """Turn the sums over rows into the objective's gradient, and return its value."""
-    _centre_gradient(network.layers, objective.centres, gradient)
-    share, penalty = gradient.dtype.type(1 / objective.inputs.n_rows), 0.0
-    for i in range(len(gradient)):
+    loss, centres, n_features = (
+        objective.loss,
+        objective.centres,
+        objective.centres.shape[0],
+    )
+    first = layer_matrix(network.layers, gradient, 0)
+    for unit, size in products.runs(first.shape[1]):
+        intercepts = first.read((n_features, unit), size)
+        for i in loop(0, n_features):
+            first[i, unit] = first.read((i, unit), size) - intercepts * centres.item(i)
+    share, penalty = (
+        1 / objective.inputs.n_rows.to_real(loss.element),
+        Variable(point.zeros()),
+    )
+    for i in along(point):
         pull = objective.penalties[i] * point[i]
         gradient[i] = gradient[i] * share + pull
-        penalty += pull * point[i]
-    return objective.loss[0] / objective.inputs.n_rows + penalty / 2
+        penalty.add(pull * point[i])
+    return loss.item(0) * share + penalty.sum() / 2
 
 
 @vectorized
@@ -149,8 +173,7 @@ def backward(
     for code, add_loss in enumerate((_squared_error, _binary_entropy, _cross_entropy)):
         with when(output.equals(code)):
             add_loss(scores, targets.part(index), errors, total)
-    wide = total.to_real(ir.VectorType(loss.element, total.lanes))
-    loss[0] = loss.read(0, 1) + lane_sums([wide])
+    loss.put((0,), loss.item(0) + total.sum())
 
     for step in loop(0, block.last):
         layer = block.last - step
@@ -162,32 +185,11 @@ def backward(
     block.accumulate(block.units(DELTAS, 0), matrix(gradient, 0))
 
 
-@vectorized
-def _uncentre(layers: Array, centres: Array, weights: Array) -> None:
-    matrix, n_features = layer_matrix(layers, weights, 0), centres.shape[0]
-    for unit, size in products.runs(matrix.shape[1]):
-        intercepts = Variable(matrix.read((n_features, unit), size))
-        for i in loop(0, n_features):
-            intercepts.add(matrix.read((i, unit), size) * -centres.item(i))
-        matrix[n_features, unit] = intercepts
-
-
-@vectorized
-def _centre_gradient(layers: Array, centres: Array, gradient: Array) -> None:
-    matrix, n_features = layer_matrix(layers, gradient, 0), centres.shape[0]
-    for unit, size in products.runs(matrix.shape[1]):
-        intercepts = matrix.read((n_features, unit), size)
-        for i in loop(0, n_features):
-            matrix[i, unit] = matrix.read((i, unit), size) - intercepts * centres.item(
-                i
-            )
-
-
 def _activate(activation: Value, values: Array) -> None:
     for code, (function, _) in enumerate(ACTIVATIONS.values()):
         with when(activation.equals(code)):
             for unit in loop(0, values.shape[0]):
-                for row in loop(0, values.shape[1], values.lanes):
+                for row in along(values):
                     values[unit, row] = function(values[unit, row])
 
 
@@ -195,7 +197,7 @@ def _differentiate(activation: Value, values: Array, deltas: Array) -> None:
     for code, (_, derivative) in enumerate(ACTIVATIONS.values()):
         with when(activation.equals(code)):
             for unit in loop(0, deltas.shape[0]):
-                for row in loop(0, deltas.shape[1], deltas.lanes):
+                for row in along(deltas):
                     deltas[unit, row] *= derivative(values[unit, row])
 
 
@@ -206,7 +208,7 @@ def _squared_error(
     scores: Array, targets: Array, deltas: Array, loss: Variable
 ) -> None:
     for unit in loop(0, scores.shape[0]):
-        for row in loop(0, scores.shape[1], scores.lanes):
+        for row in along(scores):
             error = scores[unit, row] - targets[unit + 1, row]
             deltas[unit, row] = delta = targets[0, row] * error
             loss.add(delta * error * 0.5)
@@ -216,10 +218,10 @@ def _binary_entropy(
     scores: Array, targets: Array, deltas: Array, loss: Variable
 ) -> None:
     for unit in loop(0, scores.shape[0]):
-        for row in loop(0, scores.shape[1], scores.lanes):
+        for row in along(scores):
             weight, sign = targets[0, row], 1 - 2 * targets[unit + 1, row]
             against = sign * scores[unit, row]  # the log odds of the wrong answer
-            odds = exp(minimum(against, -against))
+            odds = exp(-abs(against))
             wrong = where(against < 0, odds, 1) / (1 + odds)
             deltas[unit, row] = weight * sign * wrong
             loss.add(weight * (maximum(against, 0) + log(1 + odds)))
@@ -228,8 +230,8 @@ def _binary_entropy(
 def _cross_entropy(
     scores: Array, targets: Array, deltas: Array, loss: Variable
 ) -> None:
-    n_classes, n_rows = scores.shape
-    for row in loop(0, n_rows, scores.lanes):
+    n_classes = scores.shape[0]
+    for row in along(scores):
         weight, label = targets[0, row], targets[1, row]
         top, total = Variable(scores[0, row]), Variable(scores.zeros())
         for unit in loop(1, n_classes):
@@ -240,6 +242,6 @@ def _cross_entropy(
         share = weight / total
         loss.add(weight * log(total))
         for unit in loop(0, n_classes):
-            hit = where(label.equals(unit.to_real(scores.element)), weight, 0)
+            hit = where(label.equals(unit), weight, 0)
             deltas[unit, row] = deltas[unit, row] * share - hit
             loss.add(hit * (top - scores[unit, row]))

@@ -9,8 +9,10 @@ an innermost loop, and takes far longer to compile it.
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partialmethod
+from pathlib import Path
 from typing import Any
 
 from llvmlite import binding, ir
@@ -18,7 +20,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from cvms._compile import REORDER
+from cvms._compile import REORDER, kernel
 
 _SETTINGS = vars(config)
 _FEATURES = _SETTINGS["CPU_FEATURES"]
@@ -29,10 +31,9 @@ VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 # Four units by this many vectors of running sums fill half of the registers.
 TILE = VECTOR_BYTES // 16
 
-# An ordinary numba function that is compiled into its callers. It cannot allocate,
-# and in return counts no references to arrays, which threads would contend for.
-part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
-
+_CHECKSUM = zlib.crc32(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
 
@@ -65,6 +66,7 @@ class Value:
             )
         if other.raw.type == kind:
             return other
+        other = other if self._is_integer() else other.to_real(kind.element)
         first = self.emit("insert_element", kind(None), other, _LANE(0))
         return first.shuffled(first, [0] * kind.count)
 
@@ -79,8 +81,21 @@ class Value:
     def with_lane(self, index: Value, number: Value) -> Value:
         return self.emit("insert_element", self, number, index)
 
-    def to_real(self, kind: ir.Type) -> Value:
-        return self.emit("sitofp" if self._is_integer() else "fpext", self, kind)
+    def to_real(self, element: ir.Type) -> Value:
+        """Convert to real numbers of this precision, lane by lane."""
+        kind = self.raw.type
+        kind = ir.VectorType(element, kind.count) if hasattr(kind, "count") else element
+        if self._is_integer():
+            return self.emit("sitofp", self, kind)
+        return self.emit(
+            "fpext" if element == ir.DoubleType() else "fptrunc", self, kind
+        )
+
+    def sum(self) -> Value:
+        """Add up the lanes, in float64."""
+        return lane_sums([self.to_real(ir.DoubleType())]).lane(
+            Value(self.builder, _LANE(0))
+        )
 
     def equals(self, other: Value | float) -> Value:
         return self._compare("==", other)
@@ -102,6 +117,9 @@ class Value:
 
     def __rtruediv__(self, other: float) -> Value:
         return self.like(other) / self
+
+    def __abs__(self) -> Value:
+        return maximum(self, -self)
 
     def __neg__(self) -> Value:
         return self.emit("fneg", self)
@@ -137,14 +155,15 @@ class Variable(Value):
 
 
 class Array:
-    """An array whose last axis is contiguous.
+    """An array known only at run time.
 
-    Indexing reads or writes the whole vector that starts at the index.
+    Indexing reads or writes the whole vector that starts at the index, so it needs a
+    contiguous last axis; `item`, `put` and `gather` do not.
     """
 
     def __init__(self, context: Any, data: Value, shape: list, strides: list) -> None:
-        self._context, self._data, self._strides = context, data, strides
-        self.shape = shape
+        self._context, self._data = context, data
+        self.shape, self.strides = shape, strides
         self.element = data.raw.type.pointee
 
     @property
@@ -158,7 +177,7 @@ class Array:
     def part(self, index: Value | int) -> Array:
         """Return what NumPy calls `array[index]`."""
         data = self._address((index,))
-        return Array(self._context, data, self.shape[1:], self._strides[1:])
+        return Array(self._context, data, self.shape[1:], self.strides[1:])
 
     def window(self, corner: Any, *shape: Value) -> Array:
         """Return the view of this shape whose first element is at `corner`."""
@@ -166,19 +185,19 @@ class Array:
         self._address(
             tuple(size + i - 1 for size, i in zip(shape, index, strict=False))
         )
-        return Array(self._context, self._address(index), [*shape], self._strides)
+        return Array(self._context, self._address(index), [*shape], self.strides)
 
     def matrix(self, first: Value, n_rows: Value, n_columns: Value) -> Array:
         """View a stretch of a flat array as a matrix."""
-        strides = [n_columns, *self._strides]
+        strides = [n_columns, *self.strides]
         self._address((first + n_rows * n_columns - 1,))
         return Array(
             self._context, self._address((first,)), [n_rows, n_columns], strides
         )
 
     def transposed(self) -> Array:
-        """Return the transpose, for reading by `item` only."""
-        return Array(self._context, self._data, self.shape[::-1], self._strides[::-1])
+        """Return the transpose, as a view."""
+        return Array(self._context, self._data, self.shape[::-1], self.strides[::-1])
 
     def item(self, *index: Value | int) -> Value:
         number = self._data.emit("load", self._address(index))
@@ -190,6 +209,13 @@ class Array:
 
     def read(self, index: Any, lanes: int) -> Value:
         return self._data.emit("load", self._vector_address(index, lanes), align=1)
+
+    def gather(self, rows: list[Value], column: Value) -> Value:
+        """Return `array[rows, column]` as a vector."""
+        vector = Value(column.builder, ir.VectorType(self.element, len(rows))(None))
+        for lane, row in enumerate(rows):
+            vector = vector.with_lane(row.like(lane), self.item(row, column))
+        return vector
 
     def prefetch(self, offset: Value) -> None:
         """Ask for the memory `offset` elements on, which need not be the array's."""
@@ -225,7 +251,7 @@ class Array:
                     self._context, size.builder, position.raw, size.raw
                 )
         offset: Any = sum(
-            step * i for step, i in zip(self._strides, index, strict=False)
+            step * i for step, i in zip(self.strides, index, strict=False)
         )
         return self._data.emit("gep", self._data, [offset.raw], inbounds=True)
 
@@ -235,6 +261,11 @@ def loop(start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
     bounds = stop.like(start).raw, stop.raw, _INDEX(step)
     with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
         yield Value(stop.builder, index)
+
+
+def along(array: Array) -> Iterator[Value]:
+    """Loop over the vectors of the last axis, whose length they must divide."""
+    return loop(0, array.shape[-1], array.lanes)
 
 
 def when(condition: Value) -> Any:
@@ -274,22 +305,52 @@ def lane_sums(vectors: list[Value]) -> Value:
     return vectors[0]
 
 
+def transpose(vectors: list[Value]) -> list[Value]:
+    """Transpose a square whose side is a power of two, by repeated interleaving."""
+    side, half = len(vectors), len(vectors) // 2
+    woven = [lane + offset for lane in range(side) for offset in (0, side)]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [
+            a.shuffled(b, woven[i : i + side]) for a, b in pairs for i in (0, side)
+        ]
+    return vectors
+
+
 def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
     return a.shuffled(b, range(0, lanes, 2)) + a.shuffled(b, range(1, lanes, 2))
 
 
-def vectorized(function: Callable[..., None]) -> Any:
-    """Make a function of `Array` and `Value` arguments callable from numba kernels."""
+# A `part` is an ordinary numba function, compiled into the `entry` that uses it. Neither
+# can allocate; in return they count no references, which threads would contend for.
+part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
+
+
+def entry(function: Callable[..., Any]) -> Any:
+    """Make a kernel that Python calls, and that uses code from this package's files."""
+    # Numba's disk cache would watch only the kernel's own file, but it files by name.
+    function.__qualname__ += f"_{_CHECKSUM}"
+    return kernel(_nrt=False, fastmath=REORDER)(function)
+
+
+def vectorized(function: Callable[..., Value | None]) -> Any:
+    """Make a function of `Array` and `Value` arguments callable from numba kernels.
+
+    If it is annotated to return a `Value`, the kernel gets that as a float.
+    """
+    result = types.void if function.__annotations__["return"] is None else types.float64
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, raws: Any) -> Any:
         pairs = zip(
             signature.args[0], cgutils.unpack_tuple(builder, raws[0]), strict=True
         )
-        function(*[_stand_in(context, builder, *pair) for pair in pairs])
-        return context.get_dummy_value()
+        value = function(*[_stand_in(context, builder, *pair) for pair in pairs])
+        if value is None:
+            return context.get_dummy_value()
+        return value.to_real(ir.DoubleType()).raw
 
     def declare(typing_context: Any, *arguments: Any) -> Any:
-        return types.void(types.StarArgTuple.from_types(arguments)), generate
+        return result(types.StarArgTuple.from_types(arguments)), generate
 
     return intrinsic(declare)
 
@@ -301,8 +362,6 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> 
         return named.instance_class(*[_stand_in(context, builder, *m) for m in members])
     if not isinstance(kind, types.Array):
         return Value(builder, raw)
-    if kind.layout != "C":
-        raise TypeError(f"Vector code needs C-ordered arrays, not {kind}.")
     array = context.make_array(kind)(context, builder, raw)
     shape = [
         Value(builder, size) for size in cgutils.unpack_tuple(builder, array.shape)
@@ -310,4 +369,7 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> 
     strides = [shape[0].like(1)]
     for size in shape[:0:-1]:
         strides.insert(0, strides[0] * size)
+    if kind.layout != "C":
+        steps = cgutils.unpack_tuple(builder, array.strides)
+        strides = [Value(builder, builder.sdiv(step, array.itemsize)) for step in steps]
     return Array(context, Value(builder, array.data), shape, strides)

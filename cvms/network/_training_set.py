@@ -1,8 +1,8 @@
 """Arrange checked data once, for any number of fits.
 
 Rows are put in an order that depends only on their contents, and repeated rows become
-one heavier row. So a fit is the same whatever order the data came in, and a weight of
-two is exactly a repeated row. The order also gathers the rows that share a rare
+one heavier row. So a weight of two is a repeated row and, unless the data are large,
+their order changes not even the rounding. The order also gathers the rows that share a rare
 feature, which lets every other block leave that feature out.
 """
 
@@ -14,10 +14,18 @@ from scipy import sparse
 from scipy.special import entr
 
 from cvms._compile import kernel
-from cvms.network._blocks import Inputs, pack, pack_targets, read_only, unusable_values
+from cvms.network._blocks import (
+    Inputs,
+    Selection,
+    pack,
+    pack_targets,
+    read_only,
+    unusable_values,
+)
 from cvms.network._hashing import hash_dense, hash_sparse
 
 _SAMPLE_ROWS = 63  # enough to tell a feature's usual value, and roughly how usual
+_SHUFFLED_ROWS = 2**15  # more keep their own order: gathering would miss the cache
 _FAR = 1e3  # an offset of this many deviations costs float32 three of its seven digits
 
 
@@ -86,7 +94,7 @@ def arrange(
         values = (values - outputs.mean) * outputs.gain
         needs_double |= _outgrows_single(outputs)
     return TrainingSet(
-        inputs=pack(X, rows, shift, gain, dtype),
+        inputs=pack(X, Selection(rows, shift, gain), dtype),
         targets=pack_targets(np.column_stack([shares * len(rows), values]), dtype),
         total_weight=total_weight,
         null_loss=_null_loss(values, shares, targets.activation),
@@ -105,35 +113,41 @@ def arrange(
 def _distinct_rows(
     X: Any, targets: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return one index for each distinct row, in order of hash, and its weight."""
+    """Return one index for each distinct row, and its total weight."""
+    keys = np.zeros(len(targets), np.uint64)
+    hash_dense(read_only(targets), keys)
+    keys >>= 24  # targets get only the low bits, so that their units keep the order
     if sparse.issparse(X):
-        keys = hash_sparse(X.data, X.indices, X.indptr)
+        hash_sparse(X.data, X.indices, X.indptr, keys)
     else:
-        keys = hash_dense(read_only(X))
-    # Targets get only the low bits, so that their units leave the order alone.
-    keys += hash_dense(read_only(targets)) >> np.uint64(24)
+        hash_dense(read_only(X), keys)
     order = np.argsort(keys)
     keys = keys[order]
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     rows, totals = order[firsts], np.add.reduceat(weights[order], firsts)
+    if len(rows) > _SHUFFLED_ROWS:
+        by_row = np.bincount(rows, totals)
+        rows, totals = np.arange(len(by_row)), by_row
     return rows[totals > 0], totals[totals > 0]
 
 
 def _survey_dense(X: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> tuple:
     """Return an order for `rows`, the features' usual values and moments about them."""
-    sample = X[rows[:_SAMPLE_ROWS]]
+    sample = X[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
     usual = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     row_shares = np.zeros(len(X))
     row_shares[rows] = shares
-    means, squares, rarity = _moments(read_only(X), row_shares, usual)
+    means, squares, rarity = moments = np.zeros((3, len(usual)))
+    _add_moments(read_only(X), row_shares, usual, moments)
     # Sort as by digits: the rarer a feature's unusual values, the higher its place.
     places = np.empty(len(usual))
     places[np.argsort(rarity, kind="stable")] = 0.5 ** np.arange(len(usual))
     places[rarity > len(rows) / 2] = 0
-    patterns = _patterns(read_only(X), usual, places)[rows]
+    patterns = np.zeros(len(X))
+    _add_patterns(read_only(X), usual, places, patterns)
     with np.errstate(over="ignore", invalid="ignore"):
         variances = np.maximum(squares - means**2, 0)
-    return np.argsort(patterns, kind="stable"), usual, means, variances
+    return np.argsort(patterns[rows], kind="stable"), usual, means, variances
 
 
 def _survey_sparse(X: Any, rows: np.ndarray, shares: np.ndarray) -> tuple:
@@ -176,23 +190,23 @@ def _outgrows_single(scaling: Scaling) -> bool:
 
 
 @kernel()
-def _moments(X: np.ndarray, shares: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Return each column's mean and mean square about `usual`, and rows off it."""
-    moments = np.zeros((3, X.shape[1]))
+def _add_moments(
+    X: np.ndarray, shares: np.ndarray, usual: np.ndarray, moments: np.ndarray
+) -> None:
+    """Sum each column's mean and mean square about `usual`, and its rows off it."""
     for row in range(len(X)):
         for column in range(X.shape[1]):
             excess = X[row, column] - usual[column]
             moments[0, column] += shares[row] * excess
             moments[1, column] += shares[row] * excess * excess
             moments[2, column] += shares[row] * excess != 0
-    return moments
 
 
 @kernel()
-def _patterns(X: np.ndarray, usual: np.ndarray, places: np.ndarray) -> np.ndarray:
-    patterns = np.zeros(len(X))
+def _add_patterns(
+    X: np.ndarray, usual: np.ndarray, places: np.ndarray, patterns: np.ndarray
+) -> None:
     for column in range(X.shape[1]):
         if places[column] > 0:
             for row in range(len(X)):
                 patterns[row] += places[column] * (X[row, column] != usual[column])
-    return patterns
