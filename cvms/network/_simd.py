@@ -35,6 +35,7 @@ _CHECKSUM = zlib.crc32(
     b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
 )
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_LEAVE_ALONE = [("llvm.loop.unroll.disable",), ("llvm.loop.isvectorized", _LANE(1))]
 
 
 class Value:
@@ -224,7 +225,7 @@ class Array:
         # For reading, into the second-level cache, as data.
         arguments = [
             builder.bitcast(address, cgutils.voidptr_t),
-            *map(_LANE, (0, 2, 1)),
+            *map(_LANE, (0, 3, 1)),
         ]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -258,9 +259,16 @@ class Array:
 
 def loop(start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
     """Count at run time, as `range` does."""
-    bounds = stop.like(start).raw, stop.raw, _INDEX(step)
-    with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
-        yield Value(stop.builder, index)
+    builder, bounds = stop.builder, (stop.like(start).raw, stop.raw, _INDEX(step))
+    with cgutils.for_range_slice(builder, *bounds) as (index, _):
+        yield Value(builder, index)
+        last_block = builder.block
+    # These loops are already as wide as they should be; more only slows compilation.
+    module = builder.module
+    hints = [module.add_metadata([name, *value]) for name, *value in _LEAVE_ALONE]
+    identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+    identity.operands = identity, *hints
+    last_block.terminator.set_metadata("llvm.loop", identity)
 
 
 def along(array: Array) -> Iterator[Value]:
