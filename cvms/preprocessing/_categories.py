@@ -1,5 +1,6 @@
 """Encode the category columns: one-hot, with rare levels pooled."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ class CategoryEncoder:
             slots, names = [(first, -_BINARY), (first, _BINARY)], names[1:]
         else:
             slots = [(first + k, 1.0) for k in range(len(names))]
-        self.common.append(dict(zip(levels, slots, strict=False)))
+        common = dict(zip(levels, slots, strict=False))
+        self.common.append({_respelled(k): v for k, v in common.items()} | common)
         self.other.append(slots[-1] if pooled else (0, 0.0))
         self.features += [(column, name) for name in names]
 
@@ -65,6 +67,17 @@ class CategoryEncoder:
         features, values = map(np.array, zip(*slots, strict=True))
         offsets = np.cumsum([0, *map(len, table.levels)])
         _write(table.codes, table.rows, offsets, features, values, out)
+
+
+def _respelled(level: Any) -> Any:
+    """Return a number as text or the reverse, as another file may be read."""
+    if level is None:
+        return None
+    if isinstance(level, str):
+        with suppress(ValueError):
+            return float(level)
+        return {"True": True, "False": False}.get(level, level)
+    return str(level).removesuffix(".0")
 
 
 @kernel()

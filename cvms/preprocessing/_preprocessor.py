@@ -1,6 +1,7 @@
 """The scikit-learn transformer around the two encoders."""
 
 import re
+import warnings
 from itertools import compress
 from numbers import Integral
 from typing import Any, Self
@@ -85,6 +86,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             return self
 
         table = X if isinstance(X, Table) else as_table(X)
+        self._columns = table.columns or []
         self._is_number, self._words = table.is_number, table.words
         self._numbers = NumberEncoder(table, _identifiers(table), self.n_steps)
         self._categories = CategoryEncoder(table, self.min_count, self.max_levels)
@@ -138,28 +140,41 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     def _read(self, X: Any) -> Table:
         """Read new rows as the training rows were read."""
         grid = as_grid(X.toarray() if sparse.issparse(X) else X)
-        names = list(getattr(self, "feature_names_in_", []))
-        if names and isinstance(grid, pd.DataFrame) and list(grid.columns) != names:
-            if missing := [name for name in names if name not in grid.columns]:
-                raise ValueError(
-                    "The feature names should match those that were passed during fit, "
-                    f"but X lacks {', '.join(map(repr, missing))}."
-                )
-            grid = grid[names]
+        if self._columns and isinstance(grid, pd.DataFrame):
+            grid = self._in_fitted_order(grid)
         if grid.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {grid.shape[1]} features, but TablePreprocessor is expecting "
                 f"{self.n_features_in_} features as input."
             )
         table = as_table(grid, self._is_number)
-        for j in self._numbers.columns if any(table.words) else ():
-            if new := table.words[j] - self._words[j]:
-                name = list(compress(table.names, self._is_number))[j]
-                raise ValueError(
-                    f"Column {name!r} held numbers or dates in training, but now holds "
-                    f"{min(new)!r}; correct it or leave it empty."
-                )
+        if any(table.words):
+            self._report_new_words(table)
         return table
+
+    def _in_fitted_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if list(frame.columns) == self._columns:
+            return frame
+        missing = [name for name in self._columns if name not in frame.columns]
+        if missing and hasattr(self, "feature_names_in_"):
+            raise ValueError(
+                "The feature names should match those that were passed during fit, "
+                f"but X lacks {', '.join(map(repr, missing))}."
+            )
+        return frame if missing else frame[self._columns]
+
+    def _report_new_words(self, table: Table) -> None:
+        """Refuse a word among true numbers; among text, it is one more stray."""
+        names = list(compress(table.names, self._is_number))
+        for j in np.unique(self._numbers.columns):
+            if new := (table.words[j] or frozenset()) - (self._words[j] or frozenset()):
+                found = (
+                    f"Column {names[j]!r} held numbers or dates in training, but now "
+                    f"holds {min(new)!r}"
+                )
+                if self._words[j] is None:
+                    raise ValueError(f"{found}; correct it or leave it empty.")
+                warnings.warn(f"{found}, which counts as missing.", stacklevel=4)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,15 +15,12 @@ from sklearn.utils import check_array
 # Text that spells numbers or dates is a measurement once it has more values than this;
 # with fewer, one-hot coding loses nothing.
 _FEW_VALUES = 12
-_NUMERIC_SHARE = 0.9
+_STRAY_SHARE = 0.1  # of a number column's distinct values, at most, are words
 
 
 @dataclass(frozen=True)
 class Table:
     """A table that has been read once, so that its folds cost next to nothing.
-
-    Reading learns no statistic: it only settles each column's type, as a file
-    reader does.
 
     Attributes
     ----------
@@ -36,8 +33,11 @@ class Table:
         Positions in `levels`.
     levels : list of list
         The values of each category column; the last, None, is missing.
-    words : list of frozenset
-        The stray words in each number column, such as "?", which count as missing.
+    words : list
+        For each number column, its stray words, such as "?", which count as missing;
+        None if its dtype was numeric.
+    settled : bool
+        Whether any subset of the rows would get the same column types.
     rows : ndarray of int
         The rows in view.
     """
@@ -47,7 +47,8 @@ class Table:
     numbers: np.ndarray
     codes: np.ndarray
     levels: list[list[Any]]
-    words: list[frozenset[str]]
+    words: list[frozenset[str] | None]
+    settled: bool
     rows: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Table":
@@ -109,7 +110,8 @@ def as_table(X: Any, is_number: np.ndarray | None = None) -> Table:
 class _Column:
     values: np.ndarray  # numbers, or positions in `levels`
     levels: list[Any] | None = None
-    words: frozenset[str] = frozenset()
+    words: frozenset[str] | None = None
+    settled: bool = True
 
 
 def _assemble(source: Any, numbers: np.ndarray, columns: list[_Column]) -> Table:
@@ -121,6 +123,7 @@ def _assemble(source: Any, numbers: np.ndarray, columns: list[_Column]) -> Table
         np.array(codes, dtype=np.int32).reshape(-1, len(source)),
         [each.levels for each in columns if each.levels is not None],
         [each.words for each in columns if each.levels is None],
+        all(each.settled for each in columns),
         np.arange(len(source)),
     )
 
@@ -167,37 +170,35 @@ def _read(name: Any, column: pd.Series, is_number: bool | None) -> _Column:
             f"Column {name!r} holds an {error}; each argument must be a string, a "
             "number, a boolean or a date."
         ) from None
-    levels = list(uniques)
-    if inferred:
-        declared = isinstance(column.dtype, pd.CategoricalDtype)
-        is_number = not declared and _measures(levels, codes)
+    levels, settled = list(uniques), True
+    if inferred and not isinstance(column.dtype, pd.CategoricalDtype):
+        is_number, settled = _holds_numbers(levels, len(codes))
     if not is_number:
-        return _Column(codes % (len(levels) + 1), [*levels, None])
+        return _Column(codes % (len(levels) + 1), [*levels, None], None, settled)
     numbers = [_number(level) for level in levels]
-    words = {
+    words = (
         str(w) for w, number in zip(levels, numbers, strict=True) if number is None
-    }
-    return _Column(
-        np.array([*numbers, None], dtype=float)[codes], None, frozenset(words)
     )
+    values = np.array([*numbers, None], dtype=float)[codes]
+    return _Column(values, None, frozenset(words), settled)
 
 
-def _measures(levels: list[Any], codes: np.ndarray) -> bool:
-    """Whether a column of Python objects holds measurements, not categories."""
-    if any(isinstance(level, bool | np.bool_) for level in levels):
-        return False
-    text = any(isinstance(level, str | bytes) for level in levels)
-    if text and len(levels) <= _FEW_VALUES:
-        return False
-    sample = [_number(level) for level in levels[:1000]]
-    numbers = [number for number in sample if number is not None]
-    if len(numbers) < _NUMERIC_SHARE * len(sample):
-        return False
+def _holds_numbers(levels: list[Any], n_rows: int) -> tuple[bool, bool]:
+    """Say if Python objects are measurements, and if fewer rows would say the same."""
+    sample = levels[:1000]
+    numbers = [number for number in map(_number, sample) if number is not None]
+    n_words = len(sample) - len(numbers)
+    if not numbers or all(isinstance(level, bool | np.bool_) for level in sample):
+        return False, True
+    if n_words:
+        return len(numbers) > 2 and n_words <= max(1, _STRAY_SHARE * len(sample)), False
+    if not any(isinstance(level, str | bytes) for level in sample):
+        return True, True
+    if len(levels) <= _FEW_VALUES:
+        return False, True
     # Whole numbers kept as text are codes, unless too many are unique to be of use so.
-    whole = text and all(
-        number.is_integer() and abs(number) < 1e8 for number in numbers
-    )
-    return not whole or len(levels) > len(codes) / 10
+    whole = all(number.is_integer() and abs(number) < 1e8 for number in numbers)
+    return not whole or len(levels) > n_rows / 10, False
 
 
 def _number(value: Any) -> float | None:

@@ -118,7 +118,7 @@ class SearchResults:
 
     def _score_columns(self, name: str, scores: np.ndarray) -> dict[str, np.ndarray]:
         shown = np.where(self.collect("error").astype(bool), self.error_score, scores)
-        usable = ScoreTable(shown, self.params).usable_splits
+        usable = ScoreTable(scores, self.params).usable_splits
         counted = np.ascontiguousarray(shown[:, usable]) if usable.any() else shown
         columns = {f"split{i}_{name}": column for i, column in enumerate(shown.T)}
         with np.errstate(invalid="ignore"):  # an infinite score has no spread

@@ -6,7 +6,7 @@ from cvms.selection._experiment import Experiment
 from cvms.selection._problem import Split
 from cvms.selection._scoring import Scoring
 from cvms.selection._selector import CVArchitectureSelector
-from cvms.selection._splits import check_target, make_splits, take
+from cvms.selection._splits import check_target, make_splits, take, take_inputs
 
 __all__ = [
     "CVArchitectureSelector",
@@ -18,4 +18,5 @@ __all__ = [
     "last_step",
     "make_splits",
     "take",
+    "take_inputs",
 ]

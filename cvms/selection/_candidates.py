@@ -71,6 +71,11 @@ def list_candidates(
     names_sizes = any(name.endswith(SIZES) for params in grid for name in params)
     if architectures is not None and names_sizes:
         raise ValueError(f"architectures and param_grid both set {SIZES}; keep one.")
+    if unprefixed and (wrong := {n for each in grid for n in each} - {*full, *known}):
+        raise ValueError(
+            f"Invalid parameter {min(wrong)!r} for the default estimator; use "
+            f"{', '.join(sorted(filter(None, full)))}."
+        )
     sizes = [_layers(each) for each in _listed(architectures)]
 
     candidates = []

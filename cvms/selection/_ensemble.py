@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import mode
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
@@ -17,6 +18,19 @@ def aligned_proba(model: Any, X: Any, classes: Any) -> np.ndarray:
     aligned = np.zeros((len(proba), len(classes)), proba.dtype)
     aligned[:, np.searchsorted(classes, model.classes_)] = proba
     return aligned
+
+
+def check_can_vote(estimator: Any) -> None:
+    """Raise unless the fold models of `estimator` predict comparable things."""
+    tags = get_tags(estimator)
+    if (
+        tags.estimator_type not in ("classifier", "regressor")
+        or tags.input_tags.pairwise
+    ):
+        raise ValueError(
+            "An ensemble needs a classifier or a regressor on features, not on a "
+            "precomputed kernel; refit the choice instead."
+        )
 
 
 def _members_have(method: str) -> Any:
@@ -62,12 +76,18 @@ class FoldEnsemble(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the members' mean prediction, or the class that they favour."""
-        if self.classes is not None:
-            soft = hasattr(self, "predict_proba")
-            support = self.predict_proba(X) if soft else self._votes(X, self.classes)
-            return self.classes[support.argmax(axis=1)]
-        mean = self._average(lambda model: model.predict(X))
-        return (mean > 0.5).astype(int) if self._classifies else mean  # multilabel
+        if not self._classifies:
+            return self._average(lambda model: model.predict(X))
+        if self.classes is not None and hasattr(self, "predict_proba"):
+            return self.classes[self.predict_proba(X).argmax(axis=1)]
+        votes = np.array([model.predict(X) for model in self.estimators])
+        labels, codes = np.unique(votes, return_inverse=True)
+        return labels[mode(codes.reshape(votes.shape)).mode]
+
+    @_members_have("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the members' mean decision values."""
+        return self._average(lambda model: model.decision_function(X))
 
     @_members_have("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -90,10 +110,9 @@ class FoldEnsemble(BaseEstimator):
         return get_tags(self).estimator_type == "classifier"
 
     def _average(self, output: Any) -> Any:
-        return sum(map(output, self.estimators)) / len(self.estimators)
-
-    def _votes(self, X: Any, classes: np.ndarray) -> np.ndarray:
-        return self._average(lambda model: model.predict(X)[:, None] == classes)
+        return sum(np.asarray(output(m)) for m in self.estimators) / len(
+            self.estimators
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

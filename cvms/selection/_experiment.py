@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from cvms.search import Outcome, SearchResults, run_search, split_overlap
 from cvms.selection._candidates import default_estimator, last_step, list_candidates
-from cvms.selection._ensemble import FoldEnsemble
+from cvms.selection._ensemble import FoldEnsemble, check_can_vote
 from cvms.selection._problem import FitProblem, Metric, Split
 from cvms.selection._scoring import Scoring
 from cvms.selection._splits import check_target, make_splits, n_rows, take
@@ -62,6 +62,9 @@ class Experiment:
         self.estimator = default_estimator() if default else selector.estimator
         self.X, self.y = indexable(X, y)
         self.labels = check_target(self.estimator, self.y)
+        if self.labels is not None and self.labels.dtype.kind != "U":
+            boxed = np.asarray(self.y).dtype == object  # which classifiers refuse
+            self.y = self.labels if boxed else self.y
         self.candidates = list_candidates(
             self.estimator, selector.param_grid, selector.architectures, default
         )
@@ -76,7 +79,8 @@ class Experiment:
             each.sizes is not None for each in self.candidates
         )
         if self._counts_weights:  # nothing is fitted yet, so count on the raw columns
-            width = (*getattr(self.X, "shape", ()), 1, 1)[1]
+            listed = isinstance(self.X, list | tuple)
+            width = np.size(self.X[0]) if listed else (*np.shape(self.X), 1)[1]
             self.complexity = self._weights([width] * len(self.candidates))
 
     def _route(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
@@ -141,6 +145,8 @@ class Experiment:
 
         `outer` is the scoring of each split's outer rows, and its metadata.
         """
+        if keep_models:
+            check_can_vote(self.estimator)
         metrics = {"test": Metric(self.scoring, self.scoring.route(self._score_params))}
         if self.selector.return_train_score:
             metrics["train"] = metrics["test"]
@@ -169,17 +175,24 @@ class Experiment:
             f"{list(metrics)}, or be False; it is {refit!r}."
         )
 
+    def measured_complexity(self, results: SearchResults) -> np.ndarray | None:
+        """Return `complexity`, with weights counted on the widest fold's inputs."""
+        if not self._counts_weights:
+            return self.complexity
+        seen = [
+            max((each.extra.n_inputs or 0 for each in row if each.extra), default=0)
+            for row in results.outcomes
+        ]
+        return self._weights([width or max(seen) for width in seen])
+
     def table(
-        self, results: SearchResults, splits: Sequence[Split], metric: str
+        self,
+        results: SearchResults,
+        splits: Sequence[Split],
+        metric: str,
+        complexity: np.ndarray | None,
     ) -> ScoreTable:
         """Return what a strategy chooses from."""
-        complexity = self.complexity
-        if self._counts_weights:  # on one width for all folds: the widest seen
-            seen = [
-                max((each.extra.n_inputs or 0 for each in row if each.extra), default=0)
-                for row in results.outcomes
-            ]
-            complexity = self._weights([width or max(seen) for width in seen])
         return ScoreTable(
             results.scores(metric),
             results.params,

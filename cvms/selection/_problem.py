@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -14,7 +15,7 @@ from cvms.preprocessing import Table, TablePreprocessor, as_table
 from cvms.search import Outcome, configure
 from cvms.selection._candidates import Candidate, last_step
 from cvms.selection._scoring import HeldOut, Scoring
-from cvms.selection._splits import n_rows, take
+from cvms.selection._splits import n_rows, take, take_inputs
 from cvms.selection._steps import Steps, cut, is_idle, join, lone_step, share_out
 
 
@@ -88,9 +89,7 @@ class FitProblem:
         if labels is not None:
             self.classes, self.codes = np.unique(labels, return_inverse=True)
             self.y = labels if self.network is not None else self.y
-        first = self.head[0][1] if self.head else None
-        tabular = type(first) is TablePreprocessor and not hasattr(X, "tocsr")
-        self.X = as_table(X) if tabular else X
+        self.X = self._read_once(X)
         self.raw = (
             X if any(m.scoring.needs_pipeline for m in metrics.values()) else None
         )
@@ -108,6 +107,14 @@ class FitProblem:
         passed = {name for each in (self.tail_params, *metadata) for name in each}
         weights = {"sample_weight", f"{prefix}sample_weight"}
         return network if varied <= free and passed <= weights else None
+
+    def _read_once(self, X: Any) -> Any:
+        """Spare each fold the reading of a raw table, where that changes nothing."""
+        kinds = [type(step) for _, step in self.head]
+        if kinds != [TablePreprocessor] or self.network is None or sparse.issparse(X):
+            return X
+        table = as_table(X)
+        return table if table.settled else X
 
     def prepare(self, split: Split, seed: int) -> _Fold:
         """Fit the shared steps on the training rows alone, and transform the rest."""
@@ -150,9 +157,7 @@ class FitProblem:
     def _rows(self, X: Any, rows: np.ndarray, split: Split) -> Any:
         if isinstance(X, Table):
             return X.take(rows)
-        if self.pairwise and X is not None:
-            return take(take(X, rows).T, split.train).T
-        return take(X, rows)
+        return take_inputs(X, rows, split.train if self.pairwise else None)
 
     def _cut(self, params: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
         return {name: take(value, rows, self.n_rows) for name, value in params.items()}
@@ -194,8 +199,8 @@ class FitProblem:
             setattr(network, name.rpartition("__")[2], value)
         if network.random_state is None:
             network.random_state = seed
-        elif not isinstance(network.random_state, int):  # fits must not share a stream
-            network.random_state = copy.deepcopy(network.random_state)
+        elif not isinstance(network.random_state, int):
+            network.random_state = copy.deepcopy(network.random_state)  # its own stream
         network.check_params()
         return network.fit_prepared(fold.training)
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
+from sklearn.utils import check_consistent_length
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -18,6 +20,7 @@ from sklearn.utils.metadata_routing import (
 from cvms.network import CGMLPClassifier, CGNetwork
 from cvms.selection._candidates import last_step
 from cvms.selection._ensemble import aligned_proba
+from cvms.selection._splits import complete_target
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,9 @@ class Scoring:
         self, model: Any, X: Any, y: Any, metadata: Mapping[str, Any]
     ) -> dict[str, float]:
         """Score a whole fitted estimator on new rows."""
+        check_consistent_length(X, y, metadata.get("sample_weight"))
+        if y is not None and not sparse.issparse(y):
+            complete_target(y)
         classes = codes = None
         if (
             is_classifier(model)

@@ -179,11 +179,14 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def _fit(self, experiment: Experiment) -> None:
+        validate_data(self, experiment.X, skip_check_array=True)
         plan = Plan("best" if callable(self.refit) else self.strategy)
         experiment.shortlist(plan)
         experiment.metric(list(experiment.scoring.scorers))  # fail before the work
         split_seed, fit_seed = draw_seeds(self.random_state, 2, self.memory)
         splits = experiment.splits(split_seed)
+        if experiment.complexity is not None and len(set(experiment.complexity)) > 1:
+            plan.check_splits(len(splits))
         results = experiment.search(
             splits,
             draw_seeds(fit_seed, len(splits)),
@@ -196,7 +199,6 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         results.check(metric or results.metrics[0])
 
         scoring = experiment.scoring
-        validate_data(self, experiment.X, skip_check_array=True)
         self.scorer_ = scoring.scorers if scoring.several else scoring.scorers["score"]
         self.multimetric_ = results.metrics != ["score"]
         self.n_splits_ = len(splits)
@@ -204,7 +206,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         if callable(self.refit):
             self.best_index_ = int(self.refit(self.cv_results_))
         elif metric is not None:
-            self.selection_ = plan.choose(experiment.table(results, splits, metric))
+            complexity = experiment.measured_complexity(results)
+            table = experiment.table(results, splits, metric, complexity)
+            self.selection_ = plan.choose(table)
             self.best_index_ = self.selection_.index
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
         else:
@@ -283,10 +287,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         tags.classifier_tags = inner.classifier_tags
         tags.regressor_tags = inner.regressor_tags
         tags.input_tags = inner.input_tags
-        first = self._estimator()
-        while hasattr(
-            first, "steps"
-        ):  # a pipeline does not say what its input may hold
+        first = self._estimator()  # a pipeline does not say what its input may hold
+        while hasattr(first, "steps"):
             first = first.steps[0][1]
         if hasattr(first, "__sklearn_tags__"):
             tags.input_tags.allow_nan = get_tags(first).input_tags.allow_nan

@@ -1,7 +1,7 @@
 """Check the target, and cut the rows into folds."""
 
 import warnings
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.multiclass import type_of_target
+
+_LABELS = (str, Real | np.bool_)
 
 
 def n_rows(X: Any) -> int:
@@ -36,6 +38,12 @@ def take(data: Any, rows: np.ndarray, total: int | None = None) -> Any:
     return _safe_indexing(data, rows)
 
 
+def take_inputs(X: Any, rows: np.ndarray, columns: np.ndarray | None) -> Any:
+    """Select `rows`; a precomputed kernel also keeps only the training `columns`."""
+    part = take(X, rows)
+    return part if columns is None or X is None else take(part.T, columns).T
+
+
 def check_target(estimator: Any, y: Any) -> np.ndarray | None:
     """Check `y` for `estimator`; return it flat if it is one class a row.
 
@@ -52,14 +60,7 @@ def check_target(estimator: Any, y: Any) -> np.ndarray | None:
         return None
     if sparse.issparse(y):
         return None
-    # As objects, a NaN among strings is not yet the string "nan".
-    values = np.asarray(y, dtype=object if isinstance(y, list) else None)
-    bad = pd.isna(values) | (np.isinf(values) if values.dtype.kind == "f" else False)
-    if bad.any():
-        raise ValueError(
-            f"The target y has {bad.sum()} missing (NaN) or infinite value(s), first "
-            f"in row {np.argwhere(bad)[0, 0]}; drop those rows or fill them in."
-        )
+    values = complete_target(y)
     if not is_classifier(estimator) or values.size != len(values):
         return None
     labels = values.ravel()
@@ -70,9 +71,10 @@ def check_target(estimator: Any, y: Any) -> np.ndarray | None:
             "needs at least two."
         )
     if labels.dtype == object:
-        if len({isinstance(label, str) for label in distinct}) > 1:
+        if not any(all(isinstance(v, kind) for v in distinct) for kind in _LABELS):
             raise ValueError(
-                "The target y mixes text and numbers; use one or the other."
+                "Unknown label type: the target y must be all text or all numbers, "
+                "which y.astype(str) would make it."
             )
         labels = np.array(labels.tolist())  # which sorts many times faster
     if (
@@ -84,6 +86,19 @@ def check_target(estimator: Any, y: Any) -> np.ndarray | None:
             "such as make_pipeline(TablePreprocessor(), CGMLPRegressor())."
         )
     return labels
+
+
+def complete_target(y: Any) -> np.ndarray:
+    """Return `y` as an array, or raise if any of it is missing."""
+    # As objects, a NaN among strings is not yet the string "nan".
+    values = np.asarray(y, dtype=object if isinstance(y, list) else None)
+    bad = pd.isna(values) | (np.isinf(values) if values.dtype.kind == "f" else False)
+    if bad.any():
+        raise ValueError(
+            f"The target y has {bad.sum()} missing (NaN) or infinite value(s), first "
+            f"in row {np.argwhere(bad)[0, 0]}; drop those rows or fill them in."
+        )
+    return values
 
 
 def make_splits(

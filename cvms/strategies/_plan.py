@@ -80,7 +80,7 @@ class Plan:
         if n_splits < 2 and self.rule != Best():
             raise ValueError(
                 f"{type(self.rule).__name__} needs the variance over at least 2 splits "
-                f'and has {n_splits}; use more splits or strategy="best".'
+                f'with scores, and has {n_splits}; use more splits or strategy="best".'
             )
 
     def choose(self, table: ScoreTable, among: np.ndarray | None = None) -> Selection:
@@ -150,6 +150,8 @@ def refit_rule(
     metric: str = "score",
 ) -> _RefitRule:
     """Make a picklable ``refit=`` for scikit-learn's own searches.
+
+    Leave the search's ``error_score`` at NaN, by which the rule knows a failure.
 
     Parameters
     ----------

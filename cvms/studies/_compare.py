@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import get_config
+from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvms.search import (
@@ -30,6 +31,7 @@ from cvms.selection import (
     last_step,
     make_splits,
     take,
+    take_inputs,
 )
 from cvms.studies._ranking import POSTHOCS, Test, across_datasets, across_folds
 
@@ -124,7 +126,8 @@ def compare(
     cv : int or splitter, default=10
         An integer means what it does to `CVArchitectureSelector`.
     scoring : str or callable, optional
-        By default, ``estimator.score``.
+        By default, ``estimator.score``; but accuracy or R-squared for all if some
+        learner has a ``scoring`` of its own, which would not be comparable.
     posthoc : {"wilcoxon", "nemenyi"}, default="wilcoxon"
         The pairwise test across data sets; Wilcoxon's has Holm's correction.
     n_jobs, memory, random_state, verbose
@@ -156,7 +159,10 @@ def compare(
     split_seed, fit_seed = draw_seeds(random_state, 2, memory)
     options = {"n_jobs": n_jobs, "memory": memory, "verbose": verbose}
     contests, splits, results = {}, {}, {}
+    scoring = _common_scoring(estimators) if scoring is None else scoring
     for name, data in datasets.items():  # bad data should fail before the first fit
+        if isinstance(name, tuple) or not isinstance(data, tuple | list):
+            raise TypeError(f"Data set {name!r} must be (X, y) under a plain name.")
         try:
             contests[name] = _Contest(estimators, scoring, *data)
             splits[name] = contests[name].splits(cv, split_seed)
@@ -172,6 +178,14 @@ def compare(
     return _summarize(
         results, splits, list(estimators), posthoc, min(metric, default="score")
     )
+
+
+def _common_scoring(estimators: Mapping[str, Any]) -> str | None:
+    """Return None, for their own scores, unless a ``scoring`` redefines one."""
+    steps = [last_step(each)[1] for each in estimators.values()]
+    if all(getattr(step, "scoring", None) in (None, "auto") for step in steps):
+        return None
+    return "accuracy" if is_classifier(steps[0]) else "r2"
 
 
 class _Contest:
@@ -214,11 +228,12 @@ class _Contest:
         params = {
             name: take(value, train) for name, value in self._fit_params(model).items()
         }
-        model.fit(take(self.X, train), take(self.y, train), **params)
+        columns = train if get_tags(model).input_tags.pairwise else None
+        model.fit(take_inputs(self.X, train, columns), take(self.y, train), **params)
         fitted = perf_counter()
         weights = {k: take(v, test) for k, v in self.metadata.items() if k != "groups"}
         scores = self.scorings[candidate].of(
-            model, take(self.X, test), take(self.y, test), weights
+            model, take_inputs(self.X, test, columns), take(self.y, test), weights
         )
         return Outcome(scores, fitted - start, perf_counter() - fitted)
 
@@ -231,7 +246,9 @@ class _Contest:
                 get_routing_for_object(model).consumes("fit", ["groups"]),
             )
         else:
-            splits = isinstance(step, CVArchitectureSelector)
+            splitter = get_routing_for_object(getattr(step, "cv", None))
+            ours = isinstance(step, CVArchitectureSelector)
+            splits = ours or splitter.consumes("split", ["groups"])
         wanted = {k: v for k, v in self.metadata.items() if splits or k != "groups"}
         return {prefix + name: value for name, value in wanted.items()}
 

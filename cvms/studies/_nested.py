@@ -9,7 +9,14 @@ import pandas as pd
 from sklearn import get_config
 
 from cvms.search import SearchResults, draw_seeds, summarized_warnings
-from cvms.selection import Experiment, Scoring, Split, make_splits, take
+from cvms.selection import (
+    CVArchitectureSelector,
+    Experiment,
+    Scoring,
+    Split,
+    make_splits,
+    take,
+)
 from cvms.strategies import Plan, Strategy, Tiers
 from cvms.studies._nested_result import NestedResult
 
@@ -52,7 +59,8 @@ def nested_cv(
         The strategies to judge; by default, the selector's.
     estimate : {"refit", "ensemble", "members"}, default="refit"
         What is scored on an outer fold: the choice refitted on the outer training
-        set, the vote of its inner models, or their mean score (equation 11).
+        set, the vote of its inner models, or their mean score (equation 11). A
+        selector with ``ensemble=True`` never refits, so its vote is scored instead.
     scoring : str or callable, optional
         The outer score; by default, ``estimator.score``.
     n_jobs, memory, random_state : optional
@@ -80,6 +88,8 @@ def nested_cv(
     >>> result.scores.mean().round(1).tolist()
     [1.0, 1.0]
     """
+    if not isinstance(selector, CVArchitectureSelector):
+        raise TypeError(f"selector must be a CVArchitectureSelector, not {selector!r}.")
     if estimate not in _ESTIMATES:
         raise ValueError(f"estimate={estimate!r} is unknown; use one of {_ESTIMATES}.")
     plans = _plans([selector.strategy] if strategies is None else strategies)
@@ -140,13 +150,14 @@ class _Study:
             del params["groups"]  # only the outer folds want them
         self.experiment = Experiment(selector, X, y, params)
         self.scoring = Scoring(scoring, self.experiment.estimator)
-        metric = self.experiment.metric(list(self.experiment.scoring.scorers))
-        if self.scoring.several or metric is None or callable(selector.refit):
+        if self.scoring.several or callable(selector.refit):
             raise ValueError(
-                "A nested study needs a strategy that chooses by one metric, and one "
-                "metric as its own scoring."
+                "A nested study needs one metric as its scoring, and a selector that "
+                "chooses by a strategy, not by a refit function."
             )
-        self.metric, self.estimate = metric, estimate
+        votes = estimate == "refit" and selector.ensemble
+        self.estimate = "ensemble" if votes else estimate
+        self.complexity = self.experiment.complexity
         self.groups = {} if groups is None else {"groups": groups}
         self.weights = {} if weights is None else {"sample_weight": np.asarray(weights)}
 
@@ -178,6 +189,7 @@ class _Study:
             outer=(self.scoring, self.weights),
             **options,
         )
+        self.complexity = experiment.measured_complexity(results)
         ends = np.cumsum([0, *map(len, fitted)])
         return [
             (block, replace(results, outcomes=[row[a:b] for row in results.outcomes]))
@@ -192,8 +204,9 @@ class _Study:
         inner = replace(
             results, outcomes=[r[: len(inner_splits)] for r in results.outcomes]
         )
-        inner.check(self.metric)
-        table = self.experiment.table(inner, inner_splits, self.metric)
+        metric = self.experiment.metric(inner.metrics) or inner.metrics[0]
+        inner.check(metric)
+        table = self.experiment.table(inner, inner_splits, metric, self.complexity)
         tiers = Tiers(table)
         outer = {
             row: self._outer_score(results, row, splits[-1].outer)

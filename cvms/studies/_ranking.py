@@ -27,9 +27,7 @@ def across_datasets(
     import scikit_posthocs
 
     columns = list(scores.to_numpy().T)
-    with (
-        warnings.catch_warnings()
-    ):  # about ties and few data sets; both are allowed for
+    with warnings.catch_warnings():  # of ties and few data sets, both allowed for
         warnings.simplefilter("ignore")
         if len(columns) == 2:
             name, result = "Wilcoxon", stats.wilcoxon(*columns, zero_method="zsplit")

@@ -167,3 +167,26 @@ def test_order_units_and_layout_change_nothing(seed, dtype, order):
     other = np.array(1000 * X[rows] + 5, dtype, order=order)
     other.flags.writeable = False
     assert_allclose(encode(other), encode(X)[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [(["1", "2"], [1, 2]), ([1, 2], ["1", "2"]), ([False, True], ["False", "True"])],
+)
+def test_a_level_is_known_in_either_spelling(trained, later):
+    table = pd.DataFrame({"c": pd.Categorical(trained * 2)})
+    fitted = TablePreprocessor().fit(table)
+    assert_array_equal(fitted.transform(pd.DataFrame({"c": later})), encode(table)[:2])
+
+
+def test_a_new_word_in_a_text_column_of_numbers_is_missing():
+    fitted = TablePreprocessor().fit(pd.DataFrame({"x": ["1", "2", "3", "?"]}))
+    with pytest.warns(UserWarning, match="'n/a', which counts as missing"):
+        features = fitted.transform(pd.DataFrame({"x": ["n/a", "?"]}))
+    assert_array_equal(*features)
+
+
+def test_numbered_columns_are_matched_by_name_too():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)))
+    fitted = TablePreprocessor().fit(table)
+    assert_array_equal(fitted.transform(table[[2, 0, 1]]), encode(table))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -132,6 +133,12 @@ def test_changes_never_hit_a_stale_entry(tmp_path, monkeypatch):
         "K = {}\nthing = lambda x: x + K",
         "K = dict(a={})\nthing = lambda x: [x + K['a'] for _ in 'ab']",
         "class Thing:\n    def fit(self): return {}\nthing = Thing()",
+        "from sklearn.base import TransformerMixin\n"
+        "class Thing(TransformerMixin):\n    def transform(self, X): return {}\n"
+        "thing = Thing()",
+        "import functools\n@functools.cache\ndef helper(): return {}\n"
+        "class Thing:\n    @staticmethod\n    def fit(): return helper()\n"
+        "thing = Thing()",
     ],
 )
 def test_the_key_follows_edits_to_a_users_code(tmp_path, source):
@@ -141,3 +148,10 @@ def test_the_key_follows_edits_to_a_users_code(tmp_path, source):
         return Journal(tmp_path, namespace["thing"]).path
 
     assert key(1) == key(1) != key(2)
+
+
+def test_equal_frames_have_one_key(tmp_path):
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"]})
+    frame["c"] = 3.0
+    keys = [Journal(tmp_path, each).path for each in (frame, frame.copy(), frame[::-1])]
+    assert keys[0] == keys[1] != keys[2]

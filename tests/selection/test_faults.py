@@ -116,7 +116,7 @@ def test_balanced_class_weight_finds_the_rare_class():
             (X, pd.Series(["a", "b", None] * 50, dtype="string")),
             "50 missing",
         ),
-        (selector(), (X, ["a", 1] * 75), "mixes text and numbers"),
+        (selector(), (X, ["a", 1] * 75), "all text or all numbers"),
         (selector(), (X, X[:, 0]), "continuous.*CGMLPRegressor"),
         (selector(), (X, Y[1:]), "inconsistent numbers of samples"),
         (selector(), (np.where(X > 7.8, np.inf, X), Y), "Column 0.*infinite.*row 131"),

@@ -227,3 +227,37 @@ def test_sparse_and_multilabel():
     selector = small(architectures=[5]).fit(sparse.csr_array(counts), labels)
     assert np.mean(selector.predict(sparse.csr_array(counts)) == labels) > 0.8
     assert 3 * np.log(0.5) < selector.best_score_ < 0
+
+
+def test_other_rows_do_not_settle_a_columns_type():
+    values, y = [f"{i % 12}.5" for i in range(60)], np.arange(61) % 2
+    selector = small(architectures=[()], cv=[(np.arange(36), np.arange(36, 60))])
+    scores = {
+        selector.fit(pd.DataFrame({"v": [*values, last]}), y).best_score_
+        for last in ("0.5", "99.5")
+    }
+    assert len(scores) == 1
+
+
+def test_numbers_boxed_as_objects_are_labels():
+    assert small().fit(X, Y.astype(object)).classes_.tolist() == [0, 1, 2]
+
+
+def test_ensembles_of_other_shapes():
+    several = np.c_[Y == 0, Y == 1] + 1
+    trees = CVArchitectureSelector(
+        DecisionTreeClassifier(), ensemble=True, random_state=0
+    )
+    assert_array_equal(trees.fit(X, several).predict(X), several)
+    margins = CVArchitectureSelector(SVC(), scoring="roc_auc", ensemble=True)
+    assert margins.fit(X, Y == 0).score(X, Y == 0) == 1
+    with pytest.raises(ValueError, match="not on a precomputed kernel"):
+        margins.set_params(estimator__kernel="precomputed").fit(X @ X.T, Y == 0)
+
+
+def test_score_checks_its_input():
+    selector = small(CGMLPRegressor()).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        selector.score(X[:1], X[:, 0])
+    with pytest.raises(ValueError, match="missing"):
+        selector.score(X, X[:, 0] * np.nan)

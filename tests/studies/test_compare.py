@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.datasets import load_diabetes, load_iris, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.tree import DecisionTreeClassifier
 
@@ -117,3 +117,10 @@ def test_standard_regressors_learn():
     )
     assert result.metric == "r2"
     assert result.scores.min(axis=None) > 0.25
+
+
+def test_a_learners_own_scoring_is_not_ranked_against_accuracy():
+    tuned = GridSearchCV(GaussianNB(), {}, scoring="neg_log_loss", cv=2)
+    result = compare({"tuned": tuned, "plain": GaussianNB()}, IRIS, cv=CV)
+    assert result.metric == "accuracy"
+    assert result.scores["tuned"].equals(result.scores["plain"])
