@@ -92,17 +92,17 @@ class StressMap(BaseEstimator):
             check_choice("init", self.init, "classical", "random")
 
     def _starts(
-        self, labels: tuple, classical: Callable[[], np.ndarray]
+        self, labels: tuple, classical: Callable[[], list[np.ndarray]]
     ) -> list[np.ndarray]:
         """Return the start that `init` names, then the random ones."""
         starts = []
         if not isinstance(self.init, str):
             starts.append(_standardize(self._given_start(labels)))
         elif self.init == "classical":
-            starts.append(classical())
-        if len(starts) < self.n_init:
+            starts += classical()
+        if n_random := self.n_init - bool(starts):
             random = check_random_state(self.random_state)
-            shape = self.n_init - len(starts), self.n_components, len(labels)
+            shape = n_random, self.n_components, len(labels)
             starts += map(_standardize, random.standard_normal(shape))
         return starts
 

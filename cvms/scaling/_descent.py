@@ -1,191 +1,132 @@
-"""Lower the stress of a map: freely, or within a constraint."""
+"""Lower the stress of a map: freely, or within a constraint.
+
+These loops stay in Python, at a few microseconds an iteration. Compiled, they would be
+optimised again with every kernel that they call, which doubles the first fit's wait.
+"""
 
 from collections.abc import Callable
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from cvms._compile import REORDER, kernel
-from cvms.scaling._pairs import raw_stress, write_distances
-from cvms.scaling._regression import (
-    Categories,
-    Sequence,
-    fit_categories,
-    fit_line,
-    fit_sequence,
-)
+from cvms.scaling._stress import Stress, Value
 
 _MEMORY = 8  # steps from which the curvature is estimated
-_WORK_PER_CALL = 20_000_000  # pairs; then Python gets its turn, and sees Ctrl-C
-
-
-class Terms(NamedTuple):
-    """The arguments of `evaluate` that define a stress; None compiles a part away."""
-
-    targets: np.ndarray  # the dissimilarities, or the latest disparities
-    weights: np.ndarray | None
-    norm: float  # the weighted sum of squares to which disparities are held
-    line: np.ndarray | None = None
-    sequence: Sequence | None = None
-    categories: Categories | None = None
 
 
 class Descent(NamedTuple):
     """Where a descent ended."""
 
     x: np.ndarray
-    loss: float
+    loss: float  # squared stress
     n_iter: int
     converged: bool
-    gradient: np.ndarray | None = None  # given if x was the last to be evaluated
+    value: Value | None = None  # given if x was the last map to be evaluated
 
 
-@kernel()
-def evaluate(
-    x: np.ndarray,
-    gradient: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    norm: float,
-    line: np.ndarray | None,
-    sequence: Sequence | None,
-    categories: Categories | None,
-) -> float:
-    """Return the raw stress under the best disparities, and write half its gradient."""
-    size = norm
-    if line is not None:
-        write_distances(x, targets)
-        size = fit_line(targets, weights, line)
-    if sequence is not None:
-        write_distances(x, targets)
-        size = fit_sequence(targets, weights, sequence)
-    if categories is not None:
-        write_distances(x, targets)
-        size = fit_categories(targets, weights, categories)
-    return raw_stress(x, targets, np.sqrt(norm / size), weights, gradient)
+def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Descent:
+    """Take Guttman steps, corrected by L-BFGS for the curvature that they miss."""
+    search = _Search(start, stress)
+    for n_iter in range(1, max_iter + 1):
+        before = search.value.loss
+        stuck = not search.advance(n_iter)
+        now = search.value.loss
+        promised = max(now + search.slope, 0)
+        gain = max(sqrt(before) - sqrt(now), sqrt(now) - sqrt(promised))
+        if converged := stuck or gain <= tol:
+            break
+    return Descent(search.x, search.value.best_loss, n_iter, converged, search.value)
 
 
-def descend(
-    start: np.ndarray, terms: Terms, degrees: np.ndarray, max_iter: int, tol: float
-) -> Descent:
-    """Take Guttman steps, corrected by L-BFGS for the curvature that they miss.
+class _Search:
+    """The state of L-BFGS. Neither the loss nor stress-1 ever rises."""
 
-    `degrees` holds each object's sum of weights, which stands in for the matrix V.
+    def __init__(self, start: np.ndarray, stress: Stress) -> None:
+        self.stress = stress
+        state = np.zeros((6, *start.shape))
+        self.x, _, self.trial, self.trial_gradient, self.direction, mobility = state
+        # An object's sum of weights stands in for the matrix V of the Guttman step.
+        mobility[:] = (1 - 1 / stress.n) / stress.degrees
+        self.state = state.reshape(6, -1)
+        self.history = np.zeros((2, _MEMORY, start.size))
+        self.trial[:] = start
+        self._accept(stress.evaluate(self.trial, self.trial_gradient), 0)
+
+    def advance(self, n_iter: int) -> bool:
+        """Move along the direction; return False if no step helps."""
+        step = 1.0
+        while step > 1e-6:
+            new = self.stress.evaluate(self.trial, self.trial_gradient)
+            rise = new.loss - self.value.loss
+            if rise <= 1e-4 * step * self.slope:
+                if new.best_loss > self.value.best_loss + 1e-14:
+                    # A better size hid a worse shape, which it cannot once it is best.
+                    new = self._try(self.value.best_size * self.x)
+                self._accept(new, n_iter)
+                return True
+            bend = rise - 2 * step * self.slope
+            vertex = -self.slope * step / bend if 0 < bend < inf else 0.0
+            step *= min(max(vertex, 0.1), 0.5)  # towards the bottom of a parabola
+            self.trial[:] = self.x + step * self.direction
+        self.value = self._try(self.x)
+        return False
+
+    def _try(self, x: np.ndarray) -> Value:
+        self.trial[:] = x
+        return self.stress.evaluate(self.trial, self.trial_gradient)
+
+    def _accept(self, value: Value, n_iter: int) -> None:
+        self.value = value
+        self.slope = _plan(self.state, self.history, n_iter) / self.stress.norm
+
+
+@kernel(fastmath=REORDER)
+def _plan(state: np.ndarray, history: np.ndarray, n_iter: int) -> float:
+    """Move to the trial and set the next; return gradient times the new direction.
+
+    These are the two loops of L-BFGS, with the Guttman step between them.
     """
-    state = np.zeros((5, *start.shape))  # x, gradient, the same on trial, direction
-    state[0] = start
-    history = np.zeros((2, _MEMORY, start.size))
-    mobility = np.divide(1 - 1 / len(degrees), degrees, out=np.empty(start.shape))
-    batch = max(1, _WORK_PER_CALL // (len(terms.targets) * (1 + len(start) // 4)))
-    loss, n_iter, converged = np.inf, 0, False
-    while n_iter < max_iter and not converged:
-        stop = min(n_iter + batch, int(max_iter))
-        loss, n_iter, converged = _iterate(
-            state, history, mobility.ravel(), loss, n_iter, stop, float(tol), *terms
-        )
-    return Descent(state[0], loss, n_iter, converged, state[1])
-
-
-@kernel()
-def _iterate(
-    state: np.ndarray,
-    history: np.ndarray,
-    mobility: np.ndarray,
-    loss: float,
-    n_iter: int,
-    stop: int,
-    tol: float,
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    norm: float,
-    line: np.ndarray | None,
-    sequence: Sequence | None,
-    categories: Categories | None,
-) -> tuple[float, int, bool]:
-    """Continue a descent up to iteration `stop`. An infinite `loss` begins one."""
-    flat = state.reshape(len(state), -1)
-    x, gradient, trial, direction = flat[0], flat[1], flat[2], flat[4]
-    step, slope = 0.0 if n_iter == 0 else 1.0, _dot(gradient, direction)
-    while n_iter < stop:
-        for p in range(len(x)):
-            trial[p] = x[p] + step * direction[p]
-        new = evaluate(
-            state[2], state[3], targets, weights, norm, line, sequence, categories
-        )
-        if step > 0 and not new <= loss + 1e-4 * step * slope:
-            # Back to the lowest point of a parabola; in the end, all the way back.
-            shorter = -slope * step * step / (new - loss - 2 * slope * step)
-            step = max(shorter, step / 10) if step > 1e-6 else 0.0
-            continue
-        n_iter += loss < np.inf
-        _remember(history, n_iter, x, gradient, trial, flat[3])
-        _choose_direction(history, n_iter, mobility, gradient, direction)
-        slope = _dot(gradient, direction)
-        gained = np.sqrt(loss / norm) - np.sqrt(new / norm)
-        expected = np.sqrt(new / norm) - np.sqrt(max(new + slope, 0.0) / norm)
-        if gained <= tol and (expected <= tol or step == 0):
-            return new, n_iter, True
-        loss, step = new, 1.0
-    return loss, n_iter, False
-
-
-@kernel(fastmath=REORDER)
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for p in range(len(a)):
-        total += a[p] * b[p]
-    return total
-
-
-@kernel()
-def _remember(
-    history: np.ndarray,
-    n_iter: int,
-    x: np.ndarray,
-    gradient: np.ndarray,
-    trial: np.ndarray,
-    trial_gradient: np.ndarray,
-) -> None:
-    """Move to the trial, and record the changes of position and gradient."""
-    moved, turned = history[0, n_iter % _MEMORY], history[1, n_iter % _MEMORY]
-    for p in range(len(x)):
-        moved[p], turned[p] = trial[p] - x[p], trial_gradient[p] - gradient[p]
-        x[p], gradient[p] = trial[p], trial_gradient[p]
-
-
-@kernel(fastmath=REORDER)
-def _choose_direction(
-    history: np.ndarray,
-    n_iter: int,
-    mobility: np.ndarray,
-    gradient: np.ndarray,
-    direction: np.ndarray,
-) -> None:
-    """Apply L-BFGS's two loops to the gradient, with the Guttman step between them."""
-    inverse, share = np.empty(_MEMORY), np.empty(_MEMORY)
-    size, stride = len(gradient), 0.0
+    x, gradient, trial, trial_gradient = state[0], state[1], state[2], state[3]
+    direction, mobility = state[4], state[5]
+    moves, turns = history[0], history[1]
+    size, depth, slot = len(x), min(n_iter, _MEMORY), n_iter % _MEMORY
     for p in range(size):
+        moves[slot, p], x[p] = trial[p] - x[p], trial[p]
+    for p in range(size):
+        turns[slot, p], gradient[p] = trial_gradient[p] - gradient[p], trial_gradient[p]
         direction[p] = -gradient[p]
-    for age in range(_MEMORY):
+
+    inverses, shares, stride = np.empty(_MEMORY), np.empty(_MEMORY), 0.0
+    for age in range(depth):
         slot = (n_iter - age) % _MEMORY
-        moved, turned = history[0, slot], history[1, slot]
-        curvature = _dot(moved, turned)
-        inverse[age] = 1 / curvature if curvature > 1e-100 else 0.0
-        share[age] = inverse[age] * _dot(moved, direction)
-        spread = 0.0
+        curvature = along = spread = 0.0
         for p in range(size):
-            direction[p] -= share[age] * turned[p]
-            spread += turned[p] * turned[p] * mobility[p]
-        if stride == 0 and inverse[age] > 0:
+            curvature += moves[slot, p] * turns[slot, p]
+            along += moves[slot, p] * direction[p]
+            spread += turns[slot, p] * turns[slot, p] * mobility[p]
+        inverses[age] = 1 / curvature if curvature > 1e-100 else 0.0
+        share = shares[age] = inverses[age] * along
+        for p in range(size):
+            direction[p] -= share * turns[slot, p]
+        if stride == 0 and inverses[age] > 0:
             stride = curvature / spread
     for p in range(size):
         direction[p] *= (stride if stride > 0 else 1.0) * mobility[p]
-    for age in range(_MEMORY - 1, -1, -1):
-        slot = (n_iter - age) % _MEMORY
-        moved, turned = history[0, slot], history[1, slot]
-        correction = share[age] - inverse[age] * _dot(turned, direction)
+    for age in range(depth - 1, -1, -1):
+        slot, along = (n_iter - age) % _MEMORY, 0.0
         for p in range(size):
-            direction[p] += correction * moved[p]
+            along += turns[slot, p] * direction[p]
+        share = shares[age] - inverses[age] * along
+        for p in range(size):
+            direction[p] += share * moves[slot, p]
+
+    slope = 0.0
+    for p in range(size):
+        trial[p] = x[p] + direction[p]
+        slope += gradient[p] * direction[p]
+    return slope
 
 
 def descend_within(
@@ -205,7 +146,7 @@ def descend_within(
     for n_iter in range(1, max_iter + 1):
         trial = project(goal + streak / (streak + 3) * (goal - last_goal))
         new, new_goal = majorize(trial)
-        gain = np.sqrt(loss) - np.sqrt(new)
+        gain = sqrt(loss) - sqrt(new)
         if gain > 0:
             x, loss, last_goal, goal = trial, new, goal, new_goal
         # These steps are far shorter than a free descent's, so they must gain less.
@@ -215,4 +156,4 @@ def descend_within(
             streak = 0
         else:
             return Descent(x, loss, n_iter, True)
-    return Descent(x, loss, max_iter, False)
+    return Descent(x, loss, max_iter, abs(gain) <= tol)

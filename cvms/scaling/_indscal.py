@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from cvms.proximity import Proximities, as_proximities, check_connected
 from cvms.scaling._base import StressMap, read_weights
 from cvms.scaling._descent import descend_within
-from cvms.scaling._start import classical_start
+from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress, shares
 
 
@@ -103,7 +103,7 @@ class INDSCAL(StressMap):
         self._check_parameters(n)
         group = _Group(_read_subjects(data, labels, weights))
         check_connected(group.observed(), labels)
-        starts = self._starts(labels, lambda: group.start(self.n_components))
+        starts = self._starts(labels, lambda: group.starts(self.n_components))
         for stress in group.stresses:
             stress.set_scale(self.scale, self.ties)
         best = self._best(
@@ -119,7 +119,7 @@ class INDSCAL(StressMap):
 
     def _store(self, group: "_Group", maps: np.ndarray) -> None:
         outcomes = [
-            stress.finish(x, *stress.evaluate(x))
+            stress.finish(x)
             for stress, x in zip(group.stresses, maps / group.metric, strict=True)
         ]
         sizes = np.array([stress.size for stress in group.stresses])
@@ -188,11 +188,11 @@ class _Group:
     def observed(self) -> np.ndarray:
         return np.any([stress.observed() for stress in self.stresses], axis=0)
 
-    def start(self, n_components: int) -> np.ndarray:
+    def starts(self, n_components: int) -> list[np.ndarray]:
         values = np.array([stress.values for stress in self.stresses])
         with np.errstate(invalid="ignore"):  # a pair that nobody judged stays missing
             mean = np.nansum(values, axis=0) / (values == values).sum(axis=0)
-        return classical_start(mean, self.stresses[0].n, n_components)
+        return classical_starts(mean, self.observed().sum(axis=1), n_components)
 
     def share(self, x: np.ndarray) -> np.ndarray:
         return x * self.metric

@@ -12,11 +12,12 @@ from cvms._compile import REORDER, kernel
 
 # Added to squared distances, which are near 1, so that coincident points divide safely.
 _TINY = 1e-30
+_LANES = 8  # float64 in a cache line, and in the widest vector
 
 
 @kernel(fastmath=REORDER)
 def condense(square: np.ndarray, values: np.ndarray) -> tuple[float, int]:
-    """Copy the upper triangle to `values`; return the sum and count of what is there."""
+    """Copy the upper triangle to `values`; sum and count those that are not NaN."""
     n, pair = uintp(len(square)), uintp(0)
     total, count = 0.0, 0
     for i in range(len(square)):
@@ -39,17 +40,45 @@ def rescale(values: np.ndarray, weights: np.ndarray | None, factor: float) -> fl
     return total
 
 
-@kernel(fastmath=REORDER, forceinline=True)
-def _squared_distances(x: np.ndarray, i: int, out: np.ndarray) -> None:
-    """Write the squared distances from object i to those after it."""
-    first, n = uintp(i + 1), uintp(x.shape[1])
-    here = x[0, i]
-    for j in range(first, n):
+@kernel()
+def _workspace(x: np.ndarray) -> np.ndarray:
+    """Return x above as many rows of zeros and one more, all in whole cache lines.
+
+    Loops over such rows have no scalar remainder, and no vector straddles two lines.
+    """
+    n_rows, width = 2 * len(x) + 1, -(-x.shape[1] // _LANES) * _LANES
+    room = np.zeros(n_rows * width + _LANES)
+    offset = -(np.intp(room.ctypes.data) // room.itemsize) % _LANES
+    rows = room[offset : offset + n_rows * width].reshape(n_rows, width)
+    _copy(x, rows, len(x), x.shape[1])
+    return rows
+
+
+@kernel()
+def _copy(source: np.ndarray, target: np.ndarray, n_rows: int, n_columns: int) -> None:
+    for i in range(n_rows):
+        for j in range(n_columns):
+            target[i, j] = source[i, j]
+
+
+@kernel(fastmath=REORDER, forceinline=True, _nrt=False)
+def _squared_distances(x: np.ndarray, i: int, start: uintp, out: np.ndarray) -> None:
+    """Write the squared distances from object i to those from `start` on."""
+    here, stop = x[0, i], uintp(len(out))
+    for j in range(start, stop):
         out[j] = (x[0, j] - here) * (x[0, j] - here) + _TINY
     for axis in range(1, len(x)):
         here = x[axis, i]
-        for j in range(first, n):
+        for j in range(start, stop):
             out[j] += (x[axis, j] - here) * (x[axis, j] - here)
+
+
+@kernel(forceinline=True, _nrt=False)
+def _cell(values: np.ndarray, n: int, i: int, j: uintp, otherwise: float) -> float:
+    """Return the value of objects i and j, if ``i < j < n``."""
+    column = j - uintp(i + 1)
+    row = uintp(i * (2 * n - i - 1) // 2)
+    return values[row + column] if column < uintp(n - i - 1) else otherwise
 
 
 @kernel(fastmath=REORDER, forceinline=True)
@@ -65,7 +94,7 @@ def write_distances(x: np.ndarray, values: np.ndarray) -> None:
     n, pair = uintp(x.shape[1]), uintp(0)
     row = np.empty(x.shape[1])
     for i in range(x.shape[1]):
-        _squared_distances(x, i, row)
+        _squared_distances(x, i, uintp(i + 1), row)
         for j in range(uintp(i + 1), n):
             values[pair] = row[j] * _inverse_root(row[j]) + 0.0 * values[pair]
             pair += uintp(1)
@@ -78,31 +107,54 @@ def raw_stress(
     factor: float,
     weights: np.ndarray | None,
     gradient: np.ndarray,
-) -> float:
-    """Return ``sum w (d - factor * target)^2``, and write half of its gradient.
+) -> tuple[float, float]:
+    """Return ``sum w e^2`` and ``sum w e d``, for errors ``e = d - factor * target``.
 
-    That half is ``(V - B(X)) X`` in the notation of SMACOF.
+    Write half the gradient of the first: ``(V - B(X)) X`` in the notation of SMACOF.
     """
-    n, pair = uintp(x.shape[1]), uintp(0)
-    row = np.empty(x.shape[1])
-    gradient[:] = 0.0
-    total = 0.0
-    for i in range(x.shape[1]):
-        first = uintp(i + 1)
-        _squared_distances(x, i, row)
-        for j in range(first, n):
+    k, n = x.shape
+    work = _workspace(x)
+    x, forces, row = work[:k], work[k:], work[-1]
+    total, excess, stop = 0.0, 0.0, uintp(len(row))
+    for i in range(n - 1):
+        start = uintp((i + 1) // _LANES * _LANES)
+        _squared_distances(x, i, start, row)
+        for j in range(start, stop):
             inverse = _inverse_root(row[j])
-            error = row[j] * inverse - factor * targets[pair]
+            distance = row[j] * inverse
+            error = distance - factor * _cell(targets, n, i, j, np.nan)
             error = error if error == error else 0.0
-            force = error if weights is None else error * weights[pair]
+            force = error if weights is None else error * _cell(weights, n, i, j, 0.0)
             total += force * error
+            excess += force * distance
             row[j] = force * inverse
-            pair += uintp(1)
-        for axis in range(len(x)):
+        for axis in range(k):
             here, reaction = x[axis, i], 0.0
-            for j in range(first, n):
+            for j in range(start, stop):
                 push = row[j] * (x[axis, j] - here)
-                gradient[axis, j] += push
+                forces[axis, j] += push
                 reaction += push
-            gradient[axis, i] -= reaction
-    return total
+            forces[axis, i] -= reaction
+    _copy(forces, gradient, k, n)
+    return total, excess
+
+
+@kernel(fastmath=REORDER)
+def multiply_squares(values: np.ndarray, x: np.ndarray, product: np.ndarray) -> None:
+    """Multiply x by the matrix of squared values, with 1 for a missing one."""
+    k, n = x.shape
+    work = _workspace(x)
+    x, sums, row = work[:k], work[k:], work[-1]
+    stop = uintp(len(row))
+    for i in range(n - 1):
+        start = uintp((i + 1) // _LANES * _LANES)
+        for j in range(start, stop):
+            value = _cell(values, n, i, j, 0.0)
+            row[j] = value * value if value == value else 1.0
+        for axis in range(k):
+            here, total = x[axis, i], 0.0
+            for j in range(start, stop):
+                sums[axis, j] += row[j] * here
+                total += row[j] * x[axis, j]
+            sums[axis, i] += total
+    _copy(sums, product, k, n)

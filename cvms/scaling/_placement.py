@@ -6,79 +6,130 @@ import numpy as np
 
 from cvms._compile import REORDER, kernel
 
+_CELLS_PER_BATCH = 100_000  # bounds the temporaries, and the wait for Ctrl-C
 _MAX_STEPS = 2000
-_SETTLED = 1e-8  # a step this short, as a share of the map's radius, ends the search
+_SETTLED = 1e-7  # a step this short, as a share of the map's radius, ends the search
 
 
 class Conversion(NamedTuple):
-    """The fitted scale: rising dissimilarities, and the distances that each allows."""
+    """Points along the fitted scale: rising dissimilarities, and their disparities."""
 
     levels: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    disparities: np.ndarray
 
-    def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Interpolate from the origin to the last level; go on at the mean slope."""
-        levels, low, high = np.pad(self, ((0, 0), (int(self.levels[0] > 0), 0)))
-        slope = (high[-1] - low[0]) / levels[-1]
+    def ranges(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least and greatest distance that each value allows.
+
+        They differ at a primary tie. The scale runs from the origin through the
+        points, and then on at its mean slope.
+        """
+        levels, disparities = np.array(self)
+        if levels[0] > 0:
+            levels, disparities = np.append(0, levels), np.append(0, disparities)
+        slope = (disparities[-1] - disparities[0]) / levels[-1]
         beyond = slope * np.maximum(values - levels[-1], 0)
-        lows = np.interp(values, levels, low) + beyond
-        highs = np.interp(values, levels, high) + beyond
+        low = np.interp(values * (1 - 1e-12), levels, disparities) + beyond
+        high = np.interp(values * (1 + 1e-12), levels, disparities) + beyond
         # On any scale, an object may lie on one that it does not differ from.
         same = values == 0
-        lows[same], highs[same] = 0, np.maximum(highs[same], 0)
-        return lows, highs
+        low[same], high[same] = 0, np.maximum(high[same], 0)
+        return low, high
 
 
 def place(
-    values: np.ndarray, embedding: np.ndarray, conversion: Conversion
+    rows: np.ndarray, embedding: np.ndarray, conversion: Conversion
 ) -> np.ndarray:
-    """Return the point of least stress for one object's dissimilarities to the map."""
-    known = ~np.isnan(values)
-    values, centre = values[known], embedding[known].mean(axis=0)
-    radius = np.ptp(embedding, axis=0).max() / 2
-    anchors = (embedding[known] - centre) / radius
-    low, high = np.divide(conversion(values), radius)
-    starts = [anchors[values.argmin()].copy()]
-    if values.min() > 0:
-        # Exact distances make |p - a|^2 = d^2 linear in p, once the anchors are centred.
-        excess = (anchors * anchors).sum(axis=1) - ((low + high) / 2) ** 2
-        starts.append(np.linalg.lstsq(2 * anchors, excess - excess.mean())[0])
-        starts[0] += 1e-3  # off the anchor, where no direction would be defined
+    """Return the point of least stress for each row of dissimilarities to the map."""
+    radius = np.abs(embedding).max()
+    anchors = embedding / radius
     columns = np.ascontiguousarray(anchors.T)
-    errors = [_settle(start, columns, low, high) for start in starts]
-    return centre + radius * starts[np.argmin(errors)]
+    points = np.empty((len(rows), len(columns)))
+    size = 1 + _CELLS_PER_BATCH // len(anchors)
+    for first in range(0, len(rows), size):
+        batch = rows[first : first + size]
+        low, high = (bound / radius for bound in conversion.ranges(batch))
+        nearest = anchors[np.nanargmin(batch, axis=1)]
+        solved = _trilaterate(anchors, (low + high) / 2)
+        # An object that is in the map already starts from its place there.
+        present = (batch == 0).any(axis=1, keepdims=True)
+        found, other = nearest, np.where(present, nearest, solved)
+        _settle(found, other, columns, low, high)
+        points[first : first + size] = found * radius
+    return points
 
 
-@kernel(fastmath=REORDER)
+def _trilaterate(anchors: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Solve ``|p - a|^2 = d^2``, which is linear in p once it is centred over a."""
+    known = ~np.isnan(distances)
+    share = known / known.sum(axis=1, keepdims=True)
+    centres = share @ anchors
+    excess = np.where(known, (anchors * anchors).sum(axis=1) - distances**2, 0)
+    excess -= (share * excess).sum(axis=1, keepdims=True)
+    spread = (share[:, None, :] * anchors.T) @ anchors
+    spread -= centres[:, :, None] * centres[:, None, :]
+    spread += 1e-9 * np.eye(anchors.shape[1])  # too few anchors span no full space
+    points = np.linalg.solve(2 * spread, ((share * excess) @ anchors)[:, :, None])
+    return points[:, :, 0]
+
+
+@kernel()
 def _settle(
-    point: np.ndarray, anchors: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> float:
-    """Move `point` by Guttman steps with momentum; return the sum of squared errors."""
+    points: np.ndarray,
+    others: np.ndarray,
+    anchors: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    """Take Guttman steps with momentum, from the better of two starts for each row."""
     n_axes, n = anchors.shape
-    pull, last = np.empty(n), np.empty(n_axes)
-    error, streak = np.inf, 0
-    for _ in range(_MAX_STEPS):
-        pull[:] = 1e-30
-        for axis in range(n_axes):
-            for j in range(n):
-                pull[j] += (anchors[axis, j] - point[axis]) ** 2
-        before, error = error, 0.0
+    pull, step, last = np.empty(n), np.empty(n_axes), np.zeros(n_axes)
+    for i in range(len(points)):
+        point, lows, highs = points[i], low[i], high[i]
+        error = _step(point, anchors, lows, highs, pull, step)
+        if _step(others[i], anchors, lows, highs, pull, step) < error:
+            for axis in range(n_axes):
+                point[axis] = others[i, axis]
+        error, streak = -np.inf, 0
+        for _ in range(_MAX_STEPS):
+            before, error = error, _step(point, anchors, lows, highs, pull, step)
+            streak = streak + 1 if error < before else 0
+            length = 0.0
+            for axis in range(n_axes):
+                goal = point[axis] + step[axis]
+                point[axis] = goal + streak / (streak + 3) * (goal - last[axis])
+                last[axis] = goal
+                length += step[axis] * step[axis]
+            if length < _SETTLED**2 and streak == 0:
+                break
+
+
+@kernel(fastmath=REORDER, _nrt=False)
+def _step(
+    point: np.ndarray,
+    anchors: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    pull: np.ndarray,
+    step: np.ndarray,
+) -> float:
+    """Write the Guttman step of a point; return its sum of squared errors."""
+    n_axes, n = anchors.shape
+    for j in range(n):
+        pull[j] = 1e-30
+    for axis in range(n_axes):
+        here = point[axis]
         for j in range(n):
-            distance = np.sqrt(pull[j])
-            miss = distance - min(max(distance, low[j]), high[j])
-            error += miss * miss
-            pull[j] = miss / distance
-        streak = streak + 1 if error < before < np.inf else 0
-        length = 0.0
-        for axis in range(n_axes):
-            step = 0.0
-            for j in range(n):
-                step += pull[j] * (anchors[axis, j] - point[axis]) / n
-            length += step * step
-            goal = point[axis] + step
-            momentum = streak / (streak + 3) * (goal - last[axis]) if streak else 0.0
-            point[axis], last[axis] = goal + momentum, goal
-        if length < _SETTLED**2 and streak == 0:
-            break
+            pull[j] += (anchors[axis, j] - here) * (anchors[axis, j] - here)
+    error = count = 0.0
+    for j in range(n):
+        distance, known = np.sqrt(pull[j]), low[j] == low[j]
+        miss = distance - min(max(distance, low[j]), high[j]) if known else 0.0
+        error += miss * miss
+        count += known
+        pull[j] = miss / distance
+    for axis in range(n_axes):
+        here, total = point[axis], 0.0
+        for j in range(n):
+            total += pull[j] * (anchors[axis, j] - here)
+        step[axis] = total / count
     return error

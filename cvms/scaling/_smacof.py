@@ -13,7 +13,7 @@ from cvms.proximity import as_dissimilarity, check_connected
 from cvms.scaling._base import StressMap, read_weights
 from cvms.scaling._descent import Descent, descend, descend_within
 from cvms.scaling._placement import place
-from cvms.scaling._start import classical_start
+from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress, shares
 
 
@@ -37,7 +37,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     constraint : Linear, Direction or Shape, optional
         A restriction on the map, from `cvms.constraints`.
     init : {"classical", "random"} or array-like of shape (n, n_components)
-        The first start; by default Torgerson's classical scaling.
+        The first start; by default Torgerson's classical scaling. If missing cells
+        could mislead that, it is tried with two ways of filling them.
     n_init : int, default=1
         The number of starts. Those after the first are random; the lowest stress wins.
     max_iter : int, default=1000
@@ -124,17 +125,15 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         labels = labels or tuple(range(len(D)))
         self._check_parameters(len(D))
         stress = Stress(D, read_weights(weights, labels, D))
-        if stress.count < len(stress.values):
+        if 2 * stress.counts.min() < len(D) - 1:  # else any two share a neighbour
             check_connected(stress.observed(), labels)
         starts = self._starts(
-            labels, lambda: classical_start(stress.values, len(D), self.n_components)
+            labels,
+            lambda: classical_starts(stress.values, stress.counts, self.n_components),
         )
         stress.set_scale(self.scale, self.ties)
         best = self._best(self._descend(start, stress, labels) for start in starts)
-        if best.gradient is None or len(starts) > 1:
-            self._outcome = stress.finish(best.x, *stress.evaluate(best.x))
-        else:
-            self._outcome = stress.finish(best.x, best.loss, best.gradient)
+        self._outcome = stress.finish(best.x, best.value if len(starts) == 1 else None)
         self.embedding_, self.stress_ = self._outcome.embedding, self._outcome.stress
         self.labels_, self.n_features_in_ = labels, len(D)
         self._n_features_out = self.n_components
@@ -142,7 +141,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
 
     def _descend(self, start: np.ndarray, stress: Stress, labels: tuple) -> Descent:
         if self.constraint is None:
-            return descend(start, stress.terms, stress.degrees, self.max_iter, self.tol)
+            return descend(start, stress, self.max_iter, self.tol)
         if not isinstance(self.constraint, Constraint):
             raise ValueError(
                 f"constraint={self.constraint!r} is unknown; use None, or Linear, "
@@ -175,9 +174,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         ndarray of shape (n_new, n_components)
         """
         check_is_fitted(self)
-        rows = self._read_new(X)
-        points = [place(row, self.embedding_, self._outcome.conversion) for row in rows]
-        return np.reshape(points, (len(rows), self._n_features_out))
+        return place(self._read_new(X), self.embedding_, self._outcome.conversion)
 
     def _read_new(self, X: Any) -> np.ndarray:
         shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
@@ -193,7 +190,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
                 "fitted object, NaN where unknown."
             )
         rows = by_object(X, self.labels_, "X", axes=(1,))
-        for i, j in np.argwhere((rows < 0) | np.isinf(rows))[:1]:
+        for i, j in np.argwhere((rows < 0) | (rows == np.inf))[:1]:
             raise ValueError(
                 f"New object {i} has the dissimilarity {rows[i, j]:g} to "
                 f"{self.labels_[j]!r}; it must be finite and not negative, or NaN."

@@ -1,40 +1,87 @@
 """Classical scaling from a small Krylov space, as the start of a descent."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
-from numpy import uintp
 from scipy.linalg.lapack import dsyevd
 
 from cvms._compile import REORDER, kernel
+from cvms.scaling._filling import fill_by_paths
+from cvms.scaling._pairs import multiply_squares
 
-_DEPTH = 6  # products with the matrix; the descent mends whatever error they leave
-_LEAST_SIZE = 20  # so small problems, which have most local minima, start exactly
+_FEW_OBJECTS = 24  # so few are solved at once, in the whole space
+_MOST_VECTORS = 48  # or 8 for each axis; what has not settled by then is arbitrary
+_CHECKS = 5, 8, 13  # the numbers of products after which the space may be large enough
+_PLENTY = 5  # known values that each object needs beyond two thirds of all
+_ANGLE = 0.02  # a start this close leads to the same minimum as the exact one
 
 
-def classical_start(values: np.ndarray, n: int, n_components: int) -> np.ndarray:
+def classical_starts(
+    values: np.ndarray, counts: np.ndarray, n_components: int
+) -> list[np.ndarray]:
+    """Return the classical start, and another where missing values could mislead it.
+
+    `counts` holds each object's number of known values. Filling the gaps with the mean
+    folds the map if the missing pairs are the far ones, or if few others are left.
+    """
+    n, fewest = len(counts), counts.min()
+    starts = [_torgerson(values, n, n_components)]
+    if fewest < min(n - 1, _PLENTY + 2 * n / 3):
+        starts.append(_torgerson(fill_by_paths(values, n), n, n_components))
+    return starts
+
+
+def _torgerson(values: np.ndarray, n: int, n_components: int) -> np.ndarray:
     """Return Torgerson's map, (n_components, n), in time proportional to the pairs.
 
     `values` are condensed and have the mean 1, which stands in for the missing ones.
     """
-    width = min(n_components, n - 1)
-    size = n - 1 if n <= max(_LEAST_SIZE, _DEPTH * width) else _DEPTH * width
-    basis, images = np.empty((2, size + 1, n))
-    basis[0] = n**-0.5  # staying orthogonal to this does the double centring
-    _multiply(values, basis, images, 0, 1)
-    # Dealt by remoteness and not by position, so the order of objects does not matter.
-    seeds = np.empty((size + 1, n))
-    seeds[:, images[0].argsort()] = _noise(size + 1, n)
-    for first in range(1, size + 1, width):
-        last = min(first + width, size + 1)
-        _extend(basis, images, seeds, first, last, width)
-        _multiply(values, basis, images, first, last)
-    roots, vectors, _ = dsyevd(basis[1:] @ images[1:].T)  # of -2 x the inner products
+    rank = min(n_components, n - 1)
+    for basis, images in _krylov_spaces(values, n, rank):
+        roots, vectors, _ = dsyevd(basis @ images.T)  # of -2 x the inner products
+        vectors = vectors[:, :rank].T
+        if len(basis) == n - 1 or _has_settled(roots, vectors @ images):
+            break
     x = np.zeros((n_components, n))
     # An axis with a root of the wrong sign is kept: a descent never leaves zeros.
-    x[:width] = (vectors[:, :width] * np.sqrt(np.abs(roots[:width]) / 2)).T @ basis[1:]
+    x[:rank] = np.sqrt(np.abs(roots[:rank]) / 2)[:, None] * vectors @ basis
     x *= np.copysign(1, (x * x * x).sum(axis=1, keepdims=True))
     return x
+
+
+def _krylov_spaces(
+    values: np.ndarray, n: int, rank: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield growing bases of centred vectors, and their products with the matrix."""
+    width = n - 1 if n <= _FEW_OBJECTS else rank
+    size = min(n, 1 + max(_MOST_VECTORS, 8 * rank))
+    basis, images = np.empty((2, size, n))
+    basis[0] = n**-0.5  # staying orthogonal to this does the double centring
+    multiply_squares(values, basis[:1], images[:1])
+    # Noise is dealt by remoteness, so that the order of the objects does not matter.
+    noise, deal = _noise(size, n), images[0].argsort()
+    for depth, first in enumerate(range(1, size, width), start=1):
+        last = min(first + width, size)
+        _extend(basis[:last], images, noise, deal, first, width)
+        multiply_squares(values, basis[first:last], images[first:last])
+        if depth in _CHECKS or last == size:
+            yield basis[1:last], images[1:last]
+
+
+@kernel(fastmath=REORDER)
+def _has_settled(roots: np.ndarray, images: np.ndarray) -> bool:
+    """Tell whether each centred image is as long as its root, as for eigenvectors."""
+    for axis in range(len(images)):
+        total = squares = 0.0
+        for value in images[axis]:
+            total += value
+            squares += value * value
+        residual = squares - total * total / images.shape[1] - roots[axis] ** 2
+        gap = roots[len(images)] - roots[axis]
+        if residual > (_ANGLE * gap) ** 2 + 1e-12 * roots[0] ** 2:
+            return False
+    return True
 
 
 def _noise(rows: int, n: int) -> np.ndarray:
@@ -47,43 +94,22 @@ def _fixed_noise(bits: int) -> np.ndarray:
 
 
 @kernel(fastmath=REORDER)
-def _multiply(
-    values: np.ndarray, basis: np.ndarray, images: np.ndarray, first: int, last: int
-) -> None:
-    """Multiply some rows of `basis` by the matrix of squared values."""
-    n, pair = uintp(basis.shape[1]), uintp(0)
-    row = np.empty(basis.shape[1])
-    images[first:last] = 0.0
-    for i in range(basis.shape[1]):
-        for j in range(uintp(i + 1), n):
-            square = values[pair] * values[pair]
-            row[j] = square if square == square else 1.0
-            pair += uintp(1)
-        for k in range(first, last):
-            here, total = basis[k, i], 0.0
-            for j in range(uintp(i + 1), n):
-                images[k, j] += row[j] * here
-                total += row[j] * basis[k, j]
-            images[k, i] += total
-
-
-@kernel(fastmath=REORDER)
 def _extend(
     basis: np.ndarray,
     images: np.ndarray,
-    seeds: np.ndarray,
+    noise: np.ndarray,
+    deal: np.ndarray,
     first: int,
-    last: int,
     width: int,
 ) -> None:
     """Add the images of the previous block to an orthonormal basis."""
     n = basis.shape[1]
-    for k in range(first, last):
+    for k in range(first, len(basis)):
         new = basis[k]
-        source = images[k - width] if k > width else seeds[k]
         for j in range(n):
             # The trace of noise takes over once the images add no new direction.
-            new[j] = source[j] + 1e-9 * seeds[k, j]
+            image = images[k - width, deal[j]] if k > width else 0.0
+            new[deal[j]] = image + 1e-9 * noise[k, j]
         for sweep in range(2 * k):  # a second round removes the rounding of the first
             old, overlap = basis[sweep % k], 0.0
             for j in range(n):

@@ -2,14 +2,30 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from cvms.scaling._descent import Terms, evaluate
-from cvms.scaling._pairs import condense, rescale
+from cvms.scaling._ordinal import ordinal
+from cvms.scaling._pairs import condense, raw_stress, rescale, write_distances
 from cvms.scaling._placement import Conversion
-from cvms.scaling._ranking import Ranking
+from cvms.scaling._scales import Interval, Scale
+
+
+class Value:
+    """The squared stress of a map as it is, and after resizing it by `best_size`.
+
+    `loss` and `excess` are the sums that `raw_stress` returns, for disparities whose
+    weighted sum of squares is 1. `best_loss` is the square of stress-1.
+    """
+
+    __slots__ = "best_loss", "best_size", "loss"
+
+    def __init__(self, loss: float, excess: float) -> None:
+        squares = max(1 - loss + 2 * excess, 1e-300)  # of the distances
+        self.loss, self.best_size = loss, 1 - excess / squares
+        self.best_loss = max(loss - excess * excess / squares, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +60,8 @@ class Stress:
     """One matrix, condensed and divided by its mean, `unit`.
 
     A pair that is missing or has no weight is NaN in `values`, which an ordinal or
-    interval scale goes on to overwrite with disparities.
+    interval scale goes on to overwrite with disparities. Each object has `counts` other
+    pairs, whose weights add up to its `degrees`.
     """
 
     def __init__(self, D: np.ndarray, weights: np.ndarray | None) -> None:
@@ -66,17 +83,12 @@ class Stress:
             )
         self.weights, self.unit = weights, total / self.count
         self.norm = rescale(self.values, weights, 1 / self.unit)
-        self.terms = Terms(self.values, weights, self.norm)
-        self._ranking: Ranking | None = None
-
-    @cached_property
-    def degrees(self) -> np.ndarray:
-        """Each object's sum of weights."""
-        if self.weights is not None:
-            return sum_by_object(self.weights)
+        self.scale: Scale | None = None  # for a ratio scale, the values themselves
         if self.count < len(self.values):
-            return self.observed().sum(axis=1, dtype=np.float64)
-        return np.full(self.n, self.n - 1.0)
+            self.counts = np.count_nonzero(self.observed(), axis=1)
+        else:
+            self.counts = np.full(n, n - 1)
+        self.degrees = self.counts if weights is None else sum_by_object(weights)
 
     @cached_property
     def curvature(self) -> float:
@@ -95,60 +107,37 @@ class Stress:
     def set_scale(self, scale: str, ties: str) -> None:
         """Let the disparities be any rising line or function of the values."""
         if scale == "ordinal":
-            self._ranking = ranking = Ranking(
-                self.values, self.count, ties == "secondary"
-            )
-            self.terms = self.terms._replace(
-                sequence=ranking.sequence, categories=ranking.categories
-            )
+            keep_ties = ties == "secondary"
+            self.scale = ordinal(self.values, self.weights, self.count, keep_ties)
         elif scale == "interval":
-            self._ends = np.array(
-                [np.nanargmin(self.values), np.nanargmax(self.values)]
-            )
-            self._range = self.values[self._ends]
-            self.terms = self.terms._replace(line=self._standardized())
+            self.scale = Interval(self.values, self.weights, self.degrees.sum() / 2)
 
-    def _standardized(self) -> np.ndarray:
-        mass = self.degrees.sum() / 2
-        weighted = self.values if self.weights is None else self.values * self.weights
-        z = self.values - weighted.sum(where=~np.isnan(weighted)) / mass
-        spread = np.sqrt(rescale(z, self.weights, 1.0) / mass)
-        rescale(z, self.weights, 1 / spread if spread > 1e-12 else 0.0)
-        return z
-
-    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the raw stress of a map and half its gradient; update `values`."""
-        gradient = np.empty(x.shape)
-        return evaluate(np.ascontiguousarray(x), gradient, *self.terms), gradient
+    def evaluate(self, x: np.ndarray, gradient: np.ndarray) -> Value:
+        """Judge a map by its best disparities; write half the raw stress's gradient."""
+        factor = 1.0
+        if self.scale is not None:
+            write_distances(x, self.values)
+            factor = sqrt(self.norm / self.scale.fit(self.values))
+        raw, excess = raw_stress(x, self.values, factor, self.weights, gradient)
+        return Value(raw / self.norm, excess / self.norm)
 
     def majorize(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the squared stress of a map, and the Guttman step from it."""
-        raw, gradient = self.evaluate(x)
-        return raw / self.norm, x - gradient / self.curvature
+        gradient = np.empty(x.shape)
+        value = self.evaluate(np.ascontiguousarray(x), gradient)
+        return value.loss, x - gradient / self.curvature
 
-    def finish(self, x: np.ndarray, raw: float, gradient: np.ndarray) -> Outcome:
-        """Sum up the map that was evaluated last, at its best size."""
-        # By Euler's theorem this is sum w d (d - disparity), which gives sum w d^2.
-        excess = np.vdot(x, gradient)
-        squares = self.norm - raw + 2 * excess
-        stress = np.sqrt(max(raw - excess**2 / squares, 0.0) / self.norm)
-        embedding = np.multiply(x.T, self.unit * (1 - excess / squares), order="C")
-        unit = self.unit * np.sqrt(self.norm / rescale(self.values, self.weights, 1.0))
-        levels, low, high = self._knots()
-        conversion = Conversion(levels * self.unit, low * unit, high * unit)
-        return Outcome(
-            embedding, float(stress), self.values, unit, self.weights, conversion
-        )
-
-    def _knots(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return some values, with the lowest and highest disparity of each."""
-        if self._ranking is not None:
-            return self._ranking.levels, *self._ranking.ranges(self.values)
-        levels = line = np.array([0.0, 1.0])
-        if self.terms.line is not None and np.ptp(self._range) > 0:
-            low, high = self.values[self._ends]
-            line = low + (levels - self._range[0]) * (high - low) / np.ptp(self._range)
-        return levels, line, line
+    def finish(self, x: np.ndarray, value: Value | None = None) -> Outcome:
+        """Sum up a map at its best size. Give its `value` if it was evaluated last."""
+        value = value or self.evaluate(np.ascontiguousarray(x), np.empty(x.shape))
+        embedding = np.multiply(x.T, self.unit * value.best_size, order="C")
+        unit, (levels, disparities) = self.unit, np.ones((2, 1))
+        if self.scale is not None:
+            unit *= sqrt(self.norm / rescale(self.values, self.weights, 1.0))
+            levels, disparities = self.scale.knots(self.values)
+        conversion = Conversion(levels * self.unit, disparities * unit)
+        stress = sqrt(value.best_loss)
+        return Outcome(embedding, stress, self.values, unit, self.weights, conversion)
 
 
 def sum_by_object(values: np.ndarray) -> np.ndarray:

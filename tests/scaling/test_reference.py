@@ -8,15 +8,9 @@ import pytest
 
 from cvms import INDSCAL, SMACOF, CorrespondenceAnalysis
 from cvms.constraints import Linear
+from tests.scaling.helpers import SCALES, every_scale
 
-SCALES = {
-    "ratio": {},
-    "interval": {"scale": "interval"},
-    "ordinal_primary": {"scale": "ordinal"},
-    "ordinal_secondary": {"scale": "ordinal", "ties": "secondary"},
-}
 SETS = "ekman morse rectangles_width_height rectangles_size_shape eurodist wish"
-every_scale = pytest.mark.parametrize("scale", SCALES)
 
 
 def reference(shared, name):
