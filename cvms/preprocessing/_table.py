@@ -164,13 +164,13 @@ def _read(name: Any, column: pd.Series, is_number: bool | None) -> _Column:
                 (moments - moments.dtype.type(0, "s")) / np.timedelta64(1, "s")
             )
     try:
-        codes, uniques = pd.factorize(column.array)
+        codes, uniques = pd.factorize(column)
     except TypeError as error:
         raise TypeError(
             f"Column {name!r} holds an {error}; each argument must be a string, a "
             "number, a boolean or a date."
         ) from None
-    levels, settled = list(uniques), True
+    levels, settled = uniques.tolist(), True
     if inferred and not isinstance(column.dtype, pd.CategoricalDtype):
         is_number, settled = _holds_numbers(levels, len(codes))
     if not is_number:
