@@ -24,7 +24,7 @@ SETTINGS = [
 METHOD = """\
 Simulated standard normal points, {runs} runs in 2 dimensions and {runs} in 3, with
 normal noise added to each distance `d`, or to the saturating rating `4 tanh(d/2)`. The
-last three columns choose again from the same fits, and count both dimensions."""
+last four columns choose again from the same fits, and count both dimensions."""
 
 
 def validate(X, seed, groups=None):
@@ -34,10 +34,11 @@ def validate(X, seed, groups=None):
 
 
 def choices(validator):
-    """Return the dimension that the default picks, then those of three other rules."""
+    """Return the dimension that the default picks, then those of four other rules."""
     table = validator.selection_.tiers.table
     ratio = np.array([params["scale"] == "ratio" for params in table.params])
     others = [
+        Plan(Significance(corrected=True)).choose(table),
         Plan(Significance(corrected=False)).choose(table),
         Plan(Best()).choose(table),
         Plan(Significance(corrected=validator.selection_.corrected)).choose(
@@ -49,7 +50,7 @@ def choices(validator):
 
 def row(number, runs):
     n_objects, n_subjects, noise, saturating = SETTINGS[number]
-    errors = np.empty((2, runs, 4))  # (true dimension, run, rule)
+    errors = np.empty((2, runs, 5))  # (true dimension, run, rule)
     for true in (2, 3):
         for i in range(runs):
             rng = np.random.default_rng([number, true, i])
@@ -64,7 +65,14 @@ def row(number, runs):
 def run(quick=False):
     runs, seeds = (5, 5) if quick else (200, 100)
     header = ["objects", "subjects", "noise", "ratings", "right", "if 2", "if 3"]
-    header += ["too few", "too many", "uncorrected t-test", "best mean", "ratio only"]
+    header += [
+        "too few",
+        "too many",
+        "corrected",
+        "uncorrected",
+        "best mean",
+        "ratio only",
+    ]
     table = markdown(header, [row(number, runs) for number in range(len(SETTINGS))])
     frame, people = helm()
     found = Counter(

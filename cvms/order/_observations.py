@@ -8,6 +8,7 @@ from scipy.spatial.distance import squareform
 from cvms.order._statistic import OrderTestResult, centre, permuted_statistics, regress
 
 _PAIRS_PER_CALL = 50_000_000  # a tenth of a second, so that Ctrl-C gets through
+_FEW_VALUES = 10  # scaling fewer by their own size would erase much of their order
 
 
 def condense(stack: np.ndarray) -> np.ndarray:
@@ -26,8 +27,10 @@ def condense(stack: np.ndarray) -> np.ndarray:
 def _sizes(values: np.ndarray) -> np.ndarray:
     """Return the root mean square of each row's observed values, or 1 if it is 0."""
     seen = ~np.isnan(values)
-    squares = np.sum(values**2, axis=1, where=seen)
-    return np.sqrt(np.where(squares > 0, squares / seen.sum(axis=1).clip(1), 1.0))
+    squares, counts = np.sum(values**2, axis=1, where=seen), seen.sum(axis=1)
+    few = counts < min(_FEW_VALUES, values.shape[1])
+    squares[few], counts[few] = squares.sum(), counts.sum()
+    return np.sqrt(np.where(squares > 0, squares / counts.clip(1), 1.0))
 
 
 class Observations:

@@ -11,7 +11,7 @@ from cvms.order._observations import Observations, condense
 from cvms.order._statistic import OrderTestResult, centre, regress
 from cvms.proximity import as_proximities
 
-MAX_PERMUTATIONS = 10_000_000
+MAX_PERMUTATIONS = 1_000_000
 
 
 def check_test(method: str, n_permutations: int) -> None:
@@ -53,8 +53,10 @@ def order_test(
         Heiser and Meulman's mixture, which assumes independent cells with equal
         means; it rejects far too often when pairs differ in unpredicted ways.
     n_permutations : int, default=999
+        At most a million.
     normalize : bool, default=True
-        Scale each matrix to a mean square of 1 first.
+        Scale each matrix to a mean square of 1 first. Incomplete ones with under ten
+        values cannot show their own scale, and share one.
     random_state : int, Generator or RandomState, optional
 
     Returns

@@ -53,6 +53,10 @@ class Design(ABC):
         """Describe the splits for the paired t-tests."""
         return split_overlap(splits)
 
+    def folds_share_errors(self, splits: list[Any]) -> bool:
+        """Tell whether even disjoint splits need the corrected t-test."""
+        return False
+
     def least_pvalue(self, scoring: Scoring, seed: int) -> float:
         """Return the p-value of any other null that a map must also overcome."""
         return 0.0

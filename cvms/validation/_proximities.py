@@ -39,10 +39,9 @@ class _Judgements(Design):
         if self.n_objects < 3:
             raise ValueError("An order of pairs needs at least 3 objects; got 2.")
         check_connected(self._mask(self.observed), self.labels)
-        if not (np.fmax.reduce(self.values, 1) > np.fmin.reduce(self.values, 1)).any():
+        if np.nanmin(self.values) == np.nanmax(self.values):
             raise ValueError(
-                "All dissimilarities of a matrix are equal, so they have no order for "
-                "a map to predict."
+                "All dissimilarities are equal, so they have no order to predict."
             )
 
     def dissimilarities(self) -> np.ndarray:
@@ -81,6 +80,10 @@ class Subjects(_Judgements):
     def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
         train, test = (self.values[part] for part in split)
         return Fold(self._training(train, scoring), Judge(test, scoring))
+
+    def folds_share_errors(self, splits: list[Any]) -> bool:
+        """Each fold tests the same pairs on nearly the same map, unless there are 2."""
+        return len(splits) > 2
 
     def training(self, scoring: Scoring) -> Training:
         return self._training(self.values, scoring)

@@ -8,8 +8,11 @@ Row = list[OrderTestResult]  # one prediction, by split; empty if it failed
 
 
 def combine(pvalues: list[float]) -> float:
-    """Return twice the mean, which is a p-value however the splits depend."""
-    return min(min(len(pvalues), 2) * float(np.mean(pvalues)), 1.0)
+    """Return twice the median, which is a p-value however the splits depend.
+
+    So is twice the mean, but there one split with p = 1 outweighs any other evidence.
+    """
+    return min(min(len(pvalues), 2) * float(np.median(pvalues)), 1.0)
 
 
 def adjusted_pvalue(chosen: Row, rivals: list[Row]) -> float:

@@ -77,8 +77,8 @@ class OrderHypothesisValidator(
         An integer gives shuffled folds, fewer if the data are few; on counts, that
         many random halvings.
     strategy : str, strategy object, or a list of them, default="significance"
-        See `cvms.strategies`. Here "significance" corrects its t-test whenever there
-        are more than two splits.
+        See `cvms.strategies`. Here "significance" also corrects its t-test when
+        subjects are held out in more than two splits.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
@@ -196,7 +196,8 @@ class OrderHypothesisValidator(
         scoring, design = self._check_scoring(), self._design(X)
         seed, root = draw_seeds(self.random_state, 2, self.memory)
         splits = design.split(self.cv, groups, seed)
-        seeds, plan = draw_seeds(root, len(splits)), self._plan(len(splits))
+        seeds = draw_seeds(root, len(splits))
+        plan = self._plan(corrected=design.folds_share_errors(splits))
         problem, complexity = self._problem(design, scoring, splits, plan)
 
         with summarized_warnings():
@@ -231,14 +232,10 @@ class OrderHypothesisValidator(
         check_test(self.method, count)
         return Scoring(self.n_classes, self.binning, self.normalize, self.method, count)
 
-    def _plan(self, n_splits: int) -> Plan:
-        """Correct the t-test, since maps fitted to shared data share their errors.
-
-        Two folds share none, and one degree of freedom has no power to spare.
-        """
+    def _plan(self, corrected: bool) -> Plan:
         listed = isinstance(self.strategy, list | tuple)
         steps: Any = self.strategy if listed else [self.strategy]
-        rule = Significance(corrected=True if n_splits > 2 else "auto")
+        rule = Significance(corrected=corrected or "auto")
         return Plan([rule if step == "significance" else step for step in steps])
 
     def _design(self, X: Any) -> Design:

@@ -7,9 +7,10 @@ import numpy as np
 from cvms.order import OrderTestResult
 from cvms.strategies import Selection
 from cvms.validation._design import Design
-from cvms.validation._pvalues import Row
+from cvms.validation._pvalues import Row, combine
 
 LEVEL = 0.05
+_FEW_TO_PERMUTE = 5  # objects; a few of their 120 orders fit as well by symmetry
 
 
 def verdict(
@@ -34,7 +35,7 @@ def verdict(
         sentences += _on_dimension(design, size, tried)
     else:
         sentences = [f"There is no clear evidence that the map {claim} {design.unit}:"]
-        sentences += [figures, "Do not interpret it."]
+        sentences += [figures, _why_not(design, chosen)]
     if design.baseline and rows[-1]:
         sentences.append(
             f"The margins alone score {_mean(rows[-1], 'statistic'):.3f}, so the "
@@ -54,6 +55,17 @@ def verdict(
             "hopeful; method='permutation' is not."
         )
     return fill(" ".join(sentences), 84, break_on_hyphens=False)
+
+
+def _why_not(design: Design, chosen: Row) -> str:
+    draws = len(chosen[0].null_distribution)
+    if draws and combine([1 / (draws + 1)] * len(chosen)) > LEVEL:
+        return f"With n_permutations={draws}, no map could reach {LEVEL}."
+    if draws and design.n_objects <= _FEW_TO_PERMUTE:
+        return f"{design.n_objects} objects have too few orders for a strong test."
+    if design.scarcity:
+        return f"With only {design.scarcity}, a real map can fail this test too."
+    return "Do not interpret it."
 
 
 def _on_dimension(design: Design, size: int, tried: list[int]) -> list[str]:

@@ -288,3 +288,18 @@ def test_score_and_transform_take_fresh_data():
 def test_bad_data(X, options, message):
     with pytest.raises(ValueError, match=message):
         validate(X, **options)
+
+
+def test_a_crowd_in_which_each_person_judges_one_pair():
+    rng, distances = np.random.default_rng(0), pdist(cloud(12))
+    rows = np.full((400, 66), np.nan)
+    pairs = rng.permutation(400) % 66
+    rows[range(400), pairs] = abs(rng.normal(distances[pairs], 0.3))
+    validator = validate([squareform(row) for row in rows])
+    assert validator.best_params_["n_components"] == 2
+    assert validator.best_score_ > 0.8
+
+
+def test_the_verdict_says_when_the_test_had_no_chance():
+    assert "too few orders" in " ".join(validate(subjects(4, 10)).verdict_.split())
+    assert "n_permutations=9" in validate(subjects(), n_permutations=9).verdict_

@@ -140,13 +140,16 @@ def test_the_pvalue_allows_for_the_choice():
     assert "Beta" in beta.verdict_
 
 
-def test_splits_combine_as_twice_their_mean():
+def test_splits_combine_as_twice_their_median():
+    careless = np.concatenate([subjects(n_subjects=4), [1 - np.eye(15)]])
+    assert OrderHypothesisValidator(random_state=0).fit(careless).pvalue_ <= 0.01
     assert validate("subjects", n_permutations=99).pvalue_ == pytest.approx(2 / 100)
     assert validate("subjects").pvalue_ <= 0.01
 
 
 def test_strategies_and_complexity():
     assert "corrected" in validate("subjects").selection_.reason
+    assert "corrected" not in validate("pairs").selection_.reason
     plain = validate("subjects", strategy=Significance(corrected=False))
     assert "corrected" not in plain.selection_.reason
     assert len(validate("subjects", strategy="simplest").cv_results_["params"]) == 6
