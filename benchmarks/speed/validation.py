@@ -11,8 +11,11 @@ import cvms
 from benchmarks.harness import Case
 from benchmarks.judgements import factors, helm, simulate
 
-PERMUTATIONS = 249  # as n_permutations="auto"
-LOOP = "scikit-learn's MDS and SciPy's isotonic regression"
+# The validator's own number, and what a loop needs to reach 0.01 by Bonferroni.
+LOOPS = {
+    "MDS loop, 249 permutations": 249,
+    "MDS loop, 1,999 permutations (Bonferroni)": 1999,
+}
 SCORE = "held-out E-bar-squared"
 
 
@@ -63,7 +66,8 @@ def normalized(stack):
     return rows / np.sqrt((rows**2).mean(axis=1, keepdims=True))
 
 
-def plain_validation(make):
+def plain_validation(make, n_permutations):
+    """Loop over scikit-learn's MDS and SciPy's isotonic regression."""
     from sklearn.manifold import MDS
     from sklearn.model_selection import KFold
 
@@ -82,7 +86,7 @@ def plain_validation(make):
             mean = squareform(rows[train].mean(axis=0))
             for i, model in enumerate(models):
                 distances = pdist(model.fit_transform(mean))
-                scores[i] += plain_test(distances, rows[test], PERMUTATIONS)[0] / 5
+                scores[i] += plain_test(distances, rows[test], n_permutations)[0] / 5
         models[scores.argmax()].fit(squareform(rows.mean(axis=0)))
         return scores.max()
 
@@ -118,7 +122,7 @@ CASES = [
             "Default validation of subjects, permutations included",
             name,
             partial(validator, make),
-            {LOOP: partial(plain_validation, make)},
+            {loop: partial(plain_validation, make, n) for loop, n in LOOPS.items()},
             SCORE,
             large=name.startswith("200"),
         )

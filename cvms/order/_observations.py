@@ -73,8 +73,9 @@ class Observations:
         centred = np.zeros_like(self.values)
         centred[seen], self._mean = centre(self.values[seen])
         moments = [seen.sum(axis=0), centred.sum(axis=0), (centred**2).sum(axis=0)]
-        self._cells = np.column_stack(moments)
+        self._cells = np.array(moments)
         self.size = int(moments[0].sum())
+        self._even = len(self.pairs) == values.shape[1] and not np.ptp(moments[0])
 
         objects = np.arange(n + 1)
         offsets = objects * (2 * n - objects - 1) // 2  # where each row's pairs begin
@@ -100,11 +101,12 @@ class Observations:
         rng, n = np.random.default_rng(seed), self.n_objects
         square = squareform(classes.astype(np.uint32), checks=False)
         batch = max(_PAIRS_PER_CALL // (len(self.pairs) + 100 * n), 1)
-        n_classes, squares = int(classes.max()), self._cells[:, 2].sum()
+        counts = np.bincount(classes[self.pairs], self._cells[0], classes.max() + 1)
+        totals = counts, bool(counts[0] or not self._even), self._cells[2].sum()
         null = np.empty(count)
         for part in np.split(null, range(batch, count, batch)):
             orders = np.tile(np.arange(n, dtype=np.uint32), (len(part), 1))
             rng.permuted(orders, axis=1, out=orders)
             data = self._starts, self._partners, self._cells
-            permuted_statistics(square, *data, orders, n_classes, squares, part)
+            permuted_statistics(square, *data, orders, *totals, part)
         return null

@@ -119,10 +119,10 @@ def regress(
 ) -> OrderTestResult:
     """Fit rising means to the classes, and leave the test to the result's methods.
 
-    `cells` has a row per entry of `classes`: the count, sum and sum of squares of its
+    `cells` has a column per entry of `classes`: the count, sum and sum of squares of its
     observations, taken about `mean`.
     """
-    counts, sums, squares = (np.bincount(classes, column) for column in cells.T)
+    counts, sums, squares = (np.bincount(classes, row) for row in cells)
     numbers = np.flatnonzero(counts[1:]) + 1
     weights, total = counts[numbers], int(counts[1:].sum())
     observed = sums[numbers] / weights
@@ -156,28 +156,31 @@ def permuted_statistics(
     partners: np.ndarray,
     cells: np.ndarray,
     orders: np.ndarray,
-    n_classes: int,
+    own_counts: np.ndarray,
+    counts_vary: bool,
     squares: float,
     statistics: np.ndarray,
 ) -> None:
     """Store E-bar-squared with the rows and columns of `classes` in each order.
 
-    Object i's observed pairs are rows ``starts[i]:starts[i + 1]`` of `partners` and
-    `cells`. Indices are unsigned, which spares a test for negative ones.
+    Object i's observed pairs are entries ``starts[i]:starts[i + 1]`` of `partners` and
+    of each row of `cells`. Indices are unsigned, which spares a test for negative ones.
+    Unless `counts_vary`, each order gives the classes their `own_counts`.
     """
+    pair_counts, pair_sums, pair_squares = cells[0], cells[1], cells[2]
     for draw in range(len(orders)):
-        order = orders[draw]
-        counts, sums = np.zeros(n_classes + 1), np.zeros(n_classes + 1)
-        unpredicted = 0.0
+        order, unpredicted = orders[draw], 0.0
+        counts, sums = np.zeros(len(own_counts)), np.zeros(len(own_counts))
         for i in range(len(order)):
             row = classes[order[i]]
             for pair in range(starts[i], starts[i + 1]):
                 k = row[order[partners[pair]]]
-                if k:
-                    counts[k] += cells[pair, 0]
-                    sums[k] += cells[pair, 1]
-                else:
-                    unpredicted += cells[pair, 2]
+                sums[k] += pair_sums[pair]
+                if counts_vary:
+                    counts[k] += pair_counts[pair]
+                    if not k:
+                        unpredicted += pair_squares[pair]
+        counts = counts if counts_vary else own_counts
         statistics[draw] = _explained(counts, sums, squares, unpredicted)
 
 

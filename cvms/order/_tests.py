@@ -120,7 +120,7 @@ def ordered_means_test(*samples: ArrayLike) -> OrderTestResult:
             f"more observations than samples; got samples of sizes {sizes}."
         )
     values, mean = centre(np.concatenate(groups))
-    cells = np.column_stack([np.ones(len(values)), values, values**2])
+    cells = np.array([np.ones(len(values)), values, values**2])
     classes = np.repeat(np.arange(1, len(groups) + 1), sizes)
     return regress(classes, cells, mean).against_beta_mixture()
 

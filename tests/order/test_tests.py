@@ -63,11 +63,14 @@ def test_bad_samples(samples):
         ordered_means_test(*samples)
 
 
-def test_every_draw_is_the_statistic_of_some_order_of_the_objects():
+@pytest.mark.parametrize("unpredicted", [False, True])
+@pytest.mark.parametrize("missing", [0, 1, 4])
+def test_every_draw_is_the_statistic_of_some_order(missing, unpredicted):
     points, stack = simulate(0, n_objects=5)
-    stack[0, 1, 2] = stack[0, 2, 1] = stack[:, 0, 4] = stack[:, 4, 0] = np.nan
+    stack[:missing, 1, 2] = stack[:missing, 2, 1] = np.nan
     classes = OrderHypothesis.from_configuration(points, 4).classes
-    classes[1, 3] = classes[3, 1] = 0
+    if unpredicted:
+        classes[1, 3] = classes[3, 1] = 0
     hypothesis = OrderHypothesis.from_classes(classes)
     result = order_test(hypothesis, stack, normalize=False, random_state=0)
     exact = np.array(
