@@ -119,8 +119,8 @@ def regress(
 ) -> OrderTestResult:
     """Fit rising means to the classes, and leave the test to the result's methods.
 
-    `cells` has a column per entry of `classes`: the count, sum and sum of squares of its
-    observations, taken about `mean`.
+    `cells` has a column per entry of `classes`: the count, sum and sum of squares of
+    its observations, taken about `mean`.
     """
     counts, sums, squares = (np.bincount(classes, row) for row in cells)
     numbers = np.flatnonzero(counts[1:]) + 1

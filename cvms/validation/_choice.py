@@ -62,9 +62,12 @@ def choose_sound_map(
         if np.sum(among & (tiers == tiers[selection.index])) < 2 or not final.collapsed:
             break
         among[selection.index] = False
-    notes = [
-        f"The map with {describe(table.params[i])} was passed over: it collapses "
-        "distinct objects into single points."
-        for i in np.flatnonzero(~among & ~table.failed)
-    ]
-    return replace(selection, reason=" ".join([selection.reason, *notes])), final
+    passed = [describe(table.params[i]) for i in np.flatnonzero(~among & ~table.failed)]
+    if passed:
+        reason = (
+            f"The map with {' or with '.join(passed)} would have won, but was passed "
+            "over: it collapses distinct objects into single points. Among the rest, "
+            f"{selection.reason[0].lower()}{selection.reason[1:]}"
+        )
+        selection = replace(selection, reason=reason)
+    return selection, final
