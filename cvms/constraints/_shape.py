@@ -1,6 +1,6 @@
 """A constraint that puts named points on circles and lines."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -66,7 +66,7 @@ class Shape(Constraint):
 
 def _locate(figures: list[Sequence[Hashable]], labels: tuple) -> list[np.ndarray]:
     """Turn the points of each figure into positions."""
-    if not figures or any(np.ndim(each) == 0 or len(each) < 3 for each in figures):
+    if not figures or not all(map(_is_figure, figures)):
         raise ValueError(
             "Shape needs a list of at least 3 points for each figure, as in "
             "Shape(circles=[['a', 'b', 'c', 'd']], lines=[['d', 'e', 'f']])."
@@ -82,6 +82,10 @@ def _locate(figures: list[Sequence[Hashable]], labels: tuple) -> list[np.ndarray
             )
         place = {str(i): i for i in range(len(labels))}
     return [np.unique([place[str(point)] for point in each]) for each in figures]
+
+
+def _is_figure(points: object) -> bool:
+    return isinstance(points, Sized) and not isinstance(points, str) and len(points) > 2
 
 
 def _flatten(points: np.ndarray, rank: int) -> tuple[np.ndarray, ...]:

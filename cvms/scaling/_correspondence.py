@@ -127,7 +127,7 @@ def _decompose(
     residuals = P[np.ix_(r > 0, c > 0)] / expected - expected
     left, values, right = np.linalg.svd(residuals, full_matrices=False)
     # An axis without inertia has an arbitrary direction, so it gets none.
-    rank = min(n_components, np.count_nonzero(values > 1e-12))
+    rank = min(n_components, int(np.sum(values > 1e-12)))
     both = np.vstack([left[:, :rank], right[:rank].T])
     both *= np.copysign(1, (both**3).sum(axis=0))
     roots = np.concatenate([r, c])

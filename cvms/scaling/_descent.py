@@ -43,6 +43,9 @@ def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Des
 class _Search:
     """The state of L-BFGS. Neither the loss nor stress-1 ever rises."""
 
+    value: Value  # at x
+    slope: float  # half the rate at which the loss changes along the direction
+
     def __init__(self, start: np.ndarray, stress: Stress) -> None:
         self.stress = stress
         state = np.zeros((6, *start.shape))

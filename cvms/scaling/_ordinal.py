@@ -72,6 +72,7 @@ class _Categories:
     ) -> None:
         self._y, self._order, self._bounds = y, order, _find_bounds(y)
         self._weights = None if weights is None else weights[order]
+        self._mean_weight = 1.0 if weights is None else weights.sum() / len(y)
         levels = y[self._bounds[:-1]]
         self._sample = _sample(len(levels))
         self._levels = levels[self._sample]
@@ -81,16 +82,18 @@ class _Categories:
 
     def fit(self, distances: np.ndarray) -> float:
         y, limits, blocks = self._y, self._limits, self._blocks
+        weights, bounds = self._weights, self._bounds
+        hold = 1e-6 * self._mean_weight  # keeps a limit that clips nothing in its place
         _gather(distances, self._order, y)
         for step in range(_NEWTON_STEPS):
-            _propose(y, self._weights, self._bounds, limits, blocks.sums, blocks.masses)
+            _propose(y, weights, bounds, limits, hold, blocks.sums, blocks.masses)
             count = blocks.pool(weighted=True)
             # Whole steps could cycle, in principle; half steps break the cycle.
             share = 1.0 if 2 * step < _NEWTON_STEPS else 0.5
             moved = _move(blocks.sums, blocks.masses, blocks.ends, count, share, limits)
-            if moved < 1e-13 * len(y):
+            if moved < 1e-13 * self._mean_weight * len(y):
                 break
-        return _clip(y, self._weights, self._bounds, limits, self._order, distances)
+        return _clip(y, weights, bounds, limits, self._order, distances)
 
     def knots(self, disparities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         limits = self._limits[self._sample[:, None] + [0, 1]].ravel()
@@ -180,6 +183,7 @@ def _propose(
     weights: np.ndarray | None,
     bounds: np.ndarray,
     limits: np.ndarray,
+    hold: float,
     means: np.ndarray,
     masses: np.ndarray,
 ) -> None:
@@ -195,7 +199,7 @@ def _propose(
             above += weight * max(y[p] - high, 0.0)
             mass_above += weight if y[p] > high else 0.0
         if c > 0:
-            mass += 1e-6  # holds a limit that clips nothing in its place
+            mass += hold
             means[c - 1], masses[c - 1] = low + total / mass, mass
         total, mass = above, mass_above
 

@@ -11,7 +11,7 @@ from cvms._compile import kernel
 # Values this close differ by rounding alone, as 0.1 + 0.2 and 0.3 do, and are tied.
 ROUNDING = 1 + 1e-14
 _FEW = 32  # so few values are sorted faster by insertion
-_MOST_BUCKETS = 16384  # their counters stay in the cache
+_MOST_BUCKETS = 2048  # the places being written stay in the cache
 _VALUES_PER_CALL = 5_000_000  # then Python gets its turn, and sees Ctrl-C
 
 
@@ -19,10 +19,13 @@ def sort_known(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` values that are not NaN, rising, and their positions."""
     y, order = np.empty(count), np.empty(count, uint32)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    ends = _deal(values, None, low, high, y, order)
-    step = max(1, len(ends) * _VALUES_PER_CALL // count)
-    for first in range(0, len(ends) - 1, step):
-        sort_runs(y, order, ends[first:-1][:step], ends[first + 1 :][:step])
+    bounds = _deal(values, None, low, high, y, order)
+    starts, stops = bounds[:-1], bounds[1:]
+    first = 0
+    while first < len(starts):
+        last = starts.searchsorted(starts[first] + uint32(_VALUES_PER_CALL))
+        sort_runs(y, order, starts[first:last], stops[first:last])
+        first = int(last)
     return y, order
 
 
@@ -64,11 +67,11 @@ def sort_runs(
         if stop - start > _FEW and not _spread(y[start:stop], order[start:stop]):
             continue
         for p in range(start + one, stop):
-            value, position = y[p], order[p]
-            while p > start and y[p - one] > value * ROUNDING:
-                y[p], order[p] = y[p - one], order[p - one]
-                p -= one
-            y[p], order[p] = value, position
+            value, position, q = y[p], order[p], uintp(p)
+            while q > start and y[q - one] > value * ROUNDING:
+                y[q], order[q] = y[q - one], order[q - one]
+                q -= one
+            y[q], order[q] = value, position
 
 
 @kernel()

@@ -74,7 +74,7 @@ class Stress:
             self.values[weights == 0] = np.nan
             known = ~np.isnan(self.values)
             total, self.count = self.values.sum(where=known), int(known.sum())
-            weights = np.where(known, weights, 0.0)
+            weights = weights * known
             weights /= weights.max() or 1.0
         if not 0 < total < np.inf:
             raise ValueError(
