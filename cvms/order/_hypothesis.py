@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
+from cvms._labels import positions
 from cvms.order._binning import check_binning, classify
 from cvms.proximity import MAX_OBJECTS, as_dissimilarity
 
@@ -194,29 +195,19 @@ class OrderHypothesis:
 
         They are matched by label if both sides have labels, and else by position.
         """
-        if labels is not None and self.labels is not None:
-            order = _positions(labels, self.labels)
-            return squareform(self.classes[np.ix_(order, order)], checks=False)
-        if n_objects != self.n_objects:
+        named = labels is not None and self.labels is not None
+        if n_objects > self.n_objects or (n_objects < self.n_objects and not named):
             raise ValueError(
                 f"The hypothesis is about {self.n_objects} objects, but the data have "
-                f"{n_objects}. Label both to match them by name."
+                f"{n_objects}. Give it all of theirs, and label both if it has more."
             )
-        return squareform(self.classes, checks=False)
+        if labels is None or self.labels is None:
+            return squareform(self.classes, checks=False)
+        order = positions(labels, self.labels, "the hypothesis")
+        return squareform(self.classes[np.ix_(order, order)], checks=False)
 
     def __repr__(self) -> str:
         return f"<OrderHypothesis: {self.n_objects} objects, {self.n_classes} classes>"
-
-
-def _positions(wanted: Sequence[Hashable], known: Sequence[Hashable]) -> list[int]:
-    """Find each label of `wanted` in `known`; 7 and "7" are one label, as in files."""
-    place = {str(label): i for i, label in enumerate(known)}
-    if unknown := [label for label in wanted if str(label) not in place]:
-        raise ValueError(
-            f"The hypothesis lacks {len(unknown)} of the data's objects, such as "
-            f"{unknown[0]!r}; its labels begin {list(known[:5])}."
-        )
-    return [place[str(label)] for label in wanted]
 
 
 def seed_of(random_state: Any) -> Any:

@@ -143,12 +143,20 @@ def test_equal_dissimilarities_support_no_order(method, value):
     assert (result.statistic, result.pvalue) == (0, 1)
 
 
+def test_a_labelled_hypothesis_may_cover_more_objects():
+    points, stack = simulate(4)
+    whole = OrderHypothesis.from_configuration(points, 3, labels="abcdefghij")
+    part = pd.DataFrame(stack[0, 3:, 3:], *[list("defghij")] * 2)
+    expected = plain_statistic(whole.classes[3:, 3:], stack[:1, 3:, 3:])
+    assert order_test(whole, part).statistic == pytest.approx(expected)
+
+
 def test_bad_input():
     points, stack = simulate(4)
     hypothesis = OrderHypothesis.from_configuration(points, labels="abcdefghij")
     with pytest.raises(ValueError, match="about 10 objects, but the data have 9"):
         order_test(hypothesis, stack[:, 1:, 1:])
-    with pytest.raises(ValueError, match="lacks 1 of the data's objects, such as 'z'"):
+    with pytest.raises(ValueError, match="'z' is not among the labels"):
         order_test(hypothesis, pd.DataFrame(stack[0], *[list("abcdefghiz")] * 2))
     with pytest.raises(ValueError, match="'permutation' or 'beta'"):
         order_test(hypothesis, stack, method="exact")
