@@ -137,7 +137,9 @@ class CGNetwork:
             self._check_same_problem(widths, data)
             start = to_training_units(self._flat_weights(np.float64), layout, data)
         else:
-            start = random_weights(layout, self.activation, self.random_state)
+            start = random_weights(
+                layout, self.activation, self.alpha, self.random_state
+            )
         weights, curve, converged = train(
             data, layout, self.activation, start, self.alpha, self.max_iter, self.tol
         )

@@ -21,6 +21,9 @@ WINDOW = 10  # progress is judged over this many iterations, since single ones v
 
 _STALLED = 50  # times tol: a gain this small in a window changes no held-out loss
 _TRUSTED = (0.2, 4.0)  # interpolate to a minimum within these multiples of the step
+# A step is at most this share of the weights' norm. Longer ones would saturate the
+# units on data that can be separated, and such a network predicts worse.
+_REACH = 0.3
 _PATIENCE = 3  # trials on one line after which any improvement will do
 _MAX_TRIALS = 12  # the step has then shrunk a thousandfold at least
 
@@ -31,10 +34,12 @@ _STATE = np.dtype(
         ("curvature", float),  # along the last line, relative to the preconditioner
         ("tol", float),
         ("null_loss", float),  # of a constant prediction
+        ("least_stake", float),
         ("max_iter", int),
         ("n_iter", int),
         ("status", int),
         ("step", float),  # from the origin to the trial, in directions
+        ("longest", float),  # the step that this line may not exceed
         ("slope", float),  # at the origin, along the direction
         ("length", float),  # of the direction, squared, in the preconditioner's metric
         ("n_trials", int),  # on this line
@@ -62,9 +67,11 @@ class Vectors(NamedTuple):
     change: Any  # in the origin's gradient, since the previous origin
 
 
-def new_state(max_iter: int, tol: float, null_loss: float) -> np.ndarray:
+def new_state(
+    max_iter: int, tol: float, null_loss: float, least_stake: float
+) -> np.ndarray:
     """Return an array of one record, whose other fields start at zero."""
-    start = np.inf, 1, 1, tol, null_loss, min(max_iter, 2**62)
+    start = np.inf, 1, 1, tol, null_loss, least_stake, min(max_iter, 2**62)
     return np.array([start + (0,) * (len(_STATE) - len(start))], _STATE)
 
 
@@ -80,7 +87,8 @@ def advance(
     state.n_trials += 1
     rise = _dot(vectors.trial_gradient, vectors.direction) - state.slope
     ratio = -state.slope / rise if rise > 0 else np.inf  # the minimum, in steps
-    is_near = is_better and _TRUSTED[0] < ratio < _TRUSTED[1]
+    ratio = min(ratio, state.longest / state.step)
+    is_near = is_better and not is_first and _TRUSTED[0] < ratio < _TRUSTED[1]
     is_stuck = state.n_trials >= (2 if state.estimated else _MAX_TRIALS)
     restart = is_first or (is_stuck and not state.improved)
     try_again = is_better and not is_near and state.n_trials < _PATIENCE
@@ -99,7 +107,14 @@ def advance(
         change = _dot(vectors.change, vectors.preconditioned)
         carried = _dot(vectors.origin_gradient, vectors.direction)
         _redirect(vectors, _start_line(state, steepness, change, carried, restart))
-        state.estimated = is_near
+        size = max(_dot(vectors.origin, vectors.origin), 1.0)
+        state.longest = _REACH * np.sqrt(
+            size / _dot(vectors.direction, vectors.direction)
+        )
+        state.step, state.estimated = (
+            min(state.step, state.longest),
+            is_near and ratio != 1,
+        )
     else:
         state.step *= min(max(ratio, 0.1), _TRUSTED[1] if is_better else 0.5)
     _place_trial(vectors, state.step)
@@ -114,7 +129,7 @@ def _record(state: Any, curve: np.ndarray, n_steep: float) -> None:
         curve[state.n_iter - WINDOW] - state.loss if state.n_iter >= WINDOW else np.inf
     )
     # Weighed against what is explained too, a plateau at the start is not the end.
-    stake = min(state.loss, state.null_loss - state.loss)
+    stake = min(max(state.loss, state.least_stake), state.null_loss - state.loss)
     if n_steep == 0 or gain < _STALLED * state.tol * stake:
         state.status = CONVERGED
     elif state.n_iter == state.max_iter:

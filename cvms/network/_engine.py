@@ -25,6 +25,9 @@ from cvms.network._training_set import TrainingSet
 _WORK_PER_CALL = 10**9
 # The preconditioner is renewed at doubling intervals, up to this many iterations.
 _REFRESH_EVERY = 12
+# Log loss, summed over the rows, counts as at least this when progress is judged. At
+# the default tol that stops a fit whose log likelihood gains under 2 in a window.
+_LEAST_NATS = 400
 _SQUARED_ERROR = OUTPUTS.index("identity")
 
 
@@ -62,8 +65,15 @@ def train(
         data.inputs.blocks, data.targets, output, data.centres, penalties, weights, loss
     )
     curvature = new_curvature(layout, data, decay, decays)
-    # Without hidden layers there is one minimum: go on until the gradient vanishes.
-    state = new_state(max_iter, tol, data.null_loss if len(layout.layers) > 1 else 0)
+    state = new_state(
+        max_iter,
+        tol,
+        # Without hidden layers there is one minimum: go on until the gradient vanishes.
+        null_loss=data.null_loss if len(layout.layers) > 1 else 0,
+        least_stake=0
+        if output == _SQUARED_ERROR
+        else _LEAST_NATS / data.inputs.shape[0],
+    )
     budget = max(_WORK_PER_CALL // (layout.n_weights * data.inputs.block_size), 1)
     curve, status = np.empty(256), RUNNING
     while status == RUNNING:

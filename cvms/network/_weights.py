@@ -6,18 +6,23 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from cvms.network._hashing import draw_weights
-from cvms.network._layout import Layout
+from cvms.network._layout import FIRST_WEIGHT, Layout
 from cvms.network._training_set import TrainingSet
 
 
-def random_weights(layout: Layout, activation: str, random_state: Any) -> np.ndarray:
-    """Draw from Glorot's uniform distribution, as scikit-learn does."""
+def random_weights(
+    layout: Layout, activation: str, alpha: float, random_state: Any
+) -> np.ndarray:
+    """Draw from Glorot's uniform distribution."""
     seed = random_state  # seeding a NumPy generator would take as long as a small fit
     if not isinstance(seed, int | np.integer):
         seed = check_random_state(random_state).randint(2**31 - 1)
     weights = np.empty(layout.n_weights)
     factor = 2.0 if activation == "logistic" else 6.0
     draw_weights(layout.layers, factor, np.uint64(int(seed) % 2**64), weights)
+    # Only decay makes a network forget its random start. Without it, a fainter start
+    # leaves less noise in the predictions; with it, a bold one trains faster.
+    weights[layout.layers[-1, FIRST_WEIGHT] :] *= min(0.1 + 10 * alpha, 1)
     return weights
 
 
