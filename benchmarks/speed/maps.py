@@ -7,7 +7,7 @@ quality is stress-1, recomputed from each map by one function.
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -47,7 +47,8 @@ class Job:
     weighted: bool = False
 
     def __str__(self):
-        parts = [f"{self.n:,} objects", f"{self.dimensions}-D", f"noise {self.noise}"]
+        parts = [self.scale, f"{self.n:,} objects", f"{self.dimensions}-D"]
+        parts += [f"noise {self.noise}"]
         parts += [f"{self.levels} levels, {self.ties} ties"] * bool(self.levels)
         parts += [f"{self.missing:.0%} missing"] * bool(self.missing)
         return ", ".join(parts + ["weighted"] * self.weighted)
@@ -85,17 +86,12 @@ class Job:
 def ours(job):
     from cvms import SMACOF
 
-    model = SMACOF(job.dimensions, scale=job.scale, ties=job.ties)
-    small, small_weights = Job(**vars(job) | {"n": 60}).data()
-    model.fit(small, weights=small_weights)
-    D, weights = job.data()
+    def fit(D, weights):
+        model = SMACOF(job.dimensions, scale=job.scale, ties=job.ties)
+        return partial(job.stress, D, weights, model.fit_transform(D, weights=weights))
 
-    def run():
-        points = SMACOF(**parameters).fit(D, weights=weights).embedding_
-        return partial(job.stress, D, weights, points)
-
-    parameters = model.get_params()
-    return run
+    fit(*replace(job, n=min(job.n, 300)).data())
+    return partial(fit, *job.data())
 
 
 def scikit_learn(job):

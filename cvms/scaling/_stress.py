@@ -12,6 +12,8 @@ from cvms.scaling._pairs import condense, raw_stress, rescale, write_distances
 from cvms.scaling._placement import Conversion
 from cvms.scaling._scales import Interval, Scale
 
+_ONE = np.ones(1)  # the one knot of a ratio scale
+
 
 class Value:
     """The squared stress of a map as it is, and after resizing it by `best_size`.
@@ -131,7 +133,7 @@ class Stress:
         """Sum up a map at its best size. Give its `value` if it was evaluated last."""
         value = value or self.evaluate(np.ascontiguousarray(x), np.empty(x.shape))
         embedding = np.multiply(x.T, self.unit * value.best_size, order="C")
-        unit, (levels, disparities) = self.unit, np.ones((2, 1))
+        unit, levels, disparities = self.unit, _ONE, _ONE
         if self.scale is not None:
             unit *= sqrt(self.norm / rescale(self.values, self.weights, 1.0))
             levels, disparities = self.scale.knots(self.values)
