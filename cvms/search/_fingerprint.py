@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from io import IOBase
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -55,9 +54,10 @@ class _Hasher(NumpyHasher):
         members = [getattr(each, "fget", each) for each in vars(code).values()]
         methods = [inspect.unwrap(each) for each in filter(_is_code, members)]
         functions = filter(inspect.isfunction, methods)
-        source = None
-        with suppress(OSError, TypeError):  # for its constants; notebooks have none
-            source = inspect.getsource(code)
+        try:  # for its constants, as they were written
+            source: Any = inspect.getsource(code)
+        except (OSError, TypeError):  # a notebook's classes have no source
+            source = [each for each in members if isinstance(each, int | float | str)]
         return (
             code.__bases__,
             source,

@@ -129,6 +129,7 @@ def test_changes_never_hit_a_stale_entry(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "source",
     [
+        "class Thing: depth = {}\nthing = Thing()",
         "def thing(x): return x + {}",
         "K = {}\nthing = lambda x: x + K",
         "K = dict(a={})\nthing = lambda x: [x + K['a'] for _ in 'ab']",
