@@ -103,6 +103,7 @@ def scikit_learn(job):
         metric_mds=job.scale == "ratio",
         metric="precomputed",
         init="classical_mds",
+        n_init=1,
     )
     return lambda: partial(job.stress, D, None, model.fit(D).embedding_)
 

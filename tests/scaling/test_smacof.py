@@ -48,7 +48,7 @@ def test_results_describe_the_returned_map(scale, weighted):
 
 def test_map_agrees_with_scikit_learn():
     _, D = simulate(40)
-    theirs = MDS(metric="precomputed", init="classical_mds", eps=1e-12, max_iter=999)
+    theirs = MDS(metric="precomputed", init="classical_mds", n_init=1, eps=1e-12)
     assert_same_map(SMACOF().fit_transform(D), theirs.fit_transform(D), 1e-3)
 
 
