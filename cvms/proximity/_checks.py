@@ -21,6 +21,13 @@ def dissimilarities(grid: Grid) -> np.ndarray:
     """Return a symmetric matrix with a zero diagonal; the input itself if it is one."""
     M = as_floats(grid)
     lowest, tolerance = value_range(M, grid)
+    if lowest < -tolerance:
+        i, j = _first(np.less(M, -tolerance))
+        raise ValueError(
+            f"Negative values in data: the {grid.cell(i, j)} is {M[i, j]:g}. Use NaN "
+            "for a missing value, input='similarity' for correlations, or add a "
+            "constant to all pairs."
+        )
     diagonal = M.diagonal()
     filled = diagonal.any()  # by NaN, too
     if filled and (wrong := np.abs(diagonal) > tolerance).any():
@@ -29,13 +36,6 @@ def dissimilarities(grid: Grid) -> np.ndarray:
             f"The {grid.cell(i, i)} is {M[i, i]:g}, but an object's dissimilarity to "
             "itself is 0. If these are similarities, use input='similarity' or "
             "cvms.proximity.to_dissimilarity; otherwise empty the diagonal."
-        )
-    if lowest < -tolerance:
-        i, j = _first(np.less(M, -tolerance))
-        raise ValueError(
-            f"Negative values in data: the {grid.cell(i, j)} is {M[i, j]:g}. Use NaN "
-            "for a missing value, input='similarity' for correlations, or add a "
-            "constant to all pairs."
         )
     symmetric = _is_symmetric(M)
     if filled or lowest < 0 or not symmetric:

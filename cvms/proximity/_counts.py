@@ -73,9 +73,10 @@ def as_counts(table: Any, *, whole: bool = False) -> Counts:
     grid = _read_table(table)
     values = as_floats(grid)
     for i, j in np.argwhere(~np.isfinite(values) | (values < 0))[:1]:
+        kind = "Negative" if values[i, j] < 0 else "NaN or infinite"
         raise ValueError(
-            f"The {grid.cell(i, j)} is {values[i, j]:g}, but a count is finite and not "
-            "negative; write 0 where nobody was counted."
+            f"{kind} values in data: the {grid.cell(i, j)} is {values[i, j]:g}, but a "
+            "count is finite and not negative; write 0 where nobody was counted."
         )
     for i, j in np.argwhere(values % 1 if whole else [])[:1]:
         raise ValueError(
@@ -99,9 +100,12 @@ def _read_table(table: Any) -> Grid:
     else:
         grid = Grid(as_array(table))
     if grid.values.ndim != 2 or min(grid.values.shape) < 2:
+        sizes = zip(("n_samples", "n_features"), grid.values.shape, strict=False)
         raise ValueError(
             "A contingency table needs at least 2 rows and 2 columns of counts, but "
-            f"the shape is {grid.values.shape}."
+            f"the shape is {grid.values.shape}"
+            + "".join(f", so {name}={size}" for name, size in sizes if size < 2)
+            + "."
         )
     check_size(sum(grid.values.shape))
     return grid

@@ -75,6 +75,11 @@ def as_array(data: Any) -> np.ndarray:
     if array.dtype.kind in "cmM":
         kind = "Complex" if array.dtype.kind == "c" else "Date and time"
         raise ValueError(f"{kind} data not supported; pass real numbers.")
+    if array.ndim == 2 and len(array) and not array.size:
+        raise ValueError(
+            f"The data have 0 feature(s) (shape={array.shape}) while a minimum of 2 is "
+            "required; pass a table with columns."
+        )
     return array
 
 

@@ -26,7 +26,7 @@ def read_matrices(data: Any, kind: str | None = None) -> list[Grid]:
     if is_frame(data):
         frame = as_frame(data)
         return read_long(frame, kind) if is_long(frame) else [_square_frame(frame)]
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # DOK is a dict
         return _read_subjects(data, kind)
     if isinstance(data, list | tuple) and data and _is_matrix(data[0]):
         return _read_subjects(dict(enumerate(data)), kind)
