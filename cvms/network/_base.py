@@ -79,6 +79,8 @@ class CGNetwork:
         self
         """
         self.check_params()
+        if len(getattr(X, "shape", ())) == 2:  # refuse before packing takes memory
+            checks.check_size(self._widths(X.shape[1], 1))
         self.fit_prepared(self.prepare(X, y, sample_weight))
         if self.undertrained_:
             warnings.warn(

@@ -171,7 +171,10 @@ def _as_array(y: Any) -> np.ndarray:
         raise ValueError(
             "The network requires y to be passed, but the target y is None."
         )
-    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+    array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    # Among strings in a list, NumPy would turn a NaN into a class called "nan".
+    is_text_list = array.dtype.kind == "U" and not isinstance(y, np.ndarray)
+    return np.array(y, object) if is_text_list and "nan" in array else array
 
 
 def _is_missing(label: Any) -> bool:

@@ -19,6 +19,7 @@ from cvms.network._simd import Array, Value, Variable, along, part, vectorized, 
 RUNNING, CONVERGED, EXHAUSTED = range(3)
 WINDOW = 10  # progress is judged over this many iterations, since single ones vary
 
+_FLAT = 0.1  # times tol: weak decay pulls on the starting noise about this hard
 _STALLED = 50  # times tol: a gain this small in a window changes no held-out loss
 _TRUSTED = (0.2, 4.0)  # interpolate to a minimum within these multiples of the step
 # A step is at most this share of the weights' norm. Longer ones would saturate the
@@ -34,7 +35,7 @@ _STATE = np.dtype(
         ("curvature", float),  # along the last line, relative to the preconditioner
         ("tol", float),
         ("null_loss", float),  # of a constant prediction
-        ("least_stake", float),
+        ("least_stake", float),  # a lower loss counts as this when progress is judged
         ("max_iter", int),
         ("n_iter", int),
         ("status", int),
@@ -96,7 +97,9 @@ def advance(
         if is_first:
             curve[0] = loss
         elif not restart:
-            _record(state, curve, _count_steep(vectors.best_gradient, state.tol))
+            _record(
+                state, curve, _count_steep(vectors.best_gradient, _FLAT * state.tol)
+            )
             if rise > 0:
                 state.curvature = rise / (state.step * state.length)
         elif state.restarted:  # rounding hides any further descent

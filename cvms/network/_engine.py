@@ -25,9 +25,9 @@ from cvms.network._training_set import TrainingSet
 _WORK_PER_CALL = 10**9
 # The preconditioner is renewed at doubling intervals, up to this many iterations.
 _REFRESH_EVERY = 12
-# Log loss, summed over the rows, counts as at least this when progress is judged. At
-# the default tol that stops a fit whose log likelihood gains under 2 in a window.
-_LEAST_NATS = 400
+# When progress is judged, a log loss counts as at least this: on few rows, a small
+# one is overfitted already. Beyond `_FEW_ROWS` the floor falls in proportion.
+_LEAST_STAKE, _FEW_ROWS = 0.25, 3000
 _SQUARED_ERROR = OUTPUTS.index("identity")
 
 
@@ -65,16 +65,9 @@ def train(
         data.inputs.blocks, data.targets, output, data.centres, penalties, weights, loss
     )
     curvature = new_curvature(layout, data, decay, decays)
-    state = new_state(
-        max_iter,
-        tol,
-        # Without hidden layers there is one minimum: go on until the gradient vanishes.
-        null_loss=data.null_loss if len(layout.layers) > 1 else 0,
-        least_stake=0
-        if output == _SQUARED_ERROR
-        else _LEAST_NATS / data.inputs.shape[0],
-    )
-    budget = max(_WORK_PER_CALL // (layout.n_weights * data.inputs.block_size), 1)
+    state = new_state(max_iter, tol, *_stakes(data, layout))
+    row_work = layout.n_weights + 100  # the loss costs about as much as that many
+    budget = max(_WORK_PER_CALL // (row_work * data.inputs.block_size), 1)
     curve, status = np.empty(256), RUNNING
     while status == RUNNING:
         status, n_iter = _descend(
@@ -88,6 +81,15 @@ def train(
         )
     best = vectors.best[: layout.n_weights]
     return Result(best, curve[: n_iter + 1].tolist(), status == CONVERGED)
+
+
+def _stakes(data: TrainingSet, layout: Layout) -> tuple[float, float]:
+    """Return the two losses against which the optimiser judges its progress."""
+    if len(layout.layers) == 1:  # there is one minimum: go until the gradient vanishes
+        return 0, 0
+    if data.out_activation == "identity":
+        return data.null_loss, 0
+    return data.null_loss, _LEAST_STAKE * min(_FEW_ROWS / data.inputs.shape[0], 1)
 
 
 @entry

@@ -32,8 +32,8 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
     max_iter : int, default=200
         The most steps to take.
     tol : float, default=1e-4
-        Stop when no element of the gradient exceeds `tol`, or when the last ten steps
-        lowered the loss by less than ``20 * tol`` of its value.
+        Stop when the last ten steps lowered the loss by less than ``50 * tol`` of its
+        value, or when no element of the gradient exceeds ``tol / 10``.
     class_weight : dict or "balanced", default=None
         Multiplies each row's weight according to its class.
     warm_start : bool, default=False
