@@ -24,7 +24,9 @@ SETTINGS = [
 METHOD = """\
 Simulated standard normal points, {runs} runs in 2 dimensions and {runs} in 3, with
 normal noise added to each distance `d`, or to the saturating rating `4 tanh(d/2)`. The
-last four columns choose again from the same fits, and count both dimensions."""
+last four columns choose again from the same fits, and count both dimensions: the plain
+significance rule with and without the corrected t-test, the best mean, and ratio maps
+alone."""
 
 
 def validate(X, seed, groups=None):

@@ -25,7 +25,6 @@ from cvms.strategies import (
     Plan,
     ScoreTable,
     Selection,
-    Significance,
     Strategy,
 )
 from cvms.validation._choice import FinalMap, choose_sound_map, refit
@@ -37,6 +36,7 @@ from cvms.validation._findings import Findings
 from cvms.validation._folds import Judge, Scoring
 from cvms.validation._problem import MapProblem
 from cvms.validation._proximities import proximity_design
+from cvms.validation._rule import DimensionSignificance
 
 # Twice the smallest p-value that these can give is 0.008, for any number of candidates.
 AUTO_PERMUTATIONS = 249
@@ -78,7 +78,8 @@ class OrderHypothesisValidator(
         many random halvings.
     strategy : str, strategy object, or a list of them, default="significance"
         See `cvms.strategies`. Here "significance" also corrects its t-test when
-        subjects are held out in more than two splits.
+        subjects are held out in more than two splits, and ignores a small gain that a
+        bent rating scale would explain.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
@@ -235,7 +236,7 @@ class OrderHypothesisValidator(
     def _plan(self, corrected: bool) -> Plan:
         listed = isinstance(self.strategy, list | tuple)
         steps: Any = self.strategy if listed else [self.strategy]
-        rule = Significance(corrected=corrected or "auto")
+        rule = DimensionSignificance(corrected=corrected or "auto")
         return Plan([rule if step == "significance" else step for step in steps])
 
     def _design(self, X: Any) -> Design:
