@@ -61,10 +61,10 @@ class Selection(NamedTuple):
 class Inputs:
     """Rows packed for a network, as `prepare_inputs` returns them; read-only."""
 
-    def __init__(self, blocks: DenseBlocks | SparseRows, n_features: int) -> None:
+    def __init__(self, blocks: Any, n_features: int) -> None:
         self.blocks = blocks._make([*map(read_only, blocks[:-1]), blocks.n_rows])
-        self.shape = (blocks.n_rows, n_features)
-        self.dtype = blocks.data.dtype
+        self.shape: tuple[int, int] = (blocks.n_rows, n_features)
+        self.dtype: np.dtype = blocks.data.dtype
         self.block_size = block_size(blocks.n_rows)
 
     def __reduce__(self) -> tuple:
@@ -218,9 +218,9 @@ def _gather(
         )
         for left in loop(0, squared, _SIDE):
             square = transpose([X.read((member, left), _SIDE) for member in members])
-            for i, values in enumerate(square):
-                ahead.prefetch((left + i) * _SIDE)
-                write(left + i, start, values)
+            for place, values in enumerate(square):
+                ahead.prefetch((left + place) * _SIDE)
+                write(left + place, start, values)
         for feature in loop(squared, n_features):
             write(feature, start, X.gather(members, feature))
     for start in along(data):

@@ -28,30 +28,28 @@ _REACH = 0.3
 _PATIENCE = 3  # trials on one line after which any improvement will do
 _MAX_TRIALS = 12  # the step has then shrunk a thousandfold at least
 
-_STATE = np.dtype(
-    [
-        ("loss", float),  # the lowest so far
-        ("steepness", float),  # the origin's gradient times its preconditioned self
-        ("curvature", float),  # along the last line, relative to the preconditioner
-        ("tol", float),
-        ("null_loss", float),  # of a constant prediction
-        ("least_stake", float),  # a lower loss counts as this when progress is judged
-        ("max_iter", int),
-        ("n_iter", int),
-        ("status", int),
-        ("step", float),  # from the origin to the trial, in directions
-        ("longest", float),  # the step that this line may not exceed
-        ("slope", float),  # at the origin, along the direction
-        ("length", float),  # of the direction, squared, in the preconditioner's metric
-        ("n_trials", int),  # on this line
-        ("improved", bool),  # on this line
-        ("estimated", bool),  # whether the origin's gradient was interpolated
-        ("restarted", bool),  # whether this line began afresh from the best point
-        ("block", int),  # for the caller: the next block of the pass
-        ("next_refresh", int),  # for the caller: when the preconditioner is due
-    ],
-    align=True,
-)
+_FIELDS = [
+    ("loss", float),  # the lowest so far
+    ("steepness", float),  # the origin's gradient times its preconditioned self
+    ("curvature", float),  # along the last line, relative to the preconditioner
+    ("tol", float),
+    ("null_loss", float),  # of a constant prediction
+    ("least_stake", float),  # a lower loss counts as this when progress is judged
+    ("max_iter", int),
+    ("n_iter", int),
+    ("status", int),
+    ("step", float),  # from the origin to the trial, in directions
+    ("longest", float),  # the step that this line may not exceed
+    ("slope", float),  # at the origin, along the direction
+    ("length", float),  # of the direction, squared, in the preconditioner's metric
+    ("n_trials", int),  # on this line
+    ("improved", bool),  # on this line
+    ("estimated", bool),  # whether the origin's gradient was interpolated
+    ("restarted", bool),  # whether this line began afresh from the best point
+    ("block", int),  # for the caller: the next block of the pass
+    ("next_refresh", int),  # for the caller: when the preconditioner is due
+]
+_STATE = np.dtype(_FIELDS, align=True)
 
 
 class Vectors(NamedTuple):
@@ -73,7 +71,7 @@ def new_state(
 ) -> np.ndarray:
     """Return an array of one record, whose other fields start at zero."""
     start = np.inf, 1, 1, tol, null_loss, least_stake, min(max_iter, 2**62)
-    return np.array([start + (0,) * (len(_STATE) - len(start))], _STATE)
+    return np.array([start + (0,) * (len(_FIELDS) - len(start))], _STATE)
 
 
 @part
@@ -97,27 +95,13 @@ def advance(
         if is_first:
             curve[0] = loss
         elif not restart:
-            _record(
-                state, curve, _count_steep(vectors.best_gradient, _FLAT * state.tol)
-            )
+            n_steep = _count_steep(vectors.best_gradient, _FLAT * state.tol)
+            _record(state, curve, n_steep)
             if rise > 0:
                 state.curvature = rise / (state.step * state.length)
         elif state.restarted:  # rounding hides any further descent
             state.status = CONVERGED
-        _move_origin(vectors, ratio - 1 if is_near else 0.0)
-        precondition(metric, vectors.origin_gradient, vectors.preconditioned)
-        steepness = _dot(vectors.origin_gradient, vectors.preconditioned)
-        change = _dot(vectors.change, vectors.preconditioned)
-        carried = _dot(vectors.origin_gradient, vectors.direction)
-        _redirect(vectors, _start_line(state, steepness, change, carried, restart))
-        size = max(_dot(vectors.origin, vectors.origin), 1.0)
-        state.longest = _REACH * np.sqrt(
-            size / _dot(vectors.direction, vectors.direction)
-        )
-        state.step, state.estimated = (
-            min(state.step, state.longest),
-            is_near and ratio != 1,
-        )
+        _turn(state, vectors, metric, ratio - 1 if is_near else 0.0, restart)
     else:
         state.step *= min(max(ratio, 0.1), _TRUSTED[1] if is_better else 0.5)
     _place_trial(vectors, state.step)
@@ -140,22 +124,31 @@ def _record(state: Any, curve: np.ndarray, n_steep: float) -> None:
 
 
 @part
-def _start_line(
-    state: Any, steepness: float, change: float, carried: float, restart: bool
-) -> float:
-    """Set up the next line; return how much of the last direction it keeps."""
-    beta = max(change / state.steepness, 0.0)
+def _turn(
+    state: Any, vectors: Vectors, metric: Curvature, beyond: float, restart: bool
+) -> None:
+    """Start a new line at the best point, or `beyond` times the last step past it."""
+    gradient, direction = vectors.origin_gradient, vectors.direction
+    _move_origin(vectors, beyond)
+    precondition(metric, gradient, vectors.preconditioned)
+    steepness = _dot(gradient, vectors.preconditioned)
+    carried = _dot(gradient, direction)
+    beta = max(_dot(vectors.change, vectors.preconditioned) / state.steepness, 0.0)
     if restart or not beta * carried < 0.99 * steepness:  # else it would not descend
         beta = 0.0
+    _redirect(vectors, beta)
+
     length = beta * (beta * state.length - 2 * carried) + steepness
     state.steepness, state.length = steepness, max(length, steepness / 100)
     state.slope = beta * carried - steepness
+    size = max(_dot(vectors.origin, vectors.origin), 1.0)
+    state.longest = _REACH * np.sqrt(size / _dot(direction, direction))
     # The curvature along one line is the best guess at the next one's.
-    state.step = -state.slope / (state.curvature * state.length)
-    state.n_trials, state.improved, state.restarted = 0, False, restart
-    if not state.step > 0:  # the gradient is zero
+    state.step = min(-state.slope / (state.curvature * state.length), state.longest)
+    state.n_trials, state.improved = 0, False
+    state.estimated, state.restarted = beyond != 0, restart
+    if not steepness > 0:
         state.status = CONVERGED
-    return beta
 
 
 @vectorized

@@ -77,7 +77,7 @@ def train(
             curve = np.resize(curve, 2 * len(curve))
     if not np.isfinite(curve[0]):
         raise ValueError(
-            "The loss overflows at the starting weights; turn warm_start off or lower alpha."
+            "The loss overflows at the start; lower alpha or turn warm_start off."
         )
     best = vectors.best[: layout.n_weights]
     return Result(best, curve[: n_iter + 1].tolist(), status == CONVERGED)

@@ -53,7 +53,7 @@ def _packed_scores(
     network = new_network(layout, activation, inputs)
     if not _run(network, weights, inputs.blocks, out, 0):
         raise ValueError(
-            "X is too large to compute with. Rescale it, for example with TablePreprocessor."
+            "X is too large to compute with. Rescale it, as TablePreprocessor does."
         )
     return out.T
 

@@ -329,8 +329,8 @@ def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
     return a.shuffled(b, range(0, lanes, 2)) + a.shuffled(b, range(1, lanes, 2))
 
 
-# A `part` is an ordinary numba function, compiled into the `entry` that uses it. Neither
-# can allocate; in return they count no references, which threads would contend for.
+# A `part` is an ordinary numba function, compiled into the `entry` that uses it.
+# Neither can allocate, and so they count no references for threads to contend for.
 part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
 
 

@@ -2,8 +2,8 @@
 
 Rows are put in an order that depends only on their contents, and repeated rows become
 one heavier row. So a weight of two is a repeated row and, unless the data are large,
-their order changes not even the rounding. The order also gathers the rows that share a rare
-feature, which lets every other block leave that feature out.
+their order changes not even the rounding. The order also gathers the rows that share
+a rare feature, which lets every other block leave that feature out.
 """
 
 from dataclasses import dataclass

@@ -39,16 +39,17 @@ def lbfgs(kind, X, y, **settings):
 def test_loss_falls_to_about_that_of_lbfgs(task, activation):
     kind, X, y = problem(task)
     y = scale(y) if kind is CGMLPRegressor else y
-    net = kind((12,), activation, random_state=0).fit(X, y)
+    nets = [kind((12,), activation, random_state=seed).fit(X, y) for seed in range(5)]
     peer = lbfgs(kind, X, y, hidden_layer_sizes=(12,), activation=activation)
-    ours, theirs = (
+    *ours, theirs = (
         objective(matrices_of(each), activation, 1.0, task, X, y, np.ones(len(y)))
-        for each in (net, peer)
+        for each in (*nets, peer)
     )
-    assert ours < 1.08 * theirs  # two seeds of either differ by as much
-    assert net.loss_ == net.loss_curve_[-1] == pytest.approx(ours, rel=1e-5)
-    assert len(net.loss_curve_) == net.n_iter_
-    assert (np.diff(net.loss_curve_) < 0).all()
+    assert np.median(ours) < 1.06 * theirs  # single seeds meet poorer local minima
+    for net, loss in zip(nets, ours, strict=True):
+        assert net.loss_ == net.loss_curve_[-1] == pytest.approx(loss, rel=1e-5)
+        assert len(net.loss_curve_) == net.n_iter_
+        assert (np.diff(net.loss_curve_) < 0).all()
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel", "regression"])
