@@ -50,12 +50,13 @@ def check_size(n_objects: int, n_matrices: int = 1) -> None:
         )
 
 
-def check_unique(labels: Sequence[Hashable], what: str) -> None:
+def check_unique(labels: Sequence[Hashable], what: str, otherwise: str = "") -> None:
     """Refuse labels that cannot tell their bearers apart."""
     for label, count in Counter(map(str, labels)).items():
         if count > 1:
             raise ValueError(
-                f"{count} {what} are labelled {label!r}; give each its own label."
+                f"{count} {what} are labelled {label!r}; give each its own label"
+                f"{otherwise}."
             )
 
 
@@ -176,5 +177,7 @@ def frame_grid(frame: nw.DataFrame[Any], square: bool) -> Grid:
         rows = column_labels(column(frame, 0))
         frame = frame[:, 1:]
     if rows:
-        check_unique(rows, "rows")
+        cure = "keep only the columns subject, object, object and value"
+        cure = cure if square else "cross-tabulate them"
+        check_unique(rows, "rows", f", or, if the rows list pairs, {cure}")
     return Grid(as_array(frame.to_numpy()), rows, header_labels(frame))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from math import isqrt
+from os import PathLike
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -23,12 +24,16 @@ from cvms.proximity._long import is_long, read_long
 
 def read_matrices(data: Any, kind: str | None = None) -> list[Grid]:
     """Return a square grid per subject; a lone matrix has no ``subject``."""
+    if _is_indexed_by_pair(data):
+        return read_long(as_frame(data.reset_index()), kind)
+    if isinstance(data, str | PathLike):
+        raise TypeError("To read a file, use cvms.io.read_proximities.")
     if is_frame(data):
         frame = as_frame(data)
         return read_long(frame, kind) if is_long(frame) else [_square_frame(frame)]
     if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # DOK is a dict
         return _read_subjects(data, kind)
-    if isinstance(data, list | tuple) and data and _is_matrix(data[0]):
+    if isinstance(data, list | tuple) and data and _lists_subjects(data):
         return _read_subjects(dict(enumerate(data)), kind)
     array = as_array(data)
     if array.ndim == 3:
@@ -37,8 +42,25 @@ def read_matrices(data: Any, kind: str | None = None) -> list[Grid]:
     return [Grid(_expand(array) if array.ndim == 1 else _check_square(array))]
 
 
-def _is_matrix(item: Any) -> bool:
-    return is_frame(item) or as_array(item).ndim == 2
+def _is_indexed_by_pair(data: Any) -> bool:
+    """Spot one column under a pandas index of pairs, as ``groupby`` leaves it."""
+    levels = getattr(getattr(data, "index", None), "nlevels", 1)
+    return levels in (2, 3) and data.shape[1:] in ((), (1,))
+
+
+def _lists_subjects(items: Sequence[Any]) -> bool:
+    """Tell a list of matrices, or of what `pdist` returns, from a list of rows."""
+    first = items[0]
+    if is_frame(first) or _is_indexed_by_pair(first) or as_array(first).ndim == 2:
+        return True
+    vectors = all(isinstance(x, np.ndarray) and x.shape == first.shape for x in items)
+    return vectors and first.size != len(items) and _count_objects(first.size) > 2
+
+
+def _count_objects(n_pairs: int) -> int:
+    """Return how many objects have that many pairs, or 0 if no number has."""
+    n = (1 + isqrt(1 + 8 * n_pairs)) // 2
+    return n if n * (n - 1) // 2 == n_pairs else 0
 
 
 def _check_square(array: np.ndarray) -> np.ndarray:
@@ -58,8 +80,7 @@ def _check_square(array: np.ndarray) -> np.ndarray:
 
 def _expand(condensed: np.ndarray) -> np.ndarray:
     """Unfold a vector of pairs in SciPy's order, leaving the diagonal empty."""
-    n = (1 + isqrt(1 + 8 * len(condensed))) // 2
-    if n < 2 or n * (n - 1) // 2 != len(condensed):
+    if (n := _count_objects(len(condensed))) < 2:
         raise ValueError(
             f"A vector of {len(condensed)} values cannot hold all pairs of any number "
             "of objects; pass n (n - 1) / 2 values, or a square matrix."

@@ -48,7 +48,7 @@ def _holds_codes(series: nw.Series[Any]) -> bool:
 
 
 def read_long(frame: nw.DataFrame[Any], kind: str | None) -> list[Grid]:
-    """Return a grid per subject; objects stand in order of first appearance."""
+    """Return a grid per subject, in order of first appearance."""
     _check_header(str(frame.columns[-1]), kind)
     *owners, first, second = (
         column_labels(column(frame, i)) for i in range(frame.shape[1] - 1)
@@ -57,6 +57,7 @@ def read_long(frame: nw.DataFrame[Any], kind: str | None) -> list[Grid]:
         _check_roles(owners[0], first, second, frame.columns)
     subjects, layer = _encode(owners[0] if owners else [None] * len(first))
     labels, pairs = _encode([*chain.from_iterable(zip(first, second, strict=True))])
+    labels, pairs = _in_rising_order(labels, pairs)
     if len(labels) < 2:
         raise ValueError("Proximities need at least 2 objects; got 1.")
     check_size(len(labels), len(subjects))
@@ -88,6 +89,14 @@ def _encode(labels: Sequence[Hashable]) -> tuple[Labels, np.ndarray]:
     }
     coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
     return tuple(label for _, label in distinct.values()), coded
+
+
+def _in_rising_order(labels: Labels, codes: np.ndarray) -> tuple[Labels, np.ndarray]:
+    """Sort objects that are numbered, since arrays about them follow their numbers."""
+    if not all(_key(label).isdecimal() for label in labels):
+        return labels, codes
+    order = sorted(range(len(labels)), key=lambda i: int(_key(labels[i])))
+    return tuple(labels[i] for i in order), np.argsort(order)[codes]
 
 
 def _key(label: Hashable) -> str:

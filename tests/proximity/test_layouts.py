@@ -211,3 +211,39 @@ def test_limits_are_refused_before_memory_is_taken(data):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
+
+
+@pytest.mark.parametrize("spell", [int, float, str])
+def test_numbered_objects_stand_in_rising_order(spell):
+    expected = squareform(np.arange(1.0, 67))
+    pairs = [
+        (spell(i + 1), spell(j + 1), expected[i, j])
+        for i in range(12)
+        for j in range(i)
+    ]
+    data = as_proximities(pd.DataFrame(pairs[::-1]))
+    assert data.labels == tuple(map(spell, range(1, 13)))
+    assert_array_equal(data.values[0], expected)
+
+
+def test_a_series_indexed_by_pairs_is_not_read_as_condensed():
+    pairs = [("tea", "milk", 5), ("tea", "coffee", 2), ("milk", "coffee", 6)]
+    means = pd.DataFrame(pairs, columns=["a", "b", "d"]).groupby(["a", "b"]).mean()
+    for layout in means, means["d"], [means["d"]], pd.concat({"s1": means["d"]}):
+        data = as_proximities(layout)
+        assert data.labels == ("milk", "coffee", "tea")
+        assert_array_equal(squareform(data.values[0]), [6, 5, 2])
+
+
+def test_a_list_of_condensed_arrays_holds_subjects():
+    vectors = [np.arange(1.0, 7), np.arange(2.0, 8)]
+    assert_array_equal(as_proximities(vectors).values, [*map(squareform, vectors)])
+    square = squareform(np.arange(1.0, 16))
+    assert_array_equal(as_proximities(list(square)).values, [square])
+
+
+def test_errors_point_to_the_reader_and_to_the_long_layout():
+    with pytest.raises(TypeError, match="read_proximities"):
+        as_proximities("ratings.csv")
+    with pytest.raises(ValueError, match="keep only the columns subject"):
+        as_proximities(pd.DataFrame([("s", "a", "b", 1, 0), ("s", "a", "c", 2, 0)]))
