@@ -1,10 +1,50 @@
 """Find a map's objects among the rows or columns of something else."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+
+
+class Labelled(NamedTuple):
+    """Numbers, and the names of their rows and columns where they have any."""
+
+    values: np.ndarray
+    rows: Sequence[Hashable] | None
+    columns: Sequence[Hashable] | None
+
+
+def split_labels(data: Any, name: str) -> Labelled:
+    """Copy an array, frame, series, dict or fitted map to floats, and keep its labels.
+
+    A frame's rows are named by its index or, if only that is text, its first column.
+    """
+    rows = columns = None
+    frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame | nw.Series):
+        index = nw.maybe_get_index(frame)
+        rows = None if index is None else index.tolist()
+        if isinstance(frame, nw.DataFrame):
+            if frame.shape[1] > 1 and not _are_names(rows or []):
+                first = frame.get_column(frame.columns[0]).to_list()
+                if _are_names(first):
+                    rows, frame = first, frame[:, 1:]
+            columns = frame.columns
+        data = frame.to_numpy()
+    elif isinstance(data, Mapping):
+        data, rows = list(data.values()), list(data)
+    elif hasattr(data, "embedding_"):
+        data, rows = data.embedding_, getattr(data, "labels_", None)
+    if np.iscomplexobj(data := np.ma.asanyarray(data)):
+        raise ValueError(f"Complex data not supported in {name}.")
+    try:
+        return Labelled(data.astype(np.float64).filled(np.nan), rows, columns)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"{name} must hold numbers ({error}). Give each category a column of 0 "
+            "and 1, and put the objects' labels in the index or the first column."
+        ) from None
 
 
 def by_object(
@@ -12,24 +52,20 @@ def by_object(
 ) -> np.ndarray:
     """Copy data to floats, with the given axes in the order of `labels`.
 
-    A frame or series is matched by label if both sides have labels, else by position.
+    If both sides have labels they are matched, and the data may have further objects.
+    Otherwise positions correspond.
     """
-    frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
-    names: dict[int, Any] = {}
-    if isinstance(frame, nw.DataFrame | nw.Series):
-        names = {0: nw.maybe_get_index(frame), 1: getattr(frame, "columns", None)}
-        data = frame.to_numpy()
-    if np.iscomplexobj(data := np.ma.asanyarray(data)):
-        raise ValueError(f"Complex data not supported in {name}.")
-    values = data.astype(np.float64).filled(np.nan)
+    values, *names = data if isinstance(data, Labelled) else split_labels(data, name)
     for axis in axes:
-        if values.ndim <= axis or values.shape[axis] != len(labels):
+        found = names[axis]
+        size = values.shape[axis] if axis < values.ndim else 0
+        if size != len(labels) and not _are_among(labels, found or ()):
             raise ValueError(
                 f"{name} needs a {('row', 'column')[axis]} for each of the "
                 f"{len(labels)} objects, but its shape is {values.shape}."
             )
-        if names.get(axis) is not None:
-            values = values.take(positions(labels, names[axis], name), axis)
+        if found is not None:
+            values = values.take(positions(labels, found, name), axis)
     return values
 
 
@@ -52,3 +88,14 @@ def positions(
 def _are_positions(labels: Sequence[Hashable]) -> bool:
     """Spot the numbering that pandas and polars give by default."""
     return all(str(x).removeprefix("column_") == str(i) for i, x in enumerate(labels))
+
+
+def _are_names(cells: Sequence[Hashable]) -> bool:
+    """Tell labels, which are text and all differ, from the values of a variable."""
+    return all(isinstance(x, str) for x in cells) and 0 < len(cells) == len(set(cells))
+
+
+def _are_among(wanted: Sequence[Hashable], found: Sequence[Hashable]) -> bool:
+    spelled = set(map(str, found))
+    named = not (_are_positions(wanted) or _are_positions(found))
+    return named and len(spelled) == len(found) and spelled >= set(map(str, wanted))

@@ -1,5 +1,6 @@
 """Constraints that tie a map to variables measured on its objects."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,8 @@ class Linear(Constraint):
     Parameters
     ----------
     Z : array-like or data frame of shape (n, n_variables)
-        The variables, in any units. The index of a frame is matched by label.
+        The variables, in any units. A frame is matched by label: its index, or a
+        first column of names.
 
     Examples
     --------
@@ -47,8 +49,8 @@ class Direction(Constraint):
 
     Parameters
     ----------
-    z : array-like or series of shape (n,)
-        The variable, in any units. The index of a series is matched by label. An
+    z : array-like, series or dict, of shape (n,)
+        The variable, in any units. A series or a dict is matched by label. An
         object whose value is NaN, as a purple's wavelength is, is free on every axis.
 
     Examples
@@ -62,7 +64,8 @@ class Direction(Constraint):
     z: Any
 
     def __repr__(self) -> str:
-        return f"Direction({np.size(self.z)} values)"
+        size = len(self.z) if isinstance(self.z, Sized) else 1
+        return f"Direction({size} values)"
 
     def prepare(
         self, start: np.ndarray, labels: tuple

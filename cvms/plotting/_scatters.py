@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cvms._labels import positions
 from cvms.plotting._display import BLUE, ORANGE, Display, legend
-from cvms.proximity import as_dissimilarity
+from cvms.proximity import as_proximities
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,8 +101,8 @@ class ShepardDisplay(Display):
     ) -> Self:
         """Plot a fitted map against `D`, or a fitted validator against its own data.
 
-        Objects are matched by label. Of more than 20,000 pairs, a random sample is
-        drawn.
+        Objects are matched by label, and several matrices are averaged. Of more than
+        20,000 pairs, a random sample is drawn.
         """
         if D is None and (D := getattr(estimator, "dissimilarities_", None)) is None:
             raise ValueError("The estimator does not keep its data; pass them as D.")
@@ -126,17 +127,17 @@ class ShepardDisplay(Display):
 
 
 def _in_map_order(D: Any, estimator: Any) -> np.ndarray:
-    (matrix, labels), n_objects = as_dissimilarity(D), len(estimator.embedding_)
-    if len(matrix) != n_objects:
-        raise ValueError(f"D has {len(matrix)} objects and the map {n_objects}.")
-    mapped = tuple(getattr(estimator, "labels_", range(n_objects)))
-    if labels is None or mapped in (labels, tuple(range(n_objects))):
+    data, n_objects = as_proximities(D), len(estimator.embedding_)
+    stack = data.values
+    if stack.shape[1] != n_objects:
+        raise ValueError(f"D has {stack.shape[1]} objects and the map {n_objects}.")
+    matrix = stack[0]
+    if len(stack) > 1:
+        matrix = np.ma.masked_invalid(stack).mean(axis=0).filled(np.nan)
+    if data.labels is None:
         return matrix
-    place = {label: row for row, label in enumerate(labels)}
-    if absent := [label for label in mapped if label not in place]:
-        raise ValueError(f"Object {absent[0]!r} is in the map but not in D.")
-    order = [place[label] for label in mapped]
-    return matrix[np.ix_(order, order)]
+    order = positions(getattr(estimator, "labels_", data.labels), data.labels, "D")
+    return matrix if order == sorted(order) else matrix[np.ix_(order, order)]
 
 
 def _sample(n: int) -> np.ndarray:

@@ -47,6 +47,7 @@ def read_weights(weights: Any, labels: tuple, D: np.ndarray) -> np.ndarray | Non
         weights = squareform(weights)
     square = by_object(weights, labels, "weights", axes=(0, 1))
     np.fill_diagonal(square, 0)  # so that 1 / D will do
+    square = np.where(np.isnan(square), square.T, square)  # one triangle will, too
     square[np.isnan(D)] = 0
     if not (np.isfinite(square).all() and square.min() >= 0):
         raise ValueError(

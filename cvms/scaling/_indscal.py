@@ -1,5 +1,6 @@
 """One map for several subjects, each of whom stretches its axes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -90,8 +91,8 @@ class INDSCAL(StressMap):
             Dissimilarities, in any layout that `cvms.proximity.as_proximities` takes.
         y : None
             Ignored.
-        weights : array-like of shape (n, n) or (n_subjects, n, n), optional
-            The weight of each pair, as for `SMACOF.fit`.
+        weights : array-like of shape (n, n) or (n_subjects, n, n), or dict, optional
+            The weight of each pair, as for `SMACOF.fit`. A dict has them by subject.
 
         Returns
         -------
@@ -157,21 +158,33 @@ class INDSCAL(StressMap):
 
 
 def _read_subjects(data: Proximities, labels: tuple, weights: Any) -> list[Stress]:
-    n_subjects = len(data.values)
-    if np.ndim(weights) < 3:
-        weights = [weights] * n_subjects
-    if len(weights) != n_subjects:
-        raise ValueError(
-            f"There are {len(weights)} matrices of weights for {n_subjects} subjects."
-        )
+    subjects = data.subjects or tuple(range(len(data.values)))
+    each = _by_subject(weights, subjects, len(labels))
     stresses = []
-    for k, subject in enumerate(data.subjects or range(n_subjects)):
-        D = data.values[k]
+    for subject, D, own in zip(subjects, data.values, each, strict=True):
         try:
-            stresses.append(Stress(D, read_weights(weights[k], labels, D)))
+            stresses.append(Stress(D, read_weights(own, labels, D)))
         except ValueError as error:
             raise ValueError(f"Subject {subject!r}: {error}") from None
     return stresses
+
+
+def _by_subject(weights: Any, subjects: tuple, n: int) -> Any:
+    """Return each subject's weights, whether they are shared or its own."""
+    if isinstance(weights, Mapping):
+        if absent := [subject for subject in subjects if subject not in weights]:
+            raise ValueError(f"Subject {absent[0]!r} has no weights; give all theirs.")
+        return [weights[subject] for subject in subjects]
+    shape = np.shape(weights)
+    condensed = shape == (len(subjects), n * (n - 1) // 2) and shape != (n, n)
+    if len(shape) < 3 and not condensed:
+        return [weights] * len(subjects)
+    if len(weights) != len(subjects):
+        raise ValueError(
+            f"There are {len(weights)} matrices of weights for {len(subjects)} "
+            "subjects."
+        )
+    return weights
 
 
 class _Group:

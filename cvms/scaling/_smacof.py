@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from cvms._labels import by_object
+from cvms._labels import by_object, split_labels
 from cvms.constraints import Constraint
 from cvms.proximity import as_dissimilarity, check_connected
 from cvms.scaling._base import StressMap, read_weights
@@ -167,7 +167,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         ----------
         X : array-like or data frame of shape (n_new, n)
             Dissimilarities to the fitted objects, NaN where unknown. The columns of a
-            frame are matched by label.
+            frame are matched by label, and those of other objects are ignored.
 
         Returns
         -------
@@ -177,19 +177,18 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         return place(self._read_new(X), self.embedding_, self._outcome.conversion)
 
     def _read_new(self, X: Any) -> np.ndarray:
-        shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
-        if issparse(X) or len(shape) != 2:
+        if issparse(X) or (new := split_labels(X, "X")).values.ndim != 2:
             raise ValueError(
                 "Reshape your data to a dense table, with a row for each new object "
                 "and a column for each fitted one."
             )
-        if shape[1] != self.n_features_in_:
+        if new.columns is None and new.values.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {shape[1]} features, but SMACOF is expecting "
+                f"X has {new.values.shape[1]} features, but SMACOF is expecting "
                 f"{self.n_features_in_} features as input: the dissimilarity to each "
                 "fitted object, NaN where unknown."
             )
-        rows = by_object(X, self.labels_, "X", axes=(1,))
+        rows = by_object(new, self.labels_, "X", axes=(1,))
         for i, j in np.argwhere((rows < 0) | (rows == np.inf))[:1]:
             raise ValueError(
                 f"New object {i} has the dissimilarity {rows[i, j]:g} to "

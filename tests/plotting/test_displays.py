@@ -163,10 +163,16 @@ def test_shepard_matches_objects_by_label(ax):
     fitted = SMACOF().fit(D)
     display = ShepardDisplay.from_estimator(fitted, D.iloc[::-1], ax=ax)
     assert_array_equal(display.dissimilarities, squareform(D))
-    with pytest.raises(ValueError, match="'p' is in the map but not in D"):
+    with pytest.raises(ValueError, match="'p' is not among the labels of D"):
         ShepardDisplay.from_estimator(
             fitted, D.rename(index={"p": 0}, columns={"p": 0})
         )
+
+
+def test_shepard_averages_subjects(ax):
+    stack = {"a": [3, 4, np.nan], "b": [5, 6, 7]}
+    display = ShepardDisplay.from_estimator(SMACOF().fit([4, 5, 7]), stack, ax=ax)
+    assert_array_equal(display.dissimilarities, [4, 5, 7])
 
 
 def test_shepard_skips_an_empty_category(ax):
