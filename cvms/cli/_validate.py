@@ -73,6 +73,8 @@ def validate(
         grid["n_components"] = options.whole_numbers(
             dimensions, "--dimensions", "2 or 1-3"
         )
+        if 0 in grid["n_components"]:
+            raise misuse("--dimensions", "a map has at least 1.")
     if scale:
         grid["scale"] = options.choices(
             scale, "--scale", ["ratio", "interval", "ordinal"]

@@ -87,6 +87,7 @@ def test_features(cvms):
     ("words", "message"),
     [
         ("plane.csv --dimensions 30", "--dimensions 30 is more than the 12 objects"),
+        ("plane.csv --dimensions 0-2", "a map has at least 1"),
         ("plane.csv --scale nominal", "use ratio, interval, ordinal"),
         ("plane.csv --input distances", "--input"),
         ("plane.csv --out plane.csv", "would be overwritten"),
