@@ -110,22 +110,42 @@ def _holds_labels(source: Source, record: int, square: bool) -> bool:
     if is_number(corner) or not below:
         return False
     if not square:
-        return not (corner and is_word(below[0][0])) or _counts_up(filled)
+        if corner and is_word(below[0][0]):
+            return _numbers_are_labels(source, record, filled)
+        return True
     down = {label_key(row[0]) for row in below}
     if 2 * len(down.intersection(map(label_key, filled))) <= len(down):
         return False
     if is_word(corner):
         return _counts_up(filled) or all(map(str.isdecimal, filled))
-    if _is_numbering(filled) or not _fills_both_triangles(below):
+    if is_numbering(filled) or not _fills_both_triangles(below):
         return True
     # Bare numbers with an empty corner also run down as they run across.
     increasing = _counts_up(filled)
     if increasing != is_number(below[0][1]):  # labels would stand beside a diagonal
-        raise ValueError(
-            f"{source.where(record)}: {quoted(filled, 3)} could be labels or values. "
-            f"Give header_line={source.line(record)} for labels, or header_line=0."
-        )
+        raise _labels_or_values(source, record, filled)
     return increasing
+
+
+def _numbers_are_labels(source: Source, record: int, cells: list[str]) -> bool:
+    """Judge the first line of a table of counts, if it looks like all the others."""
+    steps = np.diff([number.value for number in map(any_number, cells) if number])
+    if not ((steps > 0).all() or (steps < 0).all()):
+        note(
+            f"{source.where(record)} is read as counts. If it holds labels, give "
+            f"header_line={source.line(record)}."
+        )
+        return False
+    if len(set(steps)) == 1 and (len(steps) > 1 or abs(steps[0]) == 1):
+        return True
+    raise _labels_or_values(source, record, cells)
+
+
+def _labels_or_values(source: Source, record: int, cells: list[str]) -> ValueError:
+    return ValueError(
+        f"{source.where(record)}: {quoted(cells, 3)} could be labels or values. "
+        f"Give header_line={source.line(record)} for labels, or header_line=0."
+    )
 
 
 def _fills_both_triangles(rows: list[list[str]]) -> bool:
@@ -139,7 +159,8 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return len(numbers) == len(cells) and numbers == sorted(set(numbers))
 
 
-def _is_numbering(cells: Sequence[str]) -> bool:
+def is_numbering(cells: Sequence[str]) -> bool:
+    """Say whether cells count up from 0 or from 1."""
     return any(
         list(cells) == [str(i + first) for i in range(len(cells))] for first in (0, 1)
     )
@@ -155,12 +176,14 @@ def _label_position(
     if not (used and names):
         return None
     first = used[0]
-    if square:  # numbers label the rows if they also label the columns
+    unnamed = not any(names[: first + 1]) or len(names) < len(used)
+    numbered = is_numbering(columns[first])
+    if square:  # numbers label the rows if they also label the columns, or only count
         above = set(map(label_key, filter(None, names)))
         matches = sum(label_key(cell) in above for cell in set(columns[first]))
-        return first if 2 * matches > len(columns[first]) else None
-    unnamed = not any(names[: first + 1]) or len(names) < len(used)
-    return first if unnamed or _is_numbering(columns[first]) else None
+        shared = 2 * matches > len(columns[first])
+        return first if shared or (numbered and not names[0]) else None
+    return first if unnamed or numbered else None
 
 
 def _lacks_corner(names: list[str], columns: list[tuple[str, ...]]) -> bool:

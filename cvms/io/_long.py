@@ -16,7 +16,7 @@ from cvms.io._header import (
 )
 from cvms.io._labels import respell
 from cvms.io._source import Source
-from cvms.io._spelling import is_word, name_key
+from cvms.io._spelling import is_number, is_word, name_key
 from cvms.io._tables import Table
 from cvms.proximity import MAX_OBJECTS
 
@@ -58,6 +58,7 @@ def read_pairs(source: Source, columns: Sequence[str]) -> pd.DataFrame:
     frame = _labels(table, used[:-1])
     if not columns and len(used) == 4:
         frame = frame[_subject_first(frame)]
+        _check_subjects(frame, source)
     first, second = frame.columns[-2:]
     spellings = frame[second].unique()
     frame[second] = frame[second].map(
@@ -141,3 +142,20 @@ def _subject_first(frame: pd.DataFrame) -> list[str]:
             subjects += [name for name in names if name not in (first, second)]
     subject = (subjects or names)[0]
     return [subject, *(name for name in names if name != subject)]
+
+
+def _check_subjects(frame: pd.DataFrame, source: Source) -> None:
+    """Refuse to take one subject's column of values for the subjects' names."""
+    name, *objects = frame
+    subjects = frame[name].unique()
+    numeric = len(subjects) > 1 and all(map(is_number, subjects))
+    if (
+        numeric
+        and name_key(name) not in _SUBJECTS
+        and not frame.duplicated(objects).any()
+    ):
+        raise ValueError(
+            f"{source.path}: {name!r} could hold subjects or values. Give each subject "
+            "a line for each pair; or list the columns to use with columns=, in the "
+            f"order {', '.join(_PAIRS)}."
+        )

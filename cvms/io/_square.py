@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from cvms.io._block import Block
+from cvms.io._block import Block, is_numbering
 from cvms.io._format import quoted
 from cvms.io._header import note_skipped
 from cvms.io._labels import respell
 from cvms.io._source import Source
+from cvms.io._spelling import is_word
 
 
 def as_square(block: Block, source: Source, kind: str) -> pd.DataFrame | np.ndarray:
@@ -36,6 +37,8 @@ def _labelled_twice(
     block: Block, rows: list[str], columns: list[str], source: Source
 ) -> pd.DataFrame:
     columns = respell(columns, rows)
+    if len(rows) == len(columns) and is_numbering(rows) and all(map(is_word, columns)):
+        rows = columns  # R and pandas number the rows that have no names
     same_order = columns[0] in rows[:2]
     values = _align_right(block.values) if same_order else block.values
     frame = pd.DataFrame(values, rows, columns)

@@ -1,5 +1,6 @@
 """Tables with a row for each case and a named column for each variable."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from cvms.io._columns import Column, Meaning
 from cvms.io._format import Format, note
 from cvms.io._header import Header, table_header
 from cvms.io._source import Source, StrPath
+
+_NAMES_OBJECTS = re.compile(r"|object|(.*[ _.])?id", re.IGNORECASE)
 
 
 class Table:
@@ -114,7 +117,8 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Float64, indexed by the first column that has no name or holds distinct text.
+        Float64, indexed by a first column that has no name or is called an ID, or
+        else by the first that holds distinct text.
 
     Examples
     --------
@@ -129,9 +133,10 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     source = Source(path, format)
     header = table_header(source)
     rows = source.below(header.record).values()
-    indexed = not header.names[0] and any(row[0] for row in rows)
+    first, *others = header.names
+    indexed = bool(_NAMES_OBJECTS.fullmatch(first)) and any(row[0] for row in rows)
     if indexed:
-        header = replace(header, names=["row names", *header.names[1:]])
+        header = replace(header, names=[first or "row names", *others])
     table = Table(source, header, as_spelled=[0] if indexed else [])
     table.check_options()
     values, labels = {}, None

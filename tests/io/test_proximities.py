@@ -241,6 +241,41 @@ def test_counts_with_numbers_for_labels(save):
         read_counts(save("yes,no,maybe\n20,3,0\n30,1,2"))
 
 
+def test_a_first_line_of_numbers_is_never_misread_in_silence(save):
+    rest = "\nblue,5,9,1\ndark,6,8,2"
+    years = read_counts(save("eyes,2020,2010,2000" + rest))
+    assert years.labels == ("blue", "dark", "2020", "2010", "2000")
+    path = save("grey,3,7,20" + rest)
+    with pytest.raises(ValueError, match="could be labels or values"):
+        read_counts(path)
+    assert read_counts(path, format=Format(header_line=0)).values.sum() == 61
+    assert read_counts(path, format=Format(header_line=1)).values.sum() == 31
+    with pytest.warns(FileWarning, match="line 1 is read as counts"):
+        assert read_counts(save("grey,3,20,7" + rest)).values.sum() == 61
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbered_rows_follow_the_columns(save, first):
+    frame = pd.DataFrame(D, range(first, first + 5), list("vwxyz"))
+    data = read_proximities(save(frame.to_csv()))
+    assert data.labels == tuple("vwxyz")
+    assert_array_equal(data.values[0], D)
+
+
+def test_a_column_of_ratings_is_not_taken_for_subjects(save):
+    path = save("a,b,ann,bo\nx,y,1,2\nx,z,3,4\ny,z,5,6")
+    with pytest.raises(ValueError, match="'ann' could hold subjects or values"):
+        read_proximities(path)
+    data = read_proximities(path, columns=["a", "b", "ann"])
+    assert data.values[0, 2].tolist() == [3, 5, 0]
+
+
+@pytest.mark.parametrize("name", ["id", "Sample ID", "object"])
+def test_an_id_is_not_a_feature(save, name):
+    frame = read_features(save(f"{name},acid\n17,3\n900,2"))
+    assert frame.to_dict() == {"acid": {"17": 3, "900": 2}}
+
+
 def test_too_many_categories_are_refused_before_they_are_crossed(save):
     path = save("a,b\n" + "".join(f"r{i},c{i}\n" for i in range(10_001)))
     with pytest.raises(ValueError, match="20,002 categories and the limit is"):
