@@ -133,7 +133,7 @@ def fit_case(group, name, data, large=False, peers=None, **settings):
 def usual(source, n_classes):
     data = partial(source, 100_000, n_classes=n_classes)
     name = f"{source.__name__}, {n_classes} classes"
-    peers = {"Adam, to the same loss": partial(adam, data)}
+    peers = {f"Adam, to the same loss or {ADAM_SECONDS} s": partial(adam, data)}
     return fit_case("One fit, 100,000 x 50, width 20", name, data, peers=peers)
 
 
@@ -156,7 +156,8 @@ CASES = [
     shape("5 classes, 10,000 x 30", partial(MEDIUM, n_classes=5)),
     shape("regression, 10,000 x 10", partial(friedman, 10_000)),
     shape("layers (32, 16), 10,000 x 30", MEDIUM, hidden_layer_sizes=(32, 16)),
-    shape("width 64, 10,000 x 30", MEDIUM, hidden_layer_sizes=(64,)),
+    shape("width 64, 10,000 x 30", MEDIUM, hidden_layer_sizes=(64,), alpha=10),
+    shape("the same with too little decay", MEDIUM, hidden_layer_sizes=(64,)),
     shape("ReLU, 10,000 x 30", MEDIUM, activation="relu"),
     shape("weighted, 10,000 x 30", MEDIUM, weighted=True),
     shape("wide, 500 x 2,000", partial(clusters, 500, 2000)),

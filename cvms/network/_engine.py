@@ -25,9 +25,9 @@ from cvms.network._training_set import TrainingSet
 _WORK_PER_CALL = 10**9
 # The preconditioner is renewed at doubling intervals, up to this many iterations.
 _REFRESH_EVERY = 12
-# When progress is judged, a log loss counts as at least this: on few rows, a small
-# one is overfitted already. Beyond `_FEW_ROWS` the floor falls in proportion.
-_LEAST_STAKE, _FEW_ROWS = 0.25, 3000
+# When progress is judged, a log loss counts as at least this: with few rows and little
+# decay, a small one is overfitted already. More of either lowers the floor.
+_LEAST_STAKE, _FEW_ROWS, _LITTLE_DECAY = 0.35, 3000, 0.3
 _SQUARED_ERROR = OUTPUTS.index("identity")
 
 
@@ -65,7 +65,7 @@ def train(
         data.inputs.blocks, data.targets, output, data.centres, penalties, weights, loss
     )
     curvature = new_curvature(layout, data, decay, decays)
-    state = new_state(max_iter, tol, *_stakes(data, layout))
+    state = new_state(max_iter, tol, *_stakes(data, layout, alpha))
     row_work = layout.n_weights + 100  # the loss costs about as much as that many
     budget = max(_WORK_PER_CALL // (row_work * data.inputs.block_size), 1)
     curve, status = np.empty(256), RUNNING
@@ -83,13 +83,14 @@ def train(
     return Result(best, curve[: n_iter + 1].tolist(), status == CONVERGED)
 
 
-def _stakes(data: TrainingSet, layout: Layout) -> tuple[float, float]:
+def _stakes(data: TrainingSet, layout: Layout, alpha: float) -> tuple[float, float]:
     """Return the two losses against which the optimiser judges its progress."""
     if len(layout.layers) == 1:  # there is one minimum: go until the gradient vanishes
         return 0, 0
     if data.out_activation == "identity":
         return data.null_loss, 0
-    return data.null_loss, _LEAST_STAKE * min(_FEW_ROWS / data.inputs.shape[0], 1)
+    freedom = min(_FEW_ROWS / data.inputs.shape[0], 1) / (1 + alpha / _LITTLE_DECAY)
+    return data.null_loss, _LEAST_STAKE * freedom
 
 
 @entry
