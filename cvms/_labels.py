@@ -20,6 +20,8 @@ def split_labels(data: Any, name: str) -> Labelled:
 
     A frame's rows are named by its index or, if only that is text, its first column.
     """
+    if isinstance(data, Labelled):
+        return data
     rows = columns = None
     frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.Series):
@@ -55,7 +57,7 @@ def by_object(
     If both sides have labels they are matched, and the data may have further objects.
     Otherwise positions correspond.
     """
-    values, *names = data if isinstance(data, Labelled) else split_labels(data, name)
+    values, *names = split_labels(data, name)
     for axis in axes:
         found = names[axis]
         size = values.shape[axis] if axis < values.ndim else 0

@@ -14,6 +14,7 @@ from cvms.plotting._display import (
     PALE,
     SERIES,
     Display,
+    fitted,
     legend,
     literal,
     ring,
@@ -55,7 +56,7 @@ class SelectionDisplay(Display):
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Plot the ``selection_`` of a fitted selector or validator."""
-        selection = estimator.selection_
+        selection = fitted(estimator, "selection_")
         return cls(selection.table, selection.metric).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -122,7 +123,7 @@ class DimensionDisplay(Display):
     @classmethod
     def from_estimator(cls, validator: Any, *, ax: Axes | None = None) -> Self:
         """Plot a fitted validator whose candidates set ``n_components``."""
-        summary = validator.summary_
+        summary = fitted(validator, "summary_")
         is_map = summary["kind"] == "map"
         parts = [_split_dimension(p) for p in validator.cv_results_["params"]]
         dimensions, series = zip(*parts, strict=True)
@@ -180,7 +181,7 @@ class MethodsDisplay(Display):
     @classmethod
     def from_estimator(cls, validator: Any, *, ax: Axes | None = None) -> Self:
         """Plot a fitted validator."""
-        return cls(validator.summary_).plot(ax)
+        return cls(fitted(validator, "summary_")).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         table = self.summary.assign(line=range(len(self.summary)))

@@ -41,6 +41,17 @@ class Display:
         raise NotImplementedError
 
 
+def fitted(estimator: Any, name: str) -> Any:
+    """Return the attribute that a plot needs, or say why it may be absent."""
+    if not hasattr(estimator, name):
+        raise ValueError(
+            f"This plot needs {name}, which the {type(estimator).__name__} does not "
+            "have. Fit it first, with any refit left on, or pass the kind of estimator "
+            "that the plot is for."
+        )
+    return getattr(estimator, name)
+
+
 def new_figure(size: tuple[float, float]) -> Figure:
     """Open a figure that ``pyplot.show`` will find."""
     from matplotlib import pyplot

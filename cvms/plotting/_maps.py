@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cvms._labels import Labelled
 from cvms.plotting._display import (
     BLUE,
     ORANGE,
     Display,
     figure_of,
+    fitted,
     literal,
     new_figure,
 )
@@ -71,7 +73,7 @@ class MapDisplay(Display):
         labels = getattr(estimator, "labels_", None) if labels is None else labels
         rows = getattr(estimator, "row_coordinates_", None)
         n_rows = getattr(estimator, "n_rows_", None) if rows is None else len(rows)
-        return cls(estimator.embedding_, labels, dimensions, n_rows).plot(ax)
+        return cls(fitted(estimator, "embedding_"), labels, dimensions, n_rows).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         from cvms.plotting._labels import PointLabels
@@ -155,15 +157,18 @@ class MatchedMapsDisplay:
 
         if not estimators:
             raise ValueError("There are no maps; pass a dict of fitted estimators.")
-        first = next(iter(estimators.values()))
+        points = [fitted(each, "embedding_") for each in estimators.values()]
+        # The first map may have no names, and the others must still agree on an order.
+        named = (tuple(getattr(each, "labels_", ())) for each in estimators.values())
+        order = next((x for x in named if x != tuple(range(len(x)))), None)
+        first = Labelled(np.asarray(points[0]), order, None)
         maps = {name: match(first, each) for name, each in estimators.items()}
         width = max(points.shape[1] for points in maps.values())
         maps = {
             k: np.pad(v, [(0, 0), (0, width - v.shape[1])]) for k, v in maps.items()
         }
         if labels is None:
-            named = (e.labels_ for e in estimators.values() if hasattr(e, "labels_"))
-            labels = next(named, None)
+            labels = order or range(len(points[0]))
         return cls(maps, labels).plot(axes)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Self:

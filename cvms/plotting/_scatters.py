@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cvms._labels import positions
-from cvms.plotting._display import BLUE, ORANGE, Display, legend
+from cvms.plotting._display import BLUE, ORANGE, Display, fitted, legend
 from cvms.proximity import as_proximities
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class OrderDisplay(Display):
     @classmethod
     def from_estimator(cls, validator: Any, *, ax: Axes | None = None) -> Self:
         """Plot the chosen map of a fitted validator on its first split."""
-        held_out = validator.held_out_
+        held_out = fitted(validator, "held_out_")
         return cls(held_out.classes, held_out.values, held_out.result).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -104,13 +104,14 @@ class ShepardDisplay(Display):
         Objects are matched by label, and several matrices are averaged. Of more than
         20,000 pairs, a random sample is drawn.
         """
+        points = np.asarray(fitted(estimator, "embedding_"))
         if D is None and (D := getattr(estimator, "dissimilarities_", None)) is None:
             raise ValueError("The estimator does not keep its data; pass them as D.")
-        matrix, points = _in_map_order(D, estimator), np.asarray(estimator.embedding_)
+        matrix = _in_map_order(D, estimator)
         i, j = _observed_pairs(matrix)
         distances = np.linalg.norm(points[i] - points[j], axis=1)
-        fitted = getattr(estimator, "best_estimator_", estimator)
-        aims, disparities = np.asarray(getattr(fitted, "disparities_", [])), None
+        chosen = getattr(estimator, "best_estimator_", estimator)
+        aims, disparities = np.asarray(getattr(chosen, "disparities_", [])), None
         if aims.ndim == 2:  # a validator leaves empty categories out of the fit
             row = np.isfinite(points).all(axis=1).cumsum() - 1
             disparities = aims[row[i], row[j]]

@@ -25,7 +25,7 @@ def check_choice(name: str, value: Any, *choices: str) -> None:
 
 def check_count(name: str, value: Any) -> None:
     """Refuse anything but a positive integer."""
-    if not isinstance(value, int | Integral) or value < 1:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or value < 1:
         raise ValueError(f"{name}={value!r} must be a whole number, at least 1.")
 
 

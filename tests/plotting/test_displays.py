@@ -138,6 +138,23 @@ def test_matched_maps_coincide_whatever_their_turn_size_and_order():
     assert_allclose(axes[0].viewLim, axes[1].viewLim)
 
 
+def test_labelled_maps_agree_after_a_first_without_labels():
+    D = results.ratings()[0]
+    given = {"bare": D.to_numpy(), "named": D, "reversed": D.iloc[::-1, ::-1]}
+    maps = {name: SMACOF().fit(each) for name, each in given.items()}
+    display = MatchedMapsDisplay.from_estimators(maps, axes=Figure().subplots(1, 3))
+    assert_allclose(display.embeddings["reversed"], maps["bare"].embedding_, atol=1e-4)
+    assert display.labels == tuple(D)
+
+
+@pytest.mark.parametrize(
+    "display", [MapDisplay, OrderDisplay, ShepardDisplay, DimensionDisplay]
+)
+def test_an_unfitted_estimator_is_refused(display):
+    with pytest.raises(ValueError, match="Fit it first"):
+        display.from_estimator(OrderHypothesisValidator())
+
+
 def test_the_order_plot_steps_through_the_isotonic_fit(ax):
     held_out = results.validator().held_out_
     OrderDisplay.from_estimator(results.validator(), ax=ax)

@@ -196,6 +196,7 @@ def test_bad_data_is_explained(X, message):
         ({"init": np.ones((4, 2))}, "not all the same"),
         ({"n_components": 1.5}, "whole number"),
         ({"n_components": 10**9}, "more than the 4 objects"),
+        ({"n_components": True}, "whole number"),
         ({"n_init": 0}, "n_init=0"),
         ({"tol": np.nan}, "tol=nan"),
         ({"constraint": "circle"}, "cvms.constraints"),
