@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
-from cvms._labels import positions
+from cvms._labels import positions, split_labels
 from cvms.order._binning import check_binning, classify
 from cvms.proximity import MAX_OBJECTS, as_dissimilarity
 
@@ -57,7 +57,7 @@ class OrderHypothesis:
     @classmethod
     def from_configuration(
         cls,
-        X: ArrayLike,
+        X: Any,
         n_classes: int = 20,
         binning: str = "quantile",
         *,
@@ -67,7 +67,7 @@ class OrderHypothesis:
 
         Parameters
         ----------
-        X : array-like of shape (n_objects, n_dimensions) or (n_objects,)
+        X : array-like of shape (n_objects, n_dimensions), frame, dict or fitted map
             An object with a NaN coordinate gets no predictions.
         n_classes : int, default=20
             The most classes to form. Equal distances always share a class.
@@ -76,14 +76,14 @@ class OrderHypothesis:
         labels : sequence, optional
         """
         check_binning(n_classes, binning)
-        points = np.asarray(X, dtype=np.float64)
+        points, rows, _ = split_labels(X, "X")
         points = points[:, None] if points.ndim == 1 else points
         if points.ndim != 2 or np.isinf(points).any():
             raise ValueError("X must hold one row of finite coordinates per object.")
         _check_size(len(points))
         return cls(
             classify(pdist(points), n_classes, binning),
-            index_labels(X) if labels is None else labels,
+            _names(rows) if labels is None else labels,
         )
 
     @classmethod
@@ -218,10 +218,13 @@ def seed_of(random_state: Any) -> Any:
 
 def index_labels(table: Any) -> tuple[Hashable, ...] | None:
     """Return a pandas index, unless it repeats or only numbers the rows."""
-    if not hasattr(table, "iloc") or not table.index.is_unique:
+    return _names(list(table.index)) if hasattr(table, "iloc") else None
+
+
+def _names(rows: Labels) -> tuple[Hashable, ...] | None:
+    if rows is None or len(set(rows)) < len(rows):
         return None
-    index = tuple(table.index)
-    return None if index == tuple(range(len(index))) else index
+    return None if tuple(rows) == tuple(range(len(rows))) else tuple(rows)
 
 
 def _check_size(n_objects: int) -> None:

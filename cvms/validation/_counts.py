@@ -12,7 +12,7 @@ from cvms.order import classify, condense, share_at_least
 from cvms.proximity import as_counts, chi_square_distances
 from cvms.scaling import SMACOF
 from cvms.validation._design import Design, Grid, check_folds, split_units
-from cvms.validation._estimators import check_takes_dissimilarities
+from cvms.validation._estimators import adapt_to_dissimilarities
 from cvms.validation._folds import Fold, Judge, Scoring, Training, takes_counts
 
 REPLICATES = 6
@@ -97,9 +97,9 @@ class Individuals(Design):
     def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
         return SMACOF(), {"n_components": [2], "scale": ["ratio", "ordinal"]}
 
-    def check_model(self, model: Any) -> None:
+    def adapt(self, model: Any) -> None:
         if not takes_counts(model):
-            check_takes_dissimilarities(model)
+            adapt_to_dissimilarities(model)
 
     def least_pvalue(self, scoring: Scoring, seed: int) -> float:
         """Test independence: margins alone make chi-square distances replicate."""

@@ -21,6 +21,7 @@ class Design(ABC):
     baseline = ""  # the name of the folds' baseline, if they have one
     scarcity = ""  # what is too scarce to tell dimensions apart, if anything is
     absent: tuple[Hashable, ...] = ()  # objects without any data
+    top: float | None = None  # of the scale, if the input was similarities
     n_rows: int | None = None  # of a contingency table
     labels: tuple[Hashable, ...] | None
     n_objects: int
@@ -46,8 +47,8 @@ class Design(ABC):
         """Return the default estimator and grid; the user's grid sets `tuned`."""
 
     @abstractmethod
-    def check_model(self, model: Any) -> None:
-        """Refuse an estimator that cannot serve this input, naming the fix."""
+    def adapt(self, model: Any) -> None:
+        """Set a candidate up for this input, or refuse it and name the fix."""
 
     def overlap(self, splits: list[Any]) -> dict[str, Any]:
         """Describe the splits for the paired t-tests."""

@@ -33,7 +33,7 @@ def list_candidates(
         for settings in expand_grid(param_grid):
             params.append(settings if name is None else {"estimator": name, **settings})
             models.append(configure(base, settings))
-            design.check_model(models[-1])
+            design.adapt(models[-1])
     return params, models
 
 
@@ -61,18 +61,15 @@ def is_precomputed(model: Any) -> bool:
     return hasattr(first, "takes") or "precomputed" in options
 
 
-def check_takes_dissimilarities(model: Any, why_missing: str = "") -> None:
-    """Refuse a model that would misread dissimilarities, or cannot do without some.
+def adapt_to_dissimilarities(model: Any, why_missing: str = "") -> None:
+    """Have a model take dissimilarities; refuse one that would misread them.
 
     An estimator from outside scikit-learn that declares nothing is trusted.
     """
     first = _step(model, 0)
     name, from_sklearn = type(first).__name__, first.__module__.startswith("sklearn.")
     if takes_counts(first):
-        raise ValueError(
-            f"{name} expects a contingency table; give it input='dissimilarity', or "
-            "give the validator input='counts'."
-        )
+        first.set_params(input="dissimilarity")
     if not is_precomputed(first) and hasattr(first, "metric"):
         raise ValueError(
             f"{name} would read the dissimilarities as features; pass "

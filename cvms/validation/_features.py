@@ -155,7 +155,7 @@ class Objects(Design):
 
         return PCA(), {"n_components": [min(2, self.rows.X.shape[1])]}
 
-    def check_model(self, model: Any) -> None:
+    def adapt(self, model: Any) -> None:
         check_places_objects(model)
         if is_precomputed(model) and self.n_objects > MAX_OBJECTS:
             raise ValueError(

@@ -1,17 +1,19 @@
 """Hold out whole subjects, or pairs if there is only one matrix."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
 
 from cvms.order import condense
-from cvms.proximity import Proximities, as_proximities, check_connected
+from cvms.proximity import Proximities, as_proximities, check_connected, symmetrize
 from cvms.scaling import SMACOF
 from cvms.validation._design import Design, Grid, check_folds, split_units
-from cvms.validation._estimators import check_takes_dissimilarities
+from cvms.validation._estimators import adapt_to_dissimilarities
 from cvms.validation._folds import MIN_OBSERVATIONS, Fold, Judge, Scoring, Training
 
 MOST_DIMENSIONS = 5
@@ -23,7 +25,23 @@ _FEW_SUBJECTS, _FEW_OBJECTS, _FEW_OBJECTS_ALONE = 5, 12, 20
 def proximity_design(X: Any, kind: str) -> Design:
     """Check proximities, and choose what to hold out."""
     data = as_proximities(X, kind=kind)
-    return Subjects(data) if len(data.values) > 1 else Pairs(data)
+    design = Subjects(data, _owners(X)) if len(data.values) > 1 else Pairs(data)
+    if kind == "similarity" and data is not X:
+        design.top = _top(X)
+    return design
+
+
+def _owners(X: Any) -> list[Any]:
+    """Return the subject of each row of a long frame; other layouts have no rows."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame[:, 0].to_list() if isinstance(frame, nw.DataFrame) else []
+
+
+def _top(similarities: Any) -> float:
+    """Return the mean of the values that the matrices were subtracted from."""
+    raw = symmetrize(similarities)
+    matrices = np.asarray(list(raw.values()) if isinstance(raw, dict) else raw)
+    return float(np.nanmax(matrices, axis=(-2, -1)).mean())
 
 
 class _Judgements(Design):
@@ -65,8 +83,10 @@ class Subjects(_Judgements):
 
     unit = "subjects"
 
-    def __init__(self, data: Proximities) -> None:
+    def __init__(self, data: Proximities, owners: list[Any]) -> None:
         super().__init__(data)
+        self.subjects = data.subjects or tuple(range(len(self.values)))
+        self.owners = owners
         if len(self.values) < _FEW_SUBJECTS:
             self.scarcity = f"{len(self.values)} subjects"
         elif self.n_objects < _FEW_OBJECTS:
@@ -75,7 +95,27 @@ class Subjects(_Judgements):
     def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
         self.check()
         size = len(self.values)
-        return split_units(cv, groups, seed, size, size, "matrices")
+        return split_units(cv, self._by_matrix(groups), seed, size, size, "matrices")
+
+    def _by_matrix(self, groups: Any) -> Any:
+        """Read groups that are given by subject, or by row of a long frame."""
+        if groups is None:
+            return None
+        if len(groups) == len(self.owners) != len(self.subjects):
+            pairs = set(zip(self.owners, np.asarray(groups).tolist(), strict=True))
+            groups = dict(pairs)
+            if len(groups) < len(pairs):
+                raise ValueError(
+                    "groups differs between the rows of one subject; give all of a "
+                    "subject's rows the same label."
+                )
+        elif hasattr(groups, "iloc") and set(groups.index) == set(self.subjects):
+            groups = groups.to_dict()
+        if not isinstance(groups, Mapping):
+            return groups
+        if absent := [name for name in self.subjects if name not in groups]:
+            raise ValueError(f"groups has no label for subject {absent[0]!r}.")
+        return [groups[name] for name in self.subjects]
 
     def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
         train, test = (self.values[part] for part in split)
@@ -97,9 +137,9 @@ class Subjects(_Judgements):
     def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
         return SMACOF(), self._grid(len(self.observed))
 
-    def check_model(self, model: Any) -> None:
+    def adapt(self, model: Any) -> None:
         gaps = len(self.observed) < self.values.shape[1]
-        check_takes_dissimilarities(model, "Some pairs have no value" if gaps else "")
+        adapt_to_dissimilarities(model, "Some pairs have no value" if gaps else "")
 
 
 def _subject_sizes(values: np.ndarray) -> np.ndarray:
@@ -183,5 +223,5 @@ class Pairs(_Judgements):
     def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
         return SMACOF(), self._grid(min(len(train) for train, _ in splits))
 
-    def check_model(self, model: Any) -> None:
-        check_takes_dissimilarities(model, "With one matrix, pairs are held out")
+    def adapt(self, model: Any) -> None:
+        adapt_to_dissimilarities(model, "With one matrix, pairs are held out")

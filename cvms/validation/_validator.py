@@ -13,6 +13,7 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cvms._labels import by_object
 from cvms.order import OrderHypothesis, check_binning, check_test, index_labels
 from cvms.search import (
     SearchResults,
@@ -185,8 +186,9 @@ class OrderHypothesisValidator(
             Proximities in any layout that `cvms.proximity.as_proximities` takes, a
             contingency table, or objects by features, as `input` says.
         y : ignored
-        groups : array-like, optional
-            A label per matrix, or per row of features; a group is held out whole.
+        groups : array-like or dict, optional
+            A label per matrix, per row of features or of a long frame, or by subject.
+            A group is held out whole.
 
         Returns
         -------
@@ -221,7 +223,7 @@ class OrderHypothesisValidator(
         self.verdict_ = findings.verdict(collapsed=bool(final and final.collapsed))
         self.labels_ = design.labels or tuple(range(design.n_objects))
         self.n_rows_ = design.n_rows
-        self._scoring, self._labels = scoring, design.labels
+        self._scoring, self._labels, self._top = scoring, design.labels, design.top
         if self.refit and final:
             self._keep(final)
         return self
@@ -317,7 +319,7 @@ class OrderHypothesisValidator(
         Parameters
         ----------
         X : array-like of shape (n_new, n_features) or (n_new, n_objects)
-            Their features, or their dissimilarities to the mapped objects.
+            Their features, or their (dis)similarities to the mapped objects.
 
         Returns
         -------
@@ -327,13 +329,14 @@ class OrderHypothesisValidator(
         if self._rows is not None:
             rows = validate_data(self, X, dtype=np.float64, reset=False)
             return self._rows.place(self.best_estimator_, rows)
-        if self.input != "dissimilarity" or not hasattr(
-            self.best_estimator_, "transform"
-        ):
+        if self.input == "counts" or not hasattr(self.best_estimator_, "transform"):
             raise ValueError(
-                "Placing new objects needs features or dissimilarities, and an "
-                "estimator with transform, such as SMACOF. The map is in embedding_."
+                "Placing new objects needs features or proximities, and an estimator "
+                "with transform, such as SMACOF. The map is in embedding_."
             )
+        if self._top is not None:
+            similarities = by_object(X, self.labels_, "X", axes=(1,))
+            X = np.maximum(self._top - similarities, 0)
         return self.best_estimator_.transform(X)
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist, squareform
 
-from cvms import OrderHypothesis
+from cvms import SMACOF, OrderHypothesis
 from cvms.order import classify
 
 # Heiser and Meulman (1984), Table 2: the pairs of each class.
@@ -117,7 +117,12 @@ def test_random_classes_are_balanced_and_seeded():
 
 def test_a_frame_labels_the_objects():
     frame = pd.DataFrame(POINTS[:3], index=list("xyz"))
-    assert OrderHypothesis.from_configuration(frame).labels == tuple("xyz")
+    fitted = SMACOF().fit(pd.DataFrame(squareform(pdist(frame)), *[list("xyz")] * 2))
+    expected = OrderHypothesis.from_configuration(POINTS[:3]).classes
+    for source in (frame, frame.reset_index(), fitted):
+        found = OrderHypothesis.from_configuration(source)
+        assert found.labels == tuple("xyz")
+        np.testing.assert_array_equal(found.classes, expected)
 
 
 @pytest.mark.parametrize(

@@ -60,13 +60,32 @@ def test_helms_colours_have_two_dimensions(shared, by_person):
     assert validator.hypothesis_.labels == validator.best_estimator_.labels_
 
 
+def test_groups_by_matrix_by_subject_or_by_row():
+    rows = [
+        (f"s{k}", NAMES[i], NAMES[j], D[i, j])
+        for k, D in enumerate(subjects())
+        for i, j in zip(*np.triu_indices(15, 1), strict=True)
+    ]
+    frame, people = pd.DataFrame(rows), {f"s{k}": "abcabc"[k] for k in range(5, -1, -1)}
+    expected = validate(frame, SMACOF(), groups=list("abcabc"))
+    assert expected.n_splits_ == 3
+    for groups in (people, pd.Series(people), frame[0].map(people)):
+        assert (
+            validate(frame, SMACOF(), groups=groups).best_score_ == expected.best_score_
+        )
+    with pytest.raises(ValueError, match="rows of one subject"):
+        validate(frame, groups=frame[1])
+    with pytest.raises(ValueError, match="no label for subject 's1'"):
+        validate(frame, groups={"s0": "a"})
+
+
 def test_similarities(shared):
     ekman = pd.read_csv(shared / "data/proximity/ekman_similarity.csv", index_col=0)
     validator = validate(ekman, input="similarity")
     assert validator.best_params_ == {"n_components": 2, "scale": "ordinal"}
     np.testing.assert_allclose(validator.dissimilarities_, 1 - ekman)
-    with pytest.raises(ValueError, match="needs features or dissimilarities"):
-        validator.transform(ekman)
+    placed = validator.transform(ekman.iloc[:3, ::-1])
+    np.testing.assert_allclose(placed, validator.embedding_[:3], atol=0.02)
     with pytest.raises(ValueError, match="input='similarity'"):
         validate(ekman)
 
@@ -134,7 +153,7 @@ def test_every_method_of_the_paper_can_compete():
     circle = 2 * np.column_stack([np.cos(angles), np.sin(angles)])
     stack = [pd.DataFrame(D, NAMES, NAMES) for D in judgements(circle, 6, 0.3)]
     methods = {
-        "correspondence": CorrespondenceAnalysis(input="dissimilarity"),
+        "correspondence": CorrespondenceAnalysis(),
         "classical": ClassicalMDS(metric="precomputed"),
         "sklearn": MDS(metric="precomputed", init="classical_mds", n_init=1),
         "indscal": INDSCAL(),
@@ -157,6 +176,7 @@ def test_every_method_of_the_paper_can_compete():
         < 0.05
         < summary.loc["random", "pvalue"]
     )
+    assert methods["correspondence"].input == "counts"
     assert summary["chosen"].idxmax() == validator.best_params_["estimator"] in methods
     assert len(validator.cv_results_["params"]) == len(methods)
 
@@ -185,7 +205,6 @@ def test_the_papers_single_half_split():
         (ClassicalMDS(), 4, r"ClassicalMDS\(metric='precomputed'\)"),
         (PCA(2), 4, "input='features'"),
         (KernelPCA(2, kernel="precomputed"), 4, "does not take dissimilarities"),
-        (CorrespondenceAnalysis(), 4, "input='dissimilarity'"),
         (ClassicalMDS(metric="precomputed"), 1, "does not accept NaN; use SMACOF"),
     ],
 )
