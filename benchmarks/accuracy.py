@@ -26,8 +26,8 @@ from cvms.studies import standard_learners
 
 METHOD = """\
 Outer stratified 10-fold cross-validation, all learners on the same folds. The peers are
-`LogisticRegressionCV` or `RidgeCV` (linear), scikit-learn's `MLP`, its histogram
-gradient `boosting` and a `forest` of 200 trees, each at its defaults behind a
+`LogisticRegressionCV` on log loss or `RidgeCV` (linear), scikit-learn's `MLP`, its
+histogram gradient `boosting` and a `forest` of 200 trees, at their defaults behind a
 `ColumnTransformer` that imputes, scales and one-hot codes. "no steps" is cvms with
 `TablePreprocessor(n_steps=0)`. **The defaults of cvms were chosen on the 14 UCI sets**,
 so its lead there flatters it; the other sets only had a veto.
@@ -112,8 +112,8 @@ def run(quick=False):
         friedman = datasets.make_friedman1(500, noise=1, random_state=1)
         numeric = bundled("diabetes") | {"Friedman 1, simulated": framed(*friedman)}
         parts += [
-            "Outside the 14, with one seed:",
-            by_set(measure(labelled, "classification", [0]), "accuracy (log loss)"),
-            by_set(measure(numeric, "regression", [0]), "R-squared, %"),
+            "Outside the 14, over the same seeds:",
+            by_set(measure(labelled, "classification", seeds), "accuracy (log loss)"),
+            by_set(measure(numeric, "regression", seeds), "R-squared, %"),
         ]
     return "\n\n".join(parts)

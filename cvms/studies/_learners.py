@@ -35,7 +35,7 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
         ours = CVArchitectureSelector()
         theirs = {
             "linear": linear_model.LogisticRegressionCV(
-                l1_ratios=(0,), scoring="accuracy", use_legacy_attributes=False
+                l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
             ),
             "MLP": neural_network.MLPClassifier(),
             "boosting": ensemble.HistGradientBoostingClassifier(),
