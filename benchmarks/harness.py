@@ -64,9 +64,17 @@ def measure(side, cores=1):
     os.sched_setaffinity(0, sorted(everything)[-cores:])
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_time, side).result()
+            measurement = pool.submit(_time, side).result()
+            pool.submit(_dismiss_workers).result()
+            return measurement
     finally:
         os.sched_setaffinity(0, everything)
+
+
+def _dismiss_workers():
+    """End joblib's idle processes, which would hold up the exit for minutes."""
+    for child in multiprocessing.active_children():
+        child.terminate()
 
 
 def _time(side):

@@ -42,4 +42,4 @@ def configure(estimator: Any, params: dict[str, Any], seed: int | None = None) -
         for name, value in model.get_params().items()
         if value is None and name.rpartition("__")[2] == "random_state"
     ]
-    return model.set_params(**dict.fromkeys(unseeded, seed))
+    return model.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else model

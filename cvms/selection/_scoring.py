@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from cvms.network import CGMLPClassifier, CGNetwork
+from cvms.network import CGMLPClassifier
 from cvms.selection._candidates import last_step
 from cvms.selection._ensemble import aligned_proba
 from cvms.selection._splits import complete_target
@@ -117,7 +117,9 @@ class Scoring:
             metadata = rows.metadata[name]
             if _needs_pipeline(spec):
                 score = _call(self.scorers[name], whole(), rows.X, rows.y, metadata)
-            elif metric := self._own_version(spec, model, rows):
+            elif metadata.keys() <= {"sample_weight"} and (
+                metric := self._own_version(spec, model, rows)
+            ):
                 score = metric(model, rows, metadata.get("sample_weight"))
             else:
                 score = _call(
@@ -146,8 +148,8 @@ class Scoring:
         )
 
     def _own_version(self, spec: Any, model: Any, rows: HeldOut) -> Any:
-        if spec is None and isinstance(model, CGNetwork):
-            spec = _own_metric(model)
+        if spec is None:
+            spec = _own_metric(last_step(model)[1])
         if not isinstance(spec, str):
             return None
         if rows.codes is not None:
