@@ -217,6 +217,7 @@ CASES = [
     two_jobs("iris", partial(load_iris, return_X_y=True)),
     two_jobs("sick", partial(uci, "sick")),
     two_jobs("10,000 x 50", partial(simulated, 10_000)),
+    two_jobs("30,000 x 50", partial(simulated, 30_000)),
     *map(growing, (10**4, 10**5, 10**6)),
     Case(
         STUDIES,

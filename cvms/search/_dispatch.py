@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from math import ceil
+from multiprocessing import active_children
 from typing import Any, TypeAlias
 
 from joblib import Parallel, delayed, parallel_config
@@ -24,7 +25,7 @@ Cell: TypeAlias = tuple[int, int]  # (split, candidate)
 Finished: TypeAlias = tuple[Cell, Outcome]
 
 # Seconds of work below which handing it out costs more than it saves.
-_WORTH_SHARING = {"threads": 0.06, "processes": 0.5}
+_WORTH_THREADS, _WORTH_PROCESSES, _WORTH_NEW_PROCESSES = 0.06, 0.3, 3.0
 
 
 @dataclass
@@ -81,7 +82,7 @@ def dispatch(job: Job, cells: list[Cell], n_jobs: int | None) -> Iterator[Finish
             yield from job.run(cells)
             return
         if len(cells) >= 10 * n_workers and not _user_chose_backend():
-            done = yield from _while_small(job, cells, _WORTH_SHARING[prefer])
+            done = yield from _while_small(job, cells, _worth_sharing(job))
             cells = cells[done:]
         if cells:
             yield from _share(job, _tasks(cells, n_workers), n_jobs, prefer)
@@ -93,8 +94,16 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _user_chose_backend() -> bool:
-    threads, processes = (get_active_backend(prefer=p)[0] for p in _WORTH_SHARING)
+    threads, processes = (
+        get_active_backend(prefer=p)[0] for p in ("threads", "processes")
+    )
     return type(threads) is type(processes)
+
+
+def _worth_sharing(job: Job) -> float:
+    if job.problem.releases_gil:
+        return _WORTH_THREADS
+    return _WORTH_PROCESSES if active_children() else _WORTH_NEW_PROCESSES
 
 
 def _while_small(
@@ -122,7 +131,7 @@ def _tasks(cells: list[Cell], n_workers: int) -> Iterator[list[Cell]]:
         split = list(group)[::-1]  # grids tend to list their slowest candidates last
         smallest = min(len(split) / 4, len(cells) / (2 * n_workers))
         while split:
-            size = ceil(max(left / (2 * n_workers), smallest))
+            size = ceil(max(left / n_workers, smallest))
             task, split = split[:size], split[size:]
             left -= len(task)
             yield task

@@ -35,7 +35,8 @@ def _delegated(name: str) -> Any:
         return hasattr(self.best_estimator_ if fitted else self._estimator(), name)
 
     def method(self: "CVArchitectureSelector", X: Any) -> Any:
-        check_is_fitted(self)
+        if not hasattr(self, "best_estimator_"):  # the check costs more than one row
+            check_is_fitted(self)
         return getattr(self.best_estimator_, name)(X)
 
     method.__name__ = name

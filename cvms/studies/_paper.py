@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from cvms.network import CGMLPClassifier
-from cvms.preprocessing import TablePreprocessor
-from cvms.search import draw_seeds
+from cvms.preprocessing import TablePreprocessor, as_table
+from cvms.search import configure, draw_seeds
 from cvms.selection import CVArchitectureSelector, check_target, make_splits
 from cvms.strategies import Shortlist, Significance, Strategy, paired_pvalues
 from cvms.studies import _published as published
@@ -209,7 +209,11 @@ def paper_study(
     split_seed, seed = draw_seeds(random_state, 2, memory)
     nested, folds, n_networks = {}, {}, 0
     for name, (X, y) in datasets.items():
-        outer = make_splits(cv, X, y, check_target(networks, y), split_seed)
+        labels = check_target(networks, y)
+        if labels is None:
+            raise ValueError(f"Data set {name!r} needs one class for each row.")
+        y = np.unique(labels, return_inverse=True)[1]  # quicker to compare than text
+        outer = make_splits(cv, X, y, y, split_seed)
         shared = {"cv": outer, "n_jobs": n_jobs, "memory": memory, "random_state": seed}
         with warnings.catch_warnings():  # without weight decay there is no minimum
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -236,13 +240,15 @@ def paper_study(
     )
 
 
-def _rivals(X: Any, y: Any, outer: list[Any], seed: int) -> pd.DataFrame:
-    """Score the rivals on the outer folds, which a selector prepares just once."""
-    learner = Pipeline([("table", _PLAIN_INPUTS), ("rival", _RIVALS["ib1"])])
-    grid = {"rival": list(_RIVALS.values())}
-    search = CVArchitectureSelector(
-        learner, grid, strategy="best", cv=outer, refit=False, random_state=seed
-    )
-    results = search.fit(X, y).cv_results_
-    scores = [results[f"split{fold}_test_score"] for fold in range(len(outer))]
-    return pd.DataFrame(scores, columns=list(_RIVALS))
+def _rivals(X: Any, labels: Any, outer: list[Any], seed: int) -> pd.DataFrame:
+    """Score the rivals on the outer folds, with the inputs that the networks get."""
+    table, rows = as_table(X), []
+    for train, test in outer:
+        encoder = configure(_PLAIN_INPUTS, {})
+        seen = encoder.fit_transform(table.take(train)), labels[train]
+        unseen = encoder.transform(table.take(test)), labels[test]
+        models = {name: configure(rival, {}, seed) for name, rival in _RIVALS.items()}
+        rows.append(
+            {name: each.fit(*seen).score(*unseen) for name, each in models.items()}
+        )
+    return pd.DataFrame(rows)
