@@ -17,7 +17,9 @@ METHOD = """\
 Each side of a row runs in a fresh process, pinned to the same cores, one after the
 other. Jobs under a second repeat and show the median. Compilation is excluded unless a
 row says otherwise. Memory is the process's peak, with its imports and its input.
-Inputs are simulated unless a row names a data set."""
+Inputs are simulated unless a row names a data set. A search's log loss is that of its
+best candidate, from one seed; where networks have several minima, either side's moves
+by a few per cent with the seed."""
 
 
 def run(quick=False, pattern=""):

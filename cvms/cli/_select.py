@@ -150,7 +150,6 @@ def _estimate(selector: Any, data: "Dataset", scoring: str | None) -> Any:
         data.y,
         cv=selector.cv,
         groups=data.groups,
-        estimate="ensemble" if selector.ensemble else "refit",
         scoring=scoring,
         verbose=selector.verbose,
     )
