@@ -1,6 +1,7 @@
 """Fixtures shared by the tests and by the examples in docstrings and the manual."""
 
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -8,6 +9,8 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
+# A run in the background inherits a deaf ear, and some tests press Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "cvms", derandomize=True, deadline=None, max_examples=15, database=None
 )

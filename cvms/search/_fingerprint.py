@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from io import IOBase
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -54,15 +55,16 @@ class _Hasher(NumpyHasher):
         members = [getattr(each, "fget", each) for each in vars(code).values()]
         methods = [inspect.unwrap(each) for each in filter(_is_code, members)]
         functions = filter(inspect.isfunction, methods)
-        try:  # for its constants, as they were written
-            source: Any = inspect.getsource(code)
-        except (OSError, TypeError):  # a notebook's classes have no source
-            source = [each for each in members if isinstance(each, int | float | str)]
-        return (
-            code.__bases__,
-            source,
-            [_function(f, with_data=False) for f in functions],
-        )
+        bodies = [_function(each, with_data=False) for each in functions]
+        return code.__bases__, _constants(code), bodies
+
+
+def _constants(kind: type) -> Any:
+    """Return a class's source, which holds its constants as written, or else those."""
+    with suppress(OSError, TypeError):  # a notebook's classes have no source
+        if f"class {kind.__name__}" in (source := inspect.getsource(kind)):
+            return source
+    return [each for each in vars(kind).values() if isinstance(each, int | float | str)]
 
 
 def _is_code(obj: Any) -> bool:

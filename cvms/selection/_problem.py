@@ -76,7 +76,7 @@ class FitProblem:
     ) -> None:
         X, self.y, labels = data
         varied = {name for each in candidates for name in each.settings}
-        self.head, self.tail = cut(estimator, varied)
+        self.head, self.tail = cut(estimator, varied, fit_params)
         self.head_params, self.tail_params = share_out(self.head, self.tail, fit_params)
         self.params = [each.params for each in candidates]
         self.settings = [each.settings for each in candidates]

@@ -15,13 +15,18 @@ def is_idle(step: Any) -> bool:
     return step is None or isinstance(step, str)
 
 
-def cut(estimator: Any, varied: Iterable[str]) -> tuple[Steps, Any]:
+def cut(
+    estimator: Any, varied: Iterable[str], params: Mapping[str, Any]
+) -> tuple[Steps, Any]:
     """Return the leading steps that no name in `varied` touches, and the rest.
 
     The rest is a pipeline that answers to the same names. A subclass of `Pipeline`
-    may fit its steps in its own way, so it stays whole.
+    may fit its steps in its own way, so it stays whole, as does one that must
+    transform some of the fit's `params`.
     """
-    if type(estimator) is not Pipeline or estimator.transform_input:
+    if type(estimator) is not Pipeline or params.keys() & (
+        estimator.transform_input or ()
+    ):
         return [], estimator
     names = [name for name, _ in estimator.steps]
     touched = {name.partition("__")[0] for name in varied}

@@ -34,9 +34,7 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
     if task == "classification":
         ours = CVArchitectureSelector()
         theirs = {
-            "linear": linear_model.LogisticRegressionCV(
-                l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
-            ),
+            "linear": _logistic(),
             "MLP": neural_network.MLPClassifier(),
             "boosting": ensemble.HistGradientBoostingClassifier(),
             "forest": ensemble.RandomForestClassifier(200),
@@ -62,3 +60,10 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
         for name, each in theirs.items()
     }
     return {"cvms": ours, **piped}
+
+
+def _logistic() -> Any:
+    model = linear_model.LogisticRegressionCV(l1_ratios=(0,), scoring="neg_log_loss")
+    if model.use_legacy_attributes == "warn":  # later releases warn if it is set
+        model.use_legacy_attributes = False
+    return model

@@ -64,7 +64,8 @@ def test_no_hidden_layer_is_logistic_or_ridge_regression():
     settings = {"alpha": 2.0, "tol": 1e-9, "dtype": np.float64, "random_state": 0}
     X, y = load_breast_cancer(return_X_y=True)
     X = scale(X)
-    peer = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    peer.fit(X, y, sample_weight=np.full(len(y), 1 / settings["alpha"]))
     net = CGMLPClassifier((), **settings).fit(X, y)
     assert_allclose(net.coefs_[0].T, peer.coef_, atol=1e-5)
     _, X, y = problem("multi-output")
@@ -219,7 +220,7 @@ def test_a_seed_fixes_the_fit():
 
 def test_ctrl_c_stops_a_long_fit():
     kind, X, y = problem("regression", n_rows=50_000)
-    net = kind((200, 200), max_iter=10**9, tol=0, random_state=0)
+    net = kind((200, 200), max_iter=500, tol=0, random_state=0)
     training_set = net.prepare(X, y)
     kind(random_state=0).fit(X[:99], y[:99])
     threading.Timer(0.1, _thread.interrupt_main).start()
