@@ -8,7 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import log_loss
+from sklearn.metrics import accuracy_score, log_loss, r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
@@ -50,11 +50,12 @@ def cross_validate(learner, X, y, seed):
     folds = (StratifiedKFold if classifies else KFold)(
         10, shuffle=True, random_state=seed
     )
+    metric = accuracy_score if classifies else r2_score
     for train, test in folds.split(X, y):
         start = time.process_time()
         model = configure(clone(learner), {}, seed).fit(X.iloc[train], y[train])
         row = {"seconds": time.process_time() - start}
-        row["score"] = 100 * model.score(X.iloc[test], y[test])
+        row["score"] = 100 * metric(y[test], model.predict(X.iloc[test]))
         if classifies:
             row["loss"] = log_loss(y[test], model.predict_proba(X.iloc[test]))
         rows.append(row)
