@@ -31,12 +31,9 @@ class _Hasher(NumpyHasher):
         elif isinstance(obj, frozenset):
             obj = set(obj)  # joblib sorts only these
         elif isinstance(obj, pd.DataFrame):  # its pickle shows its caches and blocks
-            obj = (
-                [(name, str(c.dtype), np.array(c)) for name, c in obj.items()],
-                obj.index,
-            )
+            obj = [(name, _values(column)) for name, column in obj.items()], obj.index
         elif isinstance(obj, pd.Series | pd.Index):
-            obj = str(obj.dtype), np.array(obj), getattr(obj, "index", None)
+            obj = _values(obj), getattr(obj, "index", None)
         elif _is_code(obj):
             code = obj if isinstance(obj, type) else inspect.unwrap(obj)
             name = getattr(code, "__qualname__", None)
@@ -57,6 +54,12 @@ class _Hasher(NumpyHasher):
         functions = filter(inspect.isfunction, methods)
         bodies = [_function(each, with_data=False) for each in functions]
         return code.__bases__, _constants(code), bodies
+
+
+def _values(column: Any) -> Any:
+    """Return a column's contents, with the order of any categories."""
+    levels = [getattr(column.dtype, name, None) for name in ("categories", "ordered")]
+    return str(column.dtype), levels, np.array(column)
 
 
 def _constants(kind: type) -> Any:

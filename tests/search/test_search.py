@@ -156,3 +156,12 @@ def test_equal_frames_have_one_key(tmp_path):
     frame["c"] = 3.0
     keys = [Journal(tmp_path, each).path for each in (frame, frame.copy(), frame[::-1])]
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_the_order_of_categories_is_in_the_key(tmp_path):
+    def key(levels):
+        return Journal(
+            tmp_path, pd.DataFrame({"a": pd.Categorical(["x"], levels)})
+        ).path
+
+    assert key(["x", "y"]) == key(["x", "y"]) != key(["y", "x"])
