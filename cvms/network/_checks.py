@@ -51,6 +51,7 @@ def check_parameters(network: Any) -> None:
 
 
 def count_weights(widths: tuple[int, ...]) -> int:
+    """Count the weights and intercepts of layers of these widths, inputs first."""
     return sum((a + 1) * b for a, b in pairwise(widths))
 
 

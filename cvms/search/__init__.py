@@ -5,7 +5,7 @@ rest: joblib dispatch, failures, progress and the cache. Nothing here knows of l
 networks or maps.
 """
 
-from cvms.search._candidates import configure, draw_seeds, expand_grid
+from cvms.search._candidates import configure, draw_seeds, expand_grid, forget_fit
 from cvms.search._problem import Outcome, Problem
 from cvms.search._results import SearchResults, split_overlap
 from cvms.search._run import run_search
@@ -18,6 +18,7 @@ __all__ = [
     "configure",
     "draw_seeds",
     "expand_grid",
+    "forget_fit",
     "run_search",
     "split_overlap",
     "summarized_warnings",

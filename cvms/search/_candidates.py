@@ -43,3 +43,9 @@ def configure(estimator: Any, params: dict[str, Any], seed: int | None = None) -
         if value is None and name.rpartition("__")[2] == "random_state"
     ]
     return model.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else model
+
+
+def forget_fit(estimator: Any) -> None:
+    """Drop what an earlier fit learned, since the next may not set all of it again."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)

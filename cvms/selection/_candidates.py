@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
-from cvms.network import CGMLPClassifier, CGNetwork
+from cvms.network import CGMLPClassifier, CGNetwork, count_weights
 from cvms.preprocessing import TablePreprocessor
 from cvms.search import configure, expand_grid
 
@@ -46,10 +45,9 @@ class Candidate:
     def n_weights(self, n_inputs: int, n_outputs: int) -> float:
         """Count its network's weights and biases; nonsense sizes count as the most."""
         try:
-            layers = [n_inputs, *_layers(self.sizes), n_outputs]
+            return count_weights((n_inputs, *_layers(self.sizes), n_outputs))
         except ValueError:
             return float("inf")
-        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(layers))
 
 
 def list_candidates(

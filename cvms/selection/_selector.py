@@ -18,7 +18,13 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms.search import SearchResults, configure, draw_seeds, summarized_warnings
+from cvms.search import (
+    SearchResults,
+    configure,
+    draw_seeds,
+    forget_fit,
+    summarized_warnings,
+)
 from cvms.selection._candidates import default_estimator
 from cvms.selection._experiment import Experiment
 from cvms.selection._scoring import Scoring
@@ -173,8 +179,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        forget_fit(self)
         with summarized_warnings():
             self._fit(Experiment(self, X, y, params))
         return self

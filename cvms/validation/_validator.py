@@ -18,6 +18,7 @@ from cvms.order import OrderHypothesis, check_binning, check_test, index_labels
 from cvms.search import (
     SearchResults,
     draw_seeds,
+    forget_fit,
     run_search,
     summarized_warnings,
 )
@@ -194,8 +195,7 @@ class OrderHypothesisValidator(
         -------
         self
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)  # nothing of an earlier fit may outlive this one
+        forget_fit(self)
         scoring, design = self._check_scoring(), self._design(X)
         seed, root = draw_seeds(self.random_state, 2, self.memory)
         splits = design.split(self.cv, groups, seed)
