@@ -8,6 +8,8 @@ from typing import Any
 
 import typer
 
+from cvms._messages import Message, reword
+
 _RENAMED = {
     "cv": "folds",
     "kind": "input",
@@ -79,6 +81,8 @@ def in_shell_terms(message: str) -> str:
     >>> in_shell_terms("'cv=1' is odd; give missing=['n. d.'] or cv=5.")
     "'cv=1' is odd; give --missing 'n. d.' or --folds 5."
     """
+    if isinstance(message, Message):
+        message = reword(message, _spell)
     for phrase, replacement in _PHRASES.items():
         message = re.sub(phrase, replacement, message)
     return _ARGUMENT.sub(_as_option, message)
@@ -92,10 +96,16 @@ def printable(text: str) -> str:
 def _as_option(match: re.Match[str]) -> str:
     if not match[1]:
         return match[0]
-    option = "--" + _RENAMED.get(match[1], match[1]).replace("_", "-")
-    if match[2] in (None, "True"):
+    value = ast.literal_eval(match[2]) if match[2] else ...
+    return _spell(match[1], value) or match[0]
+
+
+def _spell(name: str, value: object) -> str | None:
+    if name not in _RENAMED and name not in _ALIKE.split("|"):
+        return None
+    option = "--" + _RENAMED.get(name, name).replace("_", "-")
+    if value is ... or value is True:
         return option
-    value = ast.literal_eval(match[2])
     values = value if isinstance(value, list) else [value]
     return " ".join(f"{option} {_shell_word(str(each))}" for each in values)
 

@@ -1,0 +1,103 @@
+"""Errors and notes that know which parameters they name.
+
+Python says ``cv=5`` where the shell says ``--folds 5``. A `Message` is a string in
+Python's words that remembers its parts, so the shell can word it again without parsing
+it. Join the parts with ``+`` (an f-string would flatten them) and hand the result to
+any exception or warning; ``str(error)`` gives it back.
+
+>>> error = ValueError("Give " + argument("cv", 5) + " or more.")
+>>> print(error)
+Give cv=5 or more.
+>>> reword("data.csv: " + str(error), lambda name, value: f"--folds {value}")
+'data.csv: Give --folds 5 or more.'
+"""
+
+from collections.abc import Callable, Collection
+from numbers import Real
+from typing import NamedTuple, Self
+
+
+class _Argument(NamedTuple):
+    name: str
+    value: object
+
+    def __str__(self) -> str:
+        return f"{self.name}={'' if self.value is ... else repr(self.value)}"
+
+
+class _Phrase(NamedTuple):
+    python: str
+    shell: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
+class Message(str):
+    """A string that remembers which of its parts the shell words otherwise."""
+
+    parts: tuple[str | _Argument | _Phrase, ...]
+
+    def __new__(cls, *parts: str | _Argument | _Phrase) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = parts
+        return message
+
+    def __add__(self, other: str) -> "Message":
+        return Message(*self.parts, other)
+
+    def __radd__(self, other: str) -> "Message":
+        return Message(other, *self.parts)
+
+    def __str__(self) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), self.parts
+
+
+def argument(name: str, value: object = ...) -> Message:
+    """Name a parameter, with a value or without: ``cv=5``, ``target=``."""
+    if not _is_typable(value):  # and it need not be picklable
+        return Message(f"{name}={value!r}")
+    return Message(_Argument(name, value))
+
+
+def phrase(*, python: str, shell: str = "") -> Message:
+    """Say one thing in Python and another, or nothing, in the shell."""
+    return Message(_Phrase(python, shell))
+
+
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    """Refuse a value that is none of the choices, and list them."""
+    if isinstance(value, str | None) and value in choices:
+        return
+    *others, last = map(repr, choices)
+    listed = f"{', '.join(others)} or {last}" if others else last
+    raise ValueError(argument(name, value) + f" is unknown; use {listed}.")
+
+
+def reword(text: str, option: Callable[[str, object], str | None]) -> str:
+    """Put a message in the shell's words; any other text stays as it is.
+
+    `option` spells a name and a value (``...`` for none), or returns None if the shell
+    has no such option.
+    """
+    if not isinstance(text, Message):
+        return text
+    words = []
+    for part in text.parts:
+        if isinstance(part, _Argument):
+            words.append(option(*part) or str(part))
+        else:
+            words.append(
+                reword(part.shell if isinstance(part, _Phrase) else part, option)
+            )
+    return "".join(words)
+
+
+def _is_typable(value: object) -> bool:
+    """Tell whether a value could have been typed in the shell."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_typable, value))
+    return value is ... or isinstance(value, str | Real)
