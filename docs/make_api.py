@@ -15,7 +15,10 @@ MODULES = {
     "cvms.order": "OrderTestResult",
     "cvms.scaling": "match",
     "cvms.constraints": None,
-    "cvms.proximity": None,
+    "cvms.proximity": (
+        "Counts Proximities as_counts as_dissimilarity as_proximities check_connected "
+        "chi_square_distances symmetrize to_dissimilarity"
+    ),
     "cvms.io": None,
     "cvms.datasets": None,
     "cvms.plotting": None,
@@ -58,7 +61,7 @@ def methods(thing):
     ours = [base for base in thing.__mro__ if base.__module__.startswith("cvms")]
     for name in sorted({n for base in ours for n in vars(base) if n[0] != "_"}):
         method = getattr(thing, name)
-        if inspect.isroutine(method) and not name.startswith("set_"):
+        if callable(method) and not name.startswith("set_"):
             summary = inspect.getdoc(method).partition("\n")[0]
             yield f"- `{signature(name, method).replace('(self)', '()')}`: {summary}"
 

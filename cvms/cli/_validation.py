@@ -81,7 +81,7 @@ def show(result: dict[str, Any], as_json: bool) -> None:
 
 def _size(data: Any) -> dict[str, int]:
     if isinstance(data, Proximities):
-        return {"objects": data.values.shape[1], "subjects": len(data.values)}
+        return {"objects": data.n_objects, "subjects": data.n_subjects}
     if isinstance(data, Counts):
         rows, columns = data.values.shape
         return {"rows": rows, "columns": columns, "individuals": int(data.values.sum())}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
-from cvms._labels import by_object
 from cvms.constraints._base import Constraint, Projection
+from cvms.proximity import by_object
 
 
 @dataclass(frozen=True, eq=False, repr=False)

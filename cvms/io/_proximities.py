@@ -66,9 +66,7 @@ def read_proximities(
     read = [_read_one(Source(file, format), columns, kind) for file in files]
     data = read[0] if len(files) == 1 else _by_subject(files, read)
     with _blaming(files):
-        if symmetrize:
-            data = proximity.symmetrize(data)
-        return proximity.as_proximities(data, kind=kind)
+        return proximity.as_proximities(data, kind=kind, symmetrize=symmetrize)
 
 
 def read_counts(
@@ -152,4 +150,4 @@ def _blaming(files: list[Path]) -> Iterator[None]:
     except ValueError as error:
         if len(files) > 1:
             raise
-        raise ValueError(f"{files[0]}: {error}") from None
+        raise ValueError(f"{files[0]}: " + str(error)) from None

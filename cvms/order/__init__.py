@@ -1,7 +1,7 @@
 """Predictions of the order of pairs, and Heiser and Meulman's test of them."""
 
 from cvms.order._binning import check_binning, classify
-from cvms.order._hypothesis import OrderHypothesis, index_labels
+from cvms.order._hypothesis import OrderHypothesis
 from cvms.order._levels import level_probabilities
 from cvms.order._observations import Observations, condense
 from cvms.order._statistic import OrderTestResult, e_bar_squared, share_at_least
@@ -16,7 +16,6 @@ __all__ = [
     "classify",
     "condense",
     "e_bar_squared",
-    "index_labels",
     "level_probabilities",
     "order_test",
     "ordered_means_test",

@@ -8,9 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
-from cvms._labels import positions, split_labels
 from cvms.order._binning import check_binning, classify
-from cvms.proximity import MAX_OBJECTS, as_dissimilarity
+from cvms.proximity import (
+    MAX_OBJECTS,
+    as_dissimilarity,
+    as_labels,
+    index_labels,
+    positions,
+    split_labels,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +89,7 @@ class OrderHypothesis:
         _check_size(len(points))
         return cls(
             classify(pdist(points), n_classes, binning),
-            _names(rows) if labels is None else labels,
+            as_labels(rows) if labels is None else labels,
         )
 
     @classmethod
@@ -214,17 +220,6 @@ def seed_of(random_state: Any) -> Any:
     """Turn a legacy ``RandomState`` into a seed; ``default_rng`` takes all else."""
     legacy = isinstance(random_state, np.random.RandomState)
     return random_state.randint(2**31 - 1) if legacy else random_state
-
-
-def index_labels(table: Any) -> tuple[Hashable, ...] | None:
-    """Return a pandas index, unless it repeats or only numbers the rows."""
-    return _names(list(table.index)) if hasattr(table, "iloc") else None
-
-
-def _names(rows: Labels) -> tuple[Hashable, ...] | None:
-    if rows is None or len(set(rows)) < len(rows):
-        return None
-    return None if tuple(rows) == tuple(range(len(rows))) else tuple(rows)
 
 
 def _check_size(n_objects: int) -> None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cvms._labels import Labelled
 from cvms.plotting._display import (
     BLUE,
     ORANGE,
@@ -18,6 +17,7 @@ from cvms.plotting._display import (
     literal,
     new_figure,
 )
+from cvms.proximity import Labelled, as_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,7 +160,7 @@ class MatchedMapsDisplay:
         points = [fitted(each, "embedding_") for each in estimators.values()]
         # The first map may have no names, and the others must still agree on an order.
         named = (tuple(getattr(each, "labels_", ())) for each in estimators.values())
-        order = next((x for x in named if x != tuple(range(len(x)))), None)
+        order = next(filter(None, map(as_labels, named)), None)
         first = Labelled(np.asarray(points[0]), order, None)
         maps = {name: match(first, each) for name, each in estimators.items()}
         width = max(points.shape[1] for points in maps.values())

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cvms._labels import positions
 from cvms.plotting._display import BLUE, ORANGE, Display, fitted, legend
-from cvms.proximity import as_proximities
+from cvms.proximity import as_proximities, positions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,5 +2,6 @@
 
 from cvms.preprocessing._preprocessor import TablePreprocessor
 from cvms.preprocessing._table import Table, as_table
+from cvms.preprocessing._target import infer_task
 
-__all__ = ["Table", "TablePreprocessor", "as_table"]
+__all__ = ["Table", "TablePreprocessor", "as_table", "infer_task"]

@@ -1,8 +1,26 @@
 """Proximities and contingency tables in memory: checks, labels and conversions."""
 
-from cvms.proximity._checks import check_connected
 from cvms.proximity._counts import Counts, as_counts, chi_square_distances
-from cvms.proximity._grid import MAX_CELLS, MAX_OBJECTS
+from cvms.proximity._labels import (
+    Labelled,
+    Labels,
+    as_labels,
+    by_object,
+    index_labels,
+    label_key,
+    locate,
+    positions,
+    split_labels,
+)
+from cvms.proximity._layouts import Layout
+from cvms.proximity._pairs import (
+    MAX_CELLS,
+    MAX_OBJECTS,
+    check_connected,
+    check_size,
+    pair_index,
+    pair_objects,
+)
 from cvms.proximity._proximities import (
     Proximities,
     as_dissimilarity,
@@ -15,12 +33,25 @@ __all__ = [
     "MAX_CELLS",
     "MAX_OBJECTS",
     "Counts",
+    "Labelled",
+    "Labels",
+    "Layout",
     "Proximities",
     "as_counts",
     "as_dissimilarity",
+    "as_labels",
     "as_proximities",
+    "by_object",
     "check_connected",
+    "check_size",
     "chi_square_distances",
+    "index_labels",
+    "label_key",
+    "locate",
+    "pair_index",
+    "pair_objects",
+    "positions",
+    "split_labels",
     "symmetrize",
     "to_dissimilarity",
 ]

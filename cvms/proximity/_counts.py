@@ -1,22 +1,23 @@
 """Contingency tables, and the chi-square distances between their categories."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from cvms.proximity._grid import (
-    Grid,
+from cvms.proximity._labels import (
+    Labelled,
     Labels,
     as_array,
-    as_floats,
     as_frame,
-    check_size,
-    frame_grid,
-    is_frame,
+    label_key,
+    split_frame,
 )
+from cvms.proximity._layouts import Layout
+from cvms.proximity._pairs import check_size
 
-_TOTALS = {"all", "sum", "total", "totals", "grand total"}
+_MAX_COUNTS = 25_000_000
+TOTALS = frozenset({"total", "totals", "grand total", "sum", "all", "gesamt", "summe"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +44,15 @@ class Counts:
     @property
     def labels(self) -> Labels:
         """The rows and then the columns, with shared names told apart."""
-        shared = set(map(str, self.rows)) & set(map(str, self.columns))
+        shared = set(map(label_key, self.rows)) & set(map(label_key, self.columns))
         return tuple(
-            f"{label} ({side})" if str(label) in shared else label
+            f"{label} ({side})" if label_key(label) in shared else label
             for side, labels in [("row", self.rows), ("column", self.columns)]
             for label in labels
         )
 
 
-def as_counts(table: Any, *, whole: bool = False) -> Counts:
+def as_counts(table: Layout, *, whole: bool = False) -> Counts:
     """Check a contingency table.
 
     Parameters
@@ -70,55 +71,75 @@ def as_counts(table: Any, *, whole: bool = False) -> Counts:
     >>> as_counts([[10, 2], [3, 12]]).labels
     ('row 0', 'row 1', 'column 0', 'column 1')
     """
-    grid = _read_table(table)
-    values = as_floats(grid)
-    for i, j in np.argwhere(~np.isfinite(values) | (values < 0))[:1]:
+    cells = _read_table(table)
+    values = cells.floats()
+    if (wrong := ~np.isfinite(values) | (values < 0)).any():
+        i, j = np.argwhere(wrong)[0]
         kind = "Negative" if values[i, j] < 0 else "NaN or infinite"
         raise ValueError(
-            f"{kind} values in data: the {grid.cell(i, j)} is {values[i, j]:g}, but a "
+            f"{kind} values in data: the {cells.cell(i, j)} is {values[i, j]:g}, but a "
             "count is finite and not negative; write 0 where nobody was counted."
         )
-    for i, j in np.argwhere(values % 1 if whole else [])[:1]:
+    if whole and (fractions := values % 1).any():
+        i, j = np.argwhere(fractions)[0]
         raise ValueError(
-            f"The {grid.cell(i, j)} is {values[i, j]:g}; pass whole numbers of "
+            f"The {cells.cell(i, j)} is {values[i, j]:g}; pass whole numbers of "
             "individuals, not shares or weights."
         )
     if not values.any():
         raise ValueError("Every count is 0; there is nothing to map.")
-    rows = grid.rows or tuple(f"row {i}" for i in range(values.shape[0]))
-    columns = grid.columns or tuple(f"column {j}" for j in range(values.shape[1]))
-    _check_no_totals(values, rows, "row")
-    _check_no_totals(values.T, columns, "column")
+    rows = tuple(cells.rows or (f"row {i}" for i in range(values.shape[0])))
+    columns = tuple(cells.columns or (f"column {j}" for j in range(values.shape[1])))
+    for side, lines, labels in ("row", values, rows), ("column", values.T, columns):
+        if (i := find_totals(lines, labels)) is not None:
+            raise ValueError(f"The {side} {labels[i]!r} holds totals; drop it.")
     return Counts(values, rows, columns)
 
 
-def _read_table(table: Any) -> Grid:
+def _read_table(table: Layout) -> Labelled:
     if isinstance(table, Counts):
-        grid = Grid(table.values, table.rows, table.columns)
-    elif is_frame(table):
-        grid = frame_grid(as_frame(table), square=False)
+        cells = Labelled(table.values, table.rows, table.columns)
+    elif isinstance(table, Labelled):
+        cells = table
+    elif (frame := as_frame(table)) is not None:
+        cells = split_frame(frame, square=False)
     else:
-        grid = Grid(as_array(table))
-    if grid.values.ndim != 2 or min(grid.values.shape) < 2:
-        sizes = zip(("n_samples", "n_features"), grid.values.shape, strict=False)
+        cells = Labelled(as_array(table))
+    shape = cells.values.shape
+    if len(shape) != 2 or min(shape) < 2:
+        sizes = zip(("n_samples", "n_features"), shape, strict=False)
         raise ValueError(
             "A contingency table needs at least 2 rows and 2 columns of counts, but "
-            f"the shape is {grid.values.shape}"
+            f"the shape is {shape}"
             + "".join(f", so {name}={size}" for name, size in sizes if size < 2)
             + "."
         )
-    check_size(sum(grid.values.shape))
-    return grid
+    _check_cells(*shape)
+    return cells
 
 
-def _check_no_totals(values: np.ndarray, labels: Labels, side: str) -> None:
-    for line, label in zip(values, labels, strict=True):
-        named = str(label).strip().lower() in _TOTALS
-        if named and np.allclose(2 * line, values.sum(axis=0)):
-            raise ValueError(f"The {side} {label!r} holds totals; drop it.")
+def _check_cells(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > _MAX_COUNTS:
+        raise ValueError(
+            f"The table has {n_rows:,} by {n_columns:,} categories and the limit is "
+            f"{_MAX_COUNTS:,} cells; pool the rare ones."
+        )
 
 
-def chi_square_distances(table: Any) -> np.ndarray:
+def find_totals(values: np.ndarray, labels: Sequence[Hashable]) -> int | None:
+    """Return the row that is called a total and, up to its rounding, is one."""
+    for i, label in enumerate(labels):
+        if str(label).strip().rstrip(":").lower() in TOTALS:
+            given = ~np.isnan(values[i])
+            sums = np.nansum(values, axis=0) - values[i]
+            if given.sum() > 1 and np.allclose(
+                sums[given], values[i, given], rtol=1e-3
+            ):
+                return i
+    return None
+
+
+def chi_square_distances(table: Layout) -> np.ndarray:
     """Return the distances between all categories, rows and columns alike.
 
     The distance is ``sqrt(N (n_a + n_b - 2 n_ab) / (n_a n_b))``, where ``n_ab`` counts
@@ -143,12 +164,14 @@ def chi_square_distances(table: Any) -> np.ndarray:
            [2., 0., 2., 0.]])
     """
     counts = as_counts(table).values
+    check_size(sum(counts.shape))
     n_rows = len(counts)
     margins = np.concatenate([counts.sum(axis=1), counts.sum(axis=0)])
     margins[margins == 0] = np.nan
     D = np.add.outer(margins, margins)
     D[:n_rows, n_rows:] -= 2 * counts
     D[n_rows:, :n_rows] -= 2 * counts.T
-    D /= np.outer(margins, margins) / counts.sum()
+    for row, margin in zip(D, margins, strict=True):  # the products stay symmetric
+        row /= margin * margins / counts.sum()
     np.fill_diagonal(D, 0)
     return np.sqrt(D, out=D)

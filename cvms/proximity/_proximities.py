@@ -1,41 +1,127 @@
 """The checked form of proximities, and the conversions that lead to it."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvms.proximity import _checks
-from cvms.proximity._grid import Grid, Labels, as_floats, unless_positions
-from cvms.proximity._layouts import read_matrices
+from cvms._messages import check_choice
+from cvms.proximity._labels import Labels, as_labels
+from cvms.proximity._layouts import Layout, read_square, read_subjects
+from cvms.proximity._pairs import (
+    Judgements,
+    check_size,
+    count_objects,
+    is_symmetric,
+    unfold,
+    upper_triangle,
+)
+
+_CHECKS = {
+    "dissimilarity": Judgements.as_dissimilarities,
+    "similarity": Judgements.as_similarities,
+}
 
 
-@dataclass(frozen=True, eq=False)
 class Proximities:
     """Checked dissimilarities, as `as_proximities` returns them.
 
+    Each subject's pairs are held once, and of a long list only those that it names.
+
+    Parameters
+    ----------
+    values : sequence of ndarray
+        For each subject, a square or a condensed vector, which is taken on trust.
+    labels, subjects : tuple, optional
+
     Attributes
     ----------
-    values : ndarray of shape (n_matrices, n, n)
-        Symmetric float64 with a zero diagonal. NaN is missing; zero is data.
-    labels : tuple of length n, or None
+    values : ndarray of shape (n_subjects, n_objects, n_objects)
+        Symmetric float64 with a zero diagonal. NaN is missing; zero is data. It is
+        built when it is first asked for.
+    labels : tuple of length n_objects, or None
         The names of the objects.
-    subjects : tuple of length n_matrices, or None
+    subjects : tuple of length n_subjects, or None
         The names of the matrices.
+    n_objects, n_subjects, n_pairs : int
+    tops : ndarray of shape (n_subjects,), or None
+        What each subject's similarities were subtracted from.
 
     Examples
     --------
     >>> data = as_proximities({"ann": [3, 4, 5], "bo": [2, 4, 4]})
     >>> data.values.shape, data.subjects
     ((2, 3, 3), ('ann', 'bo'))
+    >>> data.mean()
+    array([2.5, 4. , 4.5])
     """
 
-    values: np.ndarray
-    labels: Labels | None = None
-    subjects: Labels | None = None
-    # By position, the similarities of matrices whose scale has no known top.
-    _open_ended: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+    def __init__(
+        self,
+        values: Iterable[np.ndarray | Judgements],
+        labels: Labels | None = None,
+        subjects: Labels | None = None,
+    ) -> None:
+        self._each = list(map(_as_judgements, values))
+        self.labels, self.subjects = labels, subjects
+        self.n_objects, self.n_subjects = self._each[0].n_objects, len(self._each)
+        self.n_pairs = self.n_objects * (self.n_objects - 1) // 2
+
+    def __repr__(self) -> str:
+        subjects = f"{self.n_subjects} subject{'s' * (self.n_subjects > 1)}"
+        return f"<Proximities: {self.n_objects} objects, {subjects}>"
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """A square for each subject."""
+        check_size(self.n_objects, self.n_subjects)
+        if self.n_subjects == 1:
+            return self.square()[None]
+        squares = np.empty((self.n_subjects, self.n_objects, self.n_objects))
+        for subject in range(self.n_subjects):
+            squares[subject] = self.square(subject)
+        return squares
+
+    @property
+    def tops(self) -> np.ndarray | None:
+        """The top of each subject's scale, for similarities."""
+        return np.array(list(map(_top, self._each))) if self._each[0].similar else None
+
+    def condensed(self, subject: int = 0) -> np.ndarray:
+        """Return a subject's pairs in the order of `pdist`; do not write to them."""
+        own = self._each[subject]
+        return own.spread(_dissimilarities(own))
+
+    def square(self, subject: int = 0) -> np.ndarray:
+        """Return a subject's matrix."""
+        return unfold(self.condensed(subject))
+
+    def observed(self, subject: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Return the places of the pairs that a subject judged, and their values."""
+        own = self._each[subject]
+        seen = np.flatnonzero(~np.isnan(own.values))
+        pairs = seen if own.pairs is None else own.pairs[seen]
+        return pairs, _dissimilarities(own)[seen]
+
+    def mean(self, scales: ArrayLike | None = None) -> np.ndarray:
+        """Average each pair over the subjects who judged it, times their scales."""
+        totals, counts = np.zeros(self.n_pairs), np.zeros(self.n_pairs, np.int32)
+        factors = np.broadcast_to(1.0 if scales is None else scales, self.n_subjects)
+        for own, factor in zip(self._each, factors, strict=True):
+            pairs = slice(None) if own.pairs is None else own.pairs
+            values = factor * _dissimilarities(own)
+            values[gaps := np.isnan(values)] = 0
+            totals[pairs] += values
+            counts[pairs] += ~gaps
+        totals[counts == 0] = np.nan
+        return np.divide(totals, counts, out=totals, where=counts > 0)
+
+    def take(self, subjects: Sequence[int] | np.ndarray) -> "Proximities":
+        """Return the subjects at some positions."""
+        names = self.subjects and tuple(self.subjects[k] for k in subjects)
+        return Proximities([self._each[k] for k in subjects], self.labels, names)
 
     def without(self, pairs: ArrayLike) -> "Proximities":
         """Return the data as if some pairs had never been observed.
@@ -45,7 +131,7 @@ class Proximities:
 
         Parameters
         ----------
-        pairs : array-like of bool, shape (n, n)
+        pairs : array-like of bool, shape (n, n) or (n_pairs,)
             True, in either triangle, for the pairs to hide.
 
         Returns
@@ -60,16 +146,35 @@ class Proximities:
         >>> data.without([[0, 1, 0], [0, 0, 0], [0, 0, 0]]).values[0, 2]
         array([0., 3., 0.])
         """
-        hidden = np.logical_or(pairs, np.transpose(pairs))
-        np.fill_diagonal(hidden, False)
-        values = np.where(hidden, np.nan, self.values)
-        kept = {k: np.where(hidden, np.nan, S) for k, S in self._open_ended.items()}
-        for k, S in kept.items():
-            values[k] = _subtract(S, None)
-        return replace(self, values=values, _open_ended=kept)
+        hidden = np.asarray(pairs, dtype=bool)
+        if hidden.ndim == 2:
+            hidden = upper_triangle(hidden | hidden.T)
+        kept = []
+        for own in self._each:
+            gaps = hidden if own.pairs is None else hidden[own.pairs]
+            kept.append(replace(own, values=np.where(gaps, np.nan, own.values)))
+        return Proximities(kept, self.labels, self.subjects)
 
 
-def as_proximities(X: Any, *, kind: str = "dissimilarity") -> Proximities:
+def _as_judgements(values: np.ndarray | Judgements) -> Judgements:
+    if isinstance(values, Judgements):
+        return values
+    condensed = upper_triangle(values) if values.ndim == 2 else values
+    return Judgements(count_objects(len(condensed)), condensed)
+
+
+def _top(own: Judgements) -> float:
+    return np.fmax.reduce(own.values, initial=np.nan) if own.top is None else own.top
+
+
+def _dissimilarities(own: Judgements) -> np.ndarray:
+    """Convert late, so that hiding a pair cannot leave its value in the top."""
+    return np.maximum(_top(own) - own.values, 0) if own.similar else own.values
+
+
+def as_proximities(
+    X: Layout, *, kind: str = "dissimilarity", symmetrize: bool = False
+) -> Proximities:
     """Check proximities in any layout, and return them as dissimilarities.
 
     Parameters
@@ -81,6 +186,8 @@ def as_proximities(X: Any, *, kind: str = "dissimilarity") -> Proximities:
         matched by label. NaN and masked cells are missing.
     kind : {"dissimilarity", "similarity"}, default="dissimilarity"
         What the values are. Similarities are converted as by `to_dissimilarity`.
+    symmetrize : bool, default=False
+        Average each cell with its mirror image, instead of refusing a difference.
 
     Returns
     -------
@@ -104,31 +211,14 @@ def as_proximities(X: Any, *, kind: str = "dissimilarity") -> Proximities:
            [2., 0., 6.],
            [5., 6., 0.]])
     """
-    if kind not in ("dissimilarity", "similarity"):
-        raise ValueError(
-            f"kind={kind!r} is unknown; use 'dissimilarity' or 'similarity'."
-        )
+    check_choice("kind", kind, _CHECKS)
     if isinstance(X, Proximities):
         return X
-    grids = read_matrices(X, kind)
-    n = len(grids[0].values)
-    if len(grids) == 1 and kind == "dissimilarity":
-        values = _checks.dissimilarities(grids[0])[None]
-        return Proximities(values, grids[0].rows, _subjects(grids))
-
-    values, open_ended = np.empty((len(grids), n, n)), {}
-    for k, grid in enumerate(grids):
-        if kind == "dissimilarity":
-            values[k] = _checks.dissimilarities(grid)
-        else:
-            S, top = _checks.similarities(grid, None)
-            values[k] = _subtract(S, top)
-            if top is None:
-                open_ended[k] = S
-    return Proximities(values, grids[0].rows, _subjects(grids), open_ended)
+    each = read_subjects(X, kind, lambda own: _CHECKS[kind](own, symmetrize))
+    return Proximities(each, each[0].labels, _subjects(each))
 
 
-def as_dissimilarity(D: Any) -> tuple[np.ndarray, Labels | None]:
+def as_dissimilarity(D: Layout) -> tuple[np.ndarray, Labels | None]:
     """Check one matrix of dissimilarities.
 
     Parameters
@@ -149,16 +239,25 @@ def as_dissimilarity(D: Any) -> tuple[np.ndarray, Labels | None]:
     (array([[0., 3.],
            [3., 0.]]), None)
     """
-    data = as_proximities(D)
-    if len(data.values) > 1:
+    square = None if isinstance(D, Proximities) else read_square(D)
+    if square is not None and _is_clean(square.values):
+        return square.values, as_labels(square.rows)
+    data = as_proximities(D if square is None else square)
+    if data.n_subjects > 1:
         raise ValueError(
-            f"Expected one matrix but got {len(data.values)}; average them, or use "
+            f"Expected one matrix but got {data.n_subjects}; average them, or use "
             "INDSCAL or OrderHypothesisValidator, which take one for each subject."
         )
-    return data.values[0], data.labels
+    return data.square(), data.labels
 
 
-def to_dissimilarity(S: Any, *, maximum: float | None = None) -> Any:
+def _is_clean(M: np.ndarray) -> bool:
+    lowest, highest = np.fmin.reduce(M, axis=None), np.fmax.reduce(M, axis=None)
+    in_range = lowest == 0 and highest < np.inf
+    return in_range and not M.diagonal().any() and is_symmetric(M)
+
+
+def to_dissimilarity(S: Layout, *, maximum: float | None = None) -> Layout:
     """Subtract similarities from the top of their scale.
 
     Each matrix is converted alone, so no subject changes another's values.
@@ -186,11 +285,12 @@ def to_dissimilarity(S: Any, *, maximum: float | None = None) -> Any:
     """
     if maximum is not None and not np.isfinite(maximum):
         raise ValueError(f"maximum={maximum!r} must be a finite number.")
-    grids = read_matrices(S, "similarity")
-    return _label([_subtract(*_checks.similarities(g, maximum)) for g in grids], grids)
+    return _as_squares(
+        read_subjects(S, "similarity", lambda own: own.as_similarities(maximum=maximum))
+    )
 
 
-def symmetrize(M: Any) -> Any:
+def symmetrize(M: Layout) -> Layout:
     """Average each cell with its mirror image.
 
     Where one of the two is missing, the other stands. The diagonal is kept.
@@ -211,34 +311,26 @@ def symmetrize(M: Any) -> Any:
     array([[92.,  5.],
            [ 5., 84.]])
     """
-    grids = read_matrices(M)
-    matrices = [_checks.writable(as_floats(grid), grid) for grid in grids]
-    for matrix, grid in zip(matrices, grids, strict=True):
-        _checks.value_range(matrix, grid)
-        _checks.fold(matrix, grid, tolerance=np.inf)
-    return _label(matrices, grids)
+    return _as_squares(read_subjects(M, None, Judgements.symmetrized))
 
 
-def _subtract(S: np.ndarray, top: float | None) -> np.ndarray:
-    D = (np.fmax.reduce(S, axis=None) if top is None else top) - S
-    np.fill_diagonal(D, 0)
-    return np.maximum(D, 0, out=D)
+def _subjects(each: list[Judgements]) -> Labels | None:
+    return None if each[0].subject is None else as_labels([x.subject for x in each])
 
 
-def _subjects(grids: list[Grid]) -> Labels | None:
-    if grids[0].subject is None:
-        return None
-    return unless_positions(tuple(grid.subject for grid in grids))
-
-
-def _label(matrices: list[Any], grids: list[Grid]) -> Any:
-    """Give results the names that their input had."""
-    if labels := grids[0].rows:
+def _as_squares(each: list[Judgements]) -> Layout:
+    """Return a square for each subject, with the names that the input had."""
+    squares = Proximities(each).values
+    for square, own in zip(squares, each, strict=True):
+        if not own.similar:
+            np.fill_diagonal(square, np.nan if own.diagonal is None else own.diagonal)
+    matrices: list[Layout] = list(squares)
+    if labels := each[0].labels:
         import pandas as pd
 
-        matrices = [pd.DataFrame(M, list(labels), list(labels)) for M in matrices]
-    if grids[0].subject is None:
+        matrices = [pd.DataFrame(M, list(labels), list(labels)) for M in squares]
+    if each[0].subject is None:
         return matrices[0]
-    if labels or _subjects(grids):
-        return {grid.subject: M for grid, M in zip(grids, matrices, strict=True)}
-    return np.stack(matrices)
+    if labels or _subjects(each):
+        return {own.subject: M for own, M in zip(each, matrices, strict=True)}
+    return squares

@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from cvms._labels import by_object
-from cvms.proximity import as_dissimilarity
+from cvms.proximity import as_dissimilarity, by_object
 from cvms.scaling._descent import Descent
 
 

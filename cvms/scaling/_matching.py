@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
-from cvms._labels import Labelled, positions, split_labels
+from cvms.proximity import Labelled, positions, split_labels
 
 
 def match(reference: Any, other: Any) -> np.ndarray:

@@ -7,9 +7,8 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from cvms._labels import by_object, split_labels
 from cvms.constraints import Constraint
-from cvms.proximity import as_dissimilarity, check_connected
+from cvms.proximity import as_dissimilarity, by_object, check_connected, split_labels
 from cvms.scaling._base import StressMap, read_weights
 from cvms.scaling._descent import Descent, descend, descend_within
 from cvms.scaling._placement import place

@@ -13,8 +13,8 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms._labels import by_object
-from cvms.order import OrderHypothesis, check_binning, check_test, index_labels
+from cvms.order import OrderHypothesis, check_binning, check_test
+from cvms.proximity import by_object, index_labels
 from cvms.search import (
     SearchResults,
     draw_seeds,

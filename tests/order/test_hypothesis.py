@@ -134,7 +134,7 @@ def test_a_frame_labels_the_objects():
         (lambda H: H.from_configuration([[0], [np.inf]]), "finite coordinates"),
         (lambda H: H.from_classes([1, 1.5, 2]), "from_distances"),
         (lambda H: H.from_classes([[0, 1], [2, 0]]), "not symmetric"),
-        (lambda H: H.random(10**6), "2 to 20,000 objects"),
+        (lambda H: H.random(10**6), "2 to 10,000 objects"),
     ],
 )
 def test_bad_input(build, message):

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cvms import TablePreprocessor
+from cvms.preprocessing import infer_task
 
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3, 9, 20, 30)]
 COLUMNS = {
@@ -190,3 +191,23 @@ def test_numbered_columns_are_matched_by_name_too():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)))
     fitted = TablePreprocessor().fit(table)
     assert_array_equal(fitted.transform(table[[2, 0, 1]]), encode(table))
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (["a", "b", "c"], "classification"),
+        ([True, False], "classification"),
+        (pd.Series(range(200), dtype="category"), "classification"),
+        (np.arange(20.0).repeat(2), "classification"),
+        (np.eye(30, dtype=int), "classification"),
+        ([0.5, 1.5] * 9, "regression"),
+        (np.array([0.5, 1.5], dtype=object), "regression"),
+        (np.random.default_rng(0).poisson(60, 200), "regression"),
+        (np.arange(500).repeat(3), "regression"),
+        (np.arange(26).repeat(9), None),
+        ([3, 9, 27], None),
+    ],
+)
+def test_a_target_is_classes_a_quantity_or_unclear(y, task):
+    assert infer_task(y) == task

@@ -7,11 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
 
 from cvms.proximity import (
+    Proximities,
     as_dissimilarity,
     as_proximities,
     check_connected,
+    pair_objects,
     symmetrize,
     to_dissimilarity,
 )
@@ -173,3 +176,55 @@ def test_large_groups_are_abridged():
     observed = np.kron(np.eye(2), np.ones((50, 50)))
     with pytest.raises(ValueError, match=r"\[0, 1, 2, 3, 4, 5, 44 more\] and \[50, "):
         check_connected(observed)
+
+
+def sparse_list(n_subjects, n_objects, n_each, seed=0):
+    rng, n_pairs = np.random.default_rng(seed), n_objects * (n_objects - 1) // 2
+    pairs = [rng.choice(n_pairs, n_each, replace=False) for _ in range(n_subjects)]
+    i, j = (side[np.ravel(pairs)] for side in np.triu_indices(n_objects, 1))
+    turned = rng.random(len(i)) < 0.5
+    who, value = np.repeat(range(n_subjects), n_each), rng.integers(0, 9, len(i))
+    first, second = np.where(turned, j, i), np.where(turned, i, j)
+    return pd.DataFrame({"who": who, "a": first, "b": second, "value": value})
+
+
+def test_a_long_list_is_held_as_a_list():
+    frame = sparse_list(300, 1000, 15)
+    tracemalloc.start()
+    data = as_proximities(frame, kind="similarity", symmetrize=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3e6
+    assert (data.n_subjects, len(data.observed(7)[0])) == (300, 15)
+    assert_array_equal(data.tops, frame.groupby("who")["value"].max())
+    with pytest.raises(ValueError, match="exceed the limit"):
+        _ = data.values
+
+
+@given(st.integers(0, 99))
+def test_every_view_of_a_list_agrees_with_its_squares(seed):
+    frame, squares = sparse_list(4, 7, 16, seed), np.full((4, 7, 7), np.nan)
+    for who, a, b, value in frame.to_numpy():
+        squares[who, [a, b], [b, a]] = value
+    squares[:, range(7), range(7)] = 0
+    data = as_proximities(frame.sample(frac=1, random_state=seed).sort_values("who"))
+    assert_array_equal(data.values, squares)
+    assert_array_equal(data.take([3, 1]).values, squares[[3, 1]])
+    rows = np.array([squareform(square, checks=False) for square in squares])
+    scaled = np.ma.masked_invalid(rows * [[1], [2], [3], [4]])
+    assert_allclose(data.mean([1, 2, 3, 4]), scaled.mean(axis=0).filled(np.nan))
+    pairs, values = data.observed(2)
+    assert_array_equal(squares[2][pair_objects(pairs, 7)], values)
+    hidden = np.arange(21) % 3 == 0
+    assert_array_equal(
+        data.without(hidden).condensed(1), np.where(hidden, np.nan, rows[1])
+    )
+    assert_array_equal(Proximities(rows).values, Proximities(squares).values)
+
+
+def test_lists_and_matrices_of_subjects_are_matched_by_label():
+    frame = framed(distances(5))
+    listed = frame.iloc[::-1, ::-1].stack().reset_index()
+    listed = listed[(listed.level_0 + listed.level_1).isin(["ba", "ab"]) == 0]
+    data = as_proximities({"x": frame, "y": listed})
+    assert_array_equal(data.square(1), changed(distances(5), np.nan, (0, 1), (1, 0)))
