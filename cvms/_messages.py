@@ -12,9 +12,13 @@ Give cv=5 or more.
 'data.csv: Give --folds 5 or more.'
 """
 
+import re
 from collections.abc import Callable, Collection
 from numbers import Real
 from typing import NamedTuple, Self
+
+# Control characters, line separators, overrides of direction and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
 
 
 class _Argument(NamedTuple):
@@ -94,6 +98,11 @@ def reword(text: str, option: Callable[[str, object], str | None]) -> str:
                 reword(part.shell if isinstance(part, _Phrase) else part, option)
             )
     return "".join(words)
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey or a file cannot hold."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _is_typable(value: object) -> bool:

@@ -22,7 +22,7 @@ MODULES = {
     "cvms.io": None,
     "cvms.datasets": None,
     "cvms.plotting": None,
-    "cvms.report": None,
+    "cvms.report": "comparison_report paper_report selection_report validation_report",
 }
 
 

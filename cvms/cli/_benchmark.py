@@ -52,8 +52,8 @@ def benchmark(
     files = [file for path in paths or [] for file in _tables(path)]
     run.check_outputs(files)
 
-    from cvms import io, studies
-    from cvms.cli import _studies
+    from cvms import io, report, studies
+    from cvms._description import counted
 
     roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
     read = {
@@ -63,21 +63,27 @@ def benchmark(
     datasets = _of_one_task(read, paper) if files else _uci() if paper else _bundled()
     arrays = {name: _arrays(data) for name, data in datasets.items()}
     search = {"cv": folds, **run.search()}
-    result: Any
+    job = next(iter(datasets.values())).task
     with run.workers():
         if paper:
-            result = studies.paper_study(arrays, **search)
+            result = report.describe_paper(studies.paper_study(arrays, **search))
         else:
-            rivals = _learners(next(iter(datasets.values())).task, learners)
-            result = studies.compare(rivals, arrays, scoring=scoring, **search)
-    if run.report:
-        from cvms.report import comparison_report, paper_report
-
-        page = paper_report if paper else comparison_report
-        settings = run.settings(paths=", ".join(map(str, paths or [])))
-        io.write_text(run.report, page(result, settings=settings))
-    show = _studies.show_paper if paper else _studies.show_comparison
-    show(result, datasets, {"folds": folds, "seed": run.seed}, as_json=run.json)
+            rivals, metric = _learners(job, learners), scoring or options.own_score(job)
+            comparison = studies.compare(rivals, arrays, scoring=metric, **search)
+            result = report.describe_comparison(comparison)
+    size = counted(len(datasets), "data set")
+    targets = ", ".join(f"{name} ({data.target})" for name, data in datasets.items())
+    result.subject = [f"{job.capitalize()} of {size}, over {folds} folds", targets]
+    described = {
+        name: {"rows": len(data.X), "target": data.target, "task": data.task}
+        for name, data in datasets.items()
+    }
+    result.data = {
+        "folds": folds,
+        "seed": run.seed,
+        "datasets": described,
+    } | result.data
+    run.show(result)
 
 
 def _learners(task: str, listed: str | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from cvms._messages import Message, reword
+from cvms._messages import Message, printable, reword
 
 _RENAMED = {
     "cv": "folds",
@@ -86,11 +86,6 @@ def in_shell_terms(message: str) -> str:
     for phrase, replacement in _PHRASES.items():
         message = re.sub(phrase, replacement, message)
     return _ARGUMENT.sub(_as_option, message)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would otherwise obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def _as_option(match: re.Match[str]) -> str:

@@ -13,12 +13,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 if TYPE_CHECKING:
+    from cvms._description import Description
     from cvms.io import Format
 
 MAX_LISTED = 1000  # numbers in one option
 CONNECT_SECONDS = 10
 _NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out")
 _UNSET: tuple[Any, ...] = (None, "", [])
+
+
+def own_score(task: str) -> str:
+    """Return the name of the score that an estimator gives itself."""
+    return "accuracy" if task == "classification" else "r2"
 
 
 def option(
@@ -153,13 +159,29 @@ class Run:
             check_output(path, taken)
             taken.append(path)
 
-    def settings(self, **resolved: Any) -> dict[str, Any]:
-        """Return every option that bears on the result, for a report to list."""
-        return {
-            name.replace("_", " "): value
-            for name, value in (self.options | resolved).items()
-            if name not in _NO_BEARING and value is not False and value not in _UNSET
-        }
+    def show(
+        self, result: "Description", written: str = "", **resolved: object
+    ) -> None:
+        """Write the report and print the result, with a last line on what was written.
+
+        The report lists the options that bear on the result, as given or `resolved`.
+        """
+        from cvms import io, report
+
+        if self.report:
+            settings = {
+                name.replace("_", " "): value
+                for name, value in (self.options | resolved).items()
+                if name not in _NO_BEARING
+                and value is not False
+                and value not in _UNSET
+            }
+            io.write_text(self.report, report.page(result, settings))
+        if self.json:
+            print(result.json())
+        else:
+            result.sections += [written] if written else []
+            result.show()
 
     @contextmanager
     def workers(self) -> Iterator[None]:

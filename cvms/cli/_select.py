@@ -1,6 +1,7 @@
 """``cvms select``: choose a network for a table."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +11,15 @@ from cvms.cli import _options as options
 from cvms.cli._options import Reading, Run, misuse, option
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
+    from cvms._description import Description
     from cvms.io import Dataset
+    from cvms.selection import CVArchitectureSelector
+    from cvms.studies import NestedResult
 
 DEMO = "scikit-learn's breast cancer data"
+SHOWN_CLASSES = 6
 
 
 def select(
@@ -69,7 +74,8 @@ def select(
     run.check_outputs([file, predict], out)
 
     from cvms import io
-    from cvms.cli import _selection
+    from cvms._description import counted
+    from cvms.report import describe_selection
 
     roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
     if file:
@@ -83,17 +89,48 @@ def select(
     with run.workers():
         selector.fit(data.X, data.y, **({"groups": data.groups} if groups else {}))
         estimate = _estimate(selector, data, scoring) if nested else None
-    result = _selection.summarize(str(file or DEMO), data, selector, estimate)
+    result = describe_selection(selector, estimate)
+    name, written = str(file or DEMO), ""
+    _introduce(result, name, data)
     if out and new:
         io.write_table(out, _predictions(selector, data.task, *new))
-        result["predictions"] = {"file": str(out), "rows": len(new[0])}
-    if run.report:
-        from cvms.report import selection_report
+        result.data["predictions"] = {"file": str(out), "rows": len(new[0])}
+        written = f"Wrote {counted(len(new[0]), 'prediction')} to {out}."
+    run.show(result, written, file=name, target=data.target, task=data.task)
 
-        settings = run.settings(file=result["data"], target=data.target, task=data.task)
-        page = selection_report(selector, nested=estimate, settings=settings)
-        io.write_text(run.report, page)
-    _selection.show(result, as_json=run.json)
+
+def _introduce(result: "Description", name: str, data: "Dataset") -> None:
+    """Put what was read before what was found."""
+    import pandas as pd
+
+    from cvms._description import counted
+
+    kinds = {column: _kind(values) for column, values in data.X.items()}
+    mix = ", ".join(f"{n} {kind}" for kind, n in Counter(kinds.values()).most_common())
+    size = f"{counted(len(data.X), 'row')}, {counted(len(kinds), 'feature')} ({mix})"
+    task, classes = f"{data.task.capitalize()} of {data.target!r}", None
+    if data.task == "classification":
+        classes = pd.Series(data.y).value_counts().to_dict()
+        listed = [f"{label} ({count:,})" for label, count in classes.items()]
+        task += f": {', '.join(listed[:SHOWN_CLASSES])}"
+        if len(listed) > SHOWN_CLASSES:
+            task += f" and {len(listed) - SHOWN_CLASSES} more"
+    result.subject = [name, size, task]
+    result.data = {
+        "data": name,
+        "rows": len(data.X),
+        "features": kinds,
+        "target": data.target,
+        "task": data.task,
+        "classes": classes,
+        **result.data,
+    }
+
+
+def _kind(values: "Series") -> str:
+    if values.isna().all():
+        return "empty"
+    return {"f": "numeric", "M": "date"}.get(values.dtype.kind, "text")
 
 
 def _architectures(text: str) -> list[tuple[int, ...]]:
@@ -129,7 +166,9 @@ def _demo() -> "Dataset":
     return Dataset(cancer.data, diagnosis, None, "diagnosis", "classification")
 
 
-def _selector(task: str, decays: list[float] | None, search: dict[str, Any]) -> Any:
+def _selector(
+    task: str, decays: list[float] | None, search: dict[str, Any]
+) -> "CVArchitectureSelector":
     from sklearn.pipeline import Pipeline
 
     from cvms import CGMLPRegressor, CVArchitectureSelector, TablePreprocessor
@@ -141,7 +180,9 @@ def _selector(task: str, decays: list[float] | None, search: dict[str, Any]) -> 
     return CVArchitectureSelector(estimator, decays and {alpha: decays}, **search)
 
 
-def _estimate(selector: Any, data: "Dataset", scoring: str | None) -> Any:
+def _estimate(
+    selector: "CVArchitectureSelector", data: "Dataset", scoring: str | None
+) -> "NestedResult":
     from cvms.studies import nested_cv
 
     return nested_cv(
@@ -150,13 +191,13 @@ def _estimate(selector: Any, data: "Dataset", scoring: str | None) -> Any:
         data.y,
         cv=selector.cv,
         groups=data.groups,
-        scoring=scoring,
+        scoring=scoring or options.own_score(data.task),
         verbose=selector.verbose,
     )
 
 
 def _predictions(
-    selector: Any, task: str, X: "DataFrame", rest: "DataFrame"
+    selector: "CVArchitectureSelector", task: str, X: "DataFrame", rest: "DataFrame"
 ) -> "DataFrame":
     """Put the predictions after the new file's other columns, such as its IDs."""
     import pandas as pd

@@ -1,13 +1,16 @@
 """``cvms validate``: map proximities, and test the map."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from cvms.cli import _options as options
 from cvms.cli._messages import tell
 from cvms.cli._options import Reading, Run, misuse, option
+
+if TYPE_CHECKING:
+    from cvms._description import Description
 
 DEMO = "Fisher's eye and hair colours"
 Input = Literal["dissimilarity", "similarity", "counts", "features"]
@@ -82,8 +85,7 @@ def validate(
     rules = options.strategies(strategy)
     run.check_outputs(files, out)
 
-    from cvms import OrderHypothesisValidator, io
-    from cvms.cli import _validation
+    from cvms import OrderHypothesisValidator, io, report
 
     data = _read(files, kind, symmetrize, options.words(columns), reading)
     validator = OrderHypothesisValidator(
@@ -100,16 +102,29 @@ def validate(
     if files and not input and validator.pvalue_ > 0.05:
         tell("Note", "if large values mean alike, give --input similarity.")
     names = [str(file) for file in files] or [DEMO]
-    result = _validation.summarize(names, data, validator)
+    result, written = report.describe_validation(validator), ""
+    _introduce(result, names, kind, data)
     if out:
-        io.write_table(out, _validation.coordinates(result))
-        result["out"] = str(out)
-    if run.report:
-        from cvms.report import validation_report
+        io.write_table(out, report.coordinates(validator).reset_index())
+        result.data["out"] = str(out)
+        written = f"Wrote the coordinates to {out}."
+    run.show(result, written, files=names, input=kind)
 
-        settings = run.settings(files=", ".join(names), input=kind)
-        io.write_text(run.report, validation_report(validator, settings=settings))
-    _validation.show(result, as_json=run.json)
+
+def _introduce(result: "Description", names: list[str], kind: str, data: Any) -> None:
+    """Put what was read before what was found."""
+    shape = data.values.shape
+    if kind == "counts":
+        size = {"rows": shape[0], "columns": shape[1]}
+        size["individuals"] = int(data.values.sum())
+    elif kind == "features":
+        size = {"objects": shape[0], "features": shape[1]}
+    else:
+        size = {"objects": shape[1], "subjects": shape[0]}
+    sizes = ", ".join(f"{n:,} {things}" for things, n in size.items() if n > 1)
+    files = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+    result.subject = [files, f"{kind.capitalize()} data: {sizes}"]
+    result.data = {"data": names, "size": size, **result.data}
 
 
 def _check_usage(files: list[Path], kind: str, needs_pairs: bool) -> None:

@@ -1,11 +1,23 @@
-"""Finished results as self-contained HTML pages."""
+"""Describe finished results, and lay them out as self-contained HTML pages."""
 
-from cvms.report._selection import selection_report
-from cvms.report._studies import comparison_report, paper_report
-from cvms.report._validation import validation_report
+from cvms.report._page import page
+from cvms.report._selection import describe_selection, selection_report
+from cvms.report._studies import (
+    comparison_report,
+    describe_comparison,
+    describe_paper,
+    paper_report,
+)
+from cvms.report._validation import coordinates, describe_validation, validation_report
 
 __all__ = [
     "comparison_report",
+    "coordinates",
+    "describe_comparison",
+    "describe_paper",
+    "describe_selection",
+    "describe_validation",
+    "page",
     "paper_report",
     "selection_report",
     "validation_report",

@@ -1,83 +1,67 @@
-"""Assemble a verdict, plots and tables into one page that needs no other file."""
+"""Lay a description out as one page that needs no other file."""
 
 import platform
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from importlib.metadata import version
 from io import BytesIO
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import style
-from matplotlib.figure import Figure
 
 from cvms import __version__
-from cvms.plotting import Display
-from cvms.report._tables import Table
+from cvms._description import Description, PlotSection
+from cvms._messages import printable
 
-Settings = Mapping[str, Any] | None
+Settings = Mapping[str, object] | None
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "numba", "pandas", "matplotlib")
 # Text stays text, so the browser finds fonts for any script; a salt fixes the ids.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "cvms"}
 
 
-@dataclass(frozen=True)
-class Plot:
-    """A titled picture, as a data URL."""
-
-    title: str
-    caption: str
-    url: str
-    wide: bool
-
-
-def plot(
-    title: str, caption: str, draw: Callable[..., Display], *args: Any, **kwargs: Any
-) -> Plot:
-    """Call a Display's constructor, away from pyplot and from the user's style."""
-    svg = BytesIO()
-    with style.context(["default", _SVG]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
-        figure = Figure(layout="constrained")
-        display = draw(*args, ax=figure.subplots(), **kwargs)
-        figure.set_size_inches(display.figsize)
-        figure.savefig(svg, format="svg", dpi=180, metadata={"Date": None})
-    url = "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
-    return Plot(title, caption, url, wide=display.figsize[0] > 6)
-
-
 def page(
-    title: str,
-    verdict: Sequence[str],
-    facts: Mapping[str, str],
-    plots: Sequence[Plot],
-    tables: Sequence[Table],
-    settings: Settings,
+    description: Description, settings: Settings = None, title: str | None = None
 ) -> str:
-    """Return the HTML, with every piece of text escaped."""
+    """Return HTML: the paragraphs and facts, then the plots, then the tables."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
     environment = Environment(
         loader=PackageLoader("cvms.report", "."),
         autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else _written(value),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    sections = description.sections
     versions = {"cvms": __version__, "Python": platform.python_version()}
     return environment.get_template("page.html").render(
-        title=title,
-        verdict=verdict,
-        facts=facts,
-        plots=plots,
-        tables=tables,
-        settings={name: _setting(value) for name, value in (settings or {}).items()},
+        title=title or description.title,
+        subject=description.subject,
+        paragraphs=[each for each in sections if isinstance(each, str)],
+        facts=description.facts,
+        plots=[(s, *_picture(s)) for s in sections if isinstance(s, PlotSection)],
+        tables=[table for table in description.tables if table.only != "text"],
+        settings=settings,
         versions=versions | {name: version(name) for name in _LIBRARIES},
     )
 
 
-def _setting(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    return str(value)
+def _picture(plot: PlotSection) -> tuple[str, float]:
+    """Draw away from pyplot and the user's style; return a data URL and the width."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    svg = BytesIO()
+    with style.context(["default", _SVG]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
+        figure = Figure(layout="constrained")
+        size = plot.draw(ax=figure.subplots()).figsize
+        figure.set_size_inches(size)
+        figure.savefig(svg, format="svg", dpi=180, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode(), size[0]
+
+
+def _written(value: object) -> str:
+    items = value if isinstance(value, list) else [value]
+    return printable(", ".join(map(str, items)))

@@ -1,28 +1,35 @@
-"""The page of an architecture selection."""
+"""What is said about an architecture selection."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from cvms.plotting import (
-    SelectionDisplay,
+from cvms._description import (
+    Description,
+    PlotSection,
+    TableSection,
+    digits,
+    figure,
+    parameter_columns,
+    unprefixed,
 )
-from cvms.report._page import Plot, Settings, page, plot
-from cvms.report._tables import Table, table
-from cvms.strategies import Selection, describe
+from cvms.plotting import SelectionDisplay
+from cvms.report._page import Settings, page
 
-_HEADINGS = {
-    "standard_error": "standard error",
-    "p_value": "p",
-    "picked_best": "picked best",
-}
+if TYPE_CHECKING:
+    from cvms.selection import CVArchitectureSelector
+    from cvms.studies import NestedResult
 
 
 def selection_report(
-    selector: Any,
+    selector: CVArchitectureSelector,
     *,
-    nested: Any = None,
+    nested: NestedResult | None = None,
     settings: Settings = None,
     title: str | None = None,
 ) -> str:
@@ -52,68 +59,99 @@ def selection_report(
     >>> selection_report(selector, settings={"data": "iris"})[:15]
     '<!doctype html>'
     """
-    selection = selector.selection_
-    facts = {
-        f"mean {selection.metric}": f"{selection.table['mean'][selection.index]:.4g}",
-        "candidates": str(len(selector.cv_results_["params"])),
-        "splits": str(selector.n_splits_),
-    }
-    tables = [_tiers(selection), _candidates(selector)]
+    return page(describe_selection(selector, nested), settings, title)
+
+
+def describe_selection(
+    selector: CVArchitectureSelector, nested: NestedResult | None = None
+) -> Description:
+    """Say what a fitted selector tried, what it chose and why."""
+    selection, candidates = selector.selection_, selector.cv_results_["params"]
+    table = selection.table
+    score = table["mean"][selection.index]
+    explanation, (tiers,) = selection.explanation, selection.description.tables
+    if selector.complexity is None and "hidden units" in tiers.frame:
+        tiers = replace(
+            tiers, frame=tiers.frame.rename(columns={"complexity": "weights"})
+        )
+        explanation = (
+            f"Chose {_network(candidates[selection.index])}. {selection.reason}"
+        )
+    plot = PlotSection(
+        "Score against complexity",
+        "Each point is the best candidate of its tier. Higher is better.",
+        partial(SelectionDisplay.from_estimator, selector),
+    )
+    description = Description(
+        "Model selection",
+        [plot, tiers, explanation],
+        data={
+            "folds": selector.n_splits_,
+            "seed": selector.random_state,
+            "metric": selection.metric,
+            "best_params": unprefixed(candidates[selection.index]),
+            "best_score": score,
+            "reason": selection.reason,
+            "tiers": [
+                tier | {"params": unprefixed(candidates[index])}
+                for index, tier in table.to_dict("index").items()
+            ],
+        },
+        facts={
+            f"mean {selection.metric}": figure(score),
+            "candidates": str(len(candidates)),
+            "splits": str(selector.n_splits_),
+        },
+    )
     if nested is not None:
-        facts[f"nested {nested.metric}"] = f"{nested.scores.iloc[:, 0].mean():.4g}"
-        tables.insert(1, _nested(nested))
-    return page(
-        title or "Model selection",
-        [selection.explanation],
-        facts,
-        [_selection_plot(selector)],
-        tables,
-        settings,
-    )
+        _add_estimate(description, nested)
+    description.sections.append(_candidates(selector))
+    return description
 
 
-def _selection_plot(selector: Any) -> Plot:
-    caption = "Each point is the best candidate of its tier. Higher is better."
-    draw = SelectionDisplay.from_estimator
-    return plot("Score against complexity", caption, draw, selector)
+def _network(params: dict[str, object]) -> str:
+    """Write "20 hidden units with alpha 1"."""
+    settings = parameter_columns([params]).iloc[0].to_dict()
+    units = settings.pop("hidden units", None)
+    size = {None: "the network", "0": "no hidden layer", "1": "1 hidden unit"}
+    rest = ", ".join(f"{name} {value}" for name, value in settings.items())
+    return size.get(units, f"{units} hidden units") + (rest and f" with {rest}")
 
 
-def _tiers(selection: Selection) -> Table:
-    tiers = selection.table.dropna(axis=1, how="all").set_index("params")
-    return table(
-        "Tiers",
-        tiers.rename(columns=_HEADINGS).rename_axis("best candidate"),
-        "Candidates of equal complexity form a tier. Its p is the largest from "
-        "one-sided paired t-tests against the simpler tiers; it guides the choice and "
-        "is not a finding.",
-        marked=tiers[["verdict"]] == "chosen",
-        formats={"p": "p", "mean": "#.4g"},
-    )
+def _add_estimate(description: Description, nested: NestedResult) -> None:
+    scores = nested.scores.iloc[:, 0]
+    mean, error = nested.table.iloc[:2, 1]  # of the first strategy
+    write = digits([mean])
+    (table,) = nested.description.tables
+    description.sections += [
+        f"On new rows, expect {nested.metric} {write(mean)}, with a standard error of "
+        f"{write(error)} (nested folds).",
+        replace(table, only="html"),
+    ]
+    description.facts[f"nested {nested.metric}"] = write(mean)
+    description.data["nested"] = {
+        "metric": nested.metric,
+        "mean": mean,
+        "standard_error": error,
+        "scores": scores.tolist(),
+    }
 
 
-def _candidates(selector: Any) -> Table:
-    results = selector.cv_results_
-    names = pd.Index(map(describe, results["params"]), name="candidate")
-    columns = {
+def _candidates(selector: CVArchitectureSelector) -> TableSection:
+    results, selection = selector.cv_results_, selector.selection_
+    means = {
         key.removeprefix("mean_test_"): np.asarray(values)
         for key, values in results.items()
         if key.startswith("mean_test_")
     }
-    if list(columns) == ["score"]:
-        columns = {selector.selection_.metric: columns["score"]}
-    return table(
+    if list(means) == ["score"]:
+        means = {selection.metric: means["score"]}
+    figures = pd.DataFrame(means | {"seconds a fit": results["mean_fit_time"]})
+    return TableSection(
         "All candidates",
-        pd.DataFrame(columns | {"seconds per fit": results["mean_fit_time"]}, names),
-        "Means over the splits. A dash marks a failure.",
-        marked=np.arange(len(names))[:, None] == selector.selection_.index,
-        formats=dict.fromkeys(columns, "#.4g"),
-    )
-
-
-def _nested(nested: Any) -> Table:
-    return table(
-        "Nested estimate",
-        nested.table.T.rename(columns=_HEADINGS).dropna(axis=1, how="all"),
-        f"The {nested.metric} on {len(nested.scores)} outer folds that no choice saw. "
-        "Best, worst and average are over the tiers, in hindsight.",
+        pd.concat([parameter_columns(results["params"]), figures], axis=1),
+        "Means over the splits. A dash for a score marks a failure.",
+        marked=np.arange(len(figures))[:, None] == selection.index,
+        formats={"seconds a fit": digits(results["mean_fit_time"], 3)},
+        only="html",
     )

@@ -1,10 +1,24 @@
-"""The page of a validated map."""
+"""What is said about a validated map."""
 
-from typing import Any
+from __future__ import annotations
+
+from functools import partial
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from cvms._description import (
+    Description,
+    PlotSection,
+    TableSection,
+    counted,
+    digits,
+    figure,
+    probability,
+    unprefixed,
+)
 from cvms.plotting import (
     DimensionDisplay,
     MapDisplay,
@@ -12,25 +26,31 @@ from cvms.plotting import (
     OrderDisplay,
     ShepardDisplay,
 )
-from cvms.report._page import Plot, Settings, page, plot
-from cvms.report._tables import Table, spell, table
+from cvms.report._page import Settings, page
 
-_SUMMARY_HEADINGS = {
-    "kind": "kind",
-    "e_bar_squared": "Ē²",
-    "std_error": "standard error",
-    "null_mean": "Ē² by chance",
-    "aic": "AIC",
+if TYPE_CHECKING:
+    from cvms.validation import OrderHypothesisValidator
+
+_COLUMNS = {
+    "e_bar_squared": "held-out fit",
+    "std_error": "std. error",
+    "null_mean": "by chance",
+    "pvalue": "p",
+}
+_DETAILS = {
+    "pvalue_vs_best": "p against chosen",
+    "aic": "AIC (at equal N)",
     "n_observations": "N",
     "n_classes": "classes",
     "n_levels": "levels",
-    "pvalue": "p",
-    "pvalue_vs_best": "p against chosen",
 }
 
 
 def validation_report(
-    validator: Any, *, settings: Settings = None, title: str | None = None
+    validator: OrderHypothesisValidator,
+    *,
+    settings: Settings = None,
+    title: str | None = None,
 ) -> str:
     """Return a page on the map that an `OrderHypothesisValidator` chose and tested.
 
@@ -53,81 +73,150 @@ def validation_report(
     >>> "medium (row)" in validation_report(validator)
     True
     """
-    facts = {
-        "held-out Ē²": f"{validator.best_score_:.3f}",
-        "p-value": spell(validator.pvalue_, "p"),
-        "objects": f"{len(validator.labels_):,}",
-        "splits": str(validator.n_splits_),
-    }
-    plots = [_fit_plot(validator), _order_plot(validator)]
-    tables = [_summary(validator.summary_)]
+    return page(describe_validation(validator), settings, title)
+
+
+def describe_validation(validator: OrderHypothesisValidator) -> Description:
+    """Say which maps a fitted validator tried, which won and whether it holds up."""
+    best, selection = _chosen(validator), validator.selection_
+    name = _name(validator, validator.best_params_)
+    choice = f"Chose {name}. {selection.reason}" if name else selection.explanation
+    verdict = " ".join(validator.verdict_.split())
+    rows = validator.summary_.reset_index().to_dict("records")
+    for row, params in zip(rows, validator.cv_results_["params"], strict=False):
+        row["params"] = best | unprefixed(params)
+    description = Description(
+        "Map validation",
+        [*_plots(validator), _scores(validator), choice, verdict],
+        data={
+            "input": validator.input,
+            "folds": validator.n_splits_,
+            "seed": validator.random_state,
+            "best_params": best,
+            "best_score": validator.best_score_,
+            "pvalue": validator.pvalue_,
+            "reason": selection.reason,
+            "verdict": verdict,
+            "summary": rows,
+            "labels": validator.labels_,
+        },
+        facts={
+            "held-out Ē²": figure(validator.best_score_, 3),
+            "p-value": probability(validator.pvalue_),
+            "objects": f"{len(validator.labels_):,}",
+            "splits": str(validator.n_splits_),
+        },
+    )
     if hasattr(validator, "embedding_"):  # not without a refit
-        plots = _map_plots(validator) + plots + _shepard_plots(validator)
-        tables.append(_coordinates(validator))
-    verdict = [validator.selection_.explanation, validator.verdict_]
-    return page(title or "Map validation", verdict, facts, plots, tables, settings)
+        points = np.asarray(validator.embedding_)
+        frame = coordinates(validator)
+        formats = dict.fromkeys(frame, digits(points.flat, 3))
+        table = TableSection("Coordinates", frame, formats=formats, only="html")
+        description.sections.append(table)
+        description.data["coordinates"] = points
+    return description
 
 
-def _summary(summary: pd.DataFrame) -> Table:
-    shown = summary[list(_SUMMARY_HEADINGS)].rename(columns=_SUMMARY_HEADINGS)
-    shown.loc[summary["chosen"].to_numpy(), "p against chosen"] = np.nan
-    return table(
+def coordinates(validator: OrderHypothesisValidator) -> pd.DataFrame:
+    """Return the final map, with a row for each object."""
+    objects = pd.Index(map(str, validator.labels_), name="object")
+    frame = pd.DataFrame(np.asarray(validator.embedding_), objects)
+    return frame.rename(columns=lambda k: f"dimension_{k + 1}")
+
+
+def _chosen(validator: OrderHypothesisValidator) -> dict[str, Any]:
+    """Return the winner's parameters; for cvms's own maps, those left unset too."""
+    best = unprefixed(validator.best_params_)
+    if validator.estimator is not None or not hasattr(validator, "best_estimator_"):
+        return best
+    model = validator.best_estimator_
+    scale = getattr(model, "scale", "classical")  # which is what PCA does
+    return {"n_components": model.n_components, "scale": scale} | best
+
+
+def _name(validator: OrderHypothesisValidator, params: dict[str, Any] | None) -> str:
+    """Write "2 dimensions, ratio scale", if that says all about a candidate."""
+    if params is None or validator.estimator is not None:
+        return ""
+    full = _chosen(validator) | params
+    if full.keys() != {"n_components", "scale"}:
+        return ""
+    return f"{counted(full['n_components'], 'dimension')}, {full['scale']} scale"
+
+
+def _scores(validator: OrderHypothesisValidator) -> TableSection:
+    summary, headings = validator.summary_, _COLUMNS | _DETAILS
+    chosen = summary["chosen"].to_numpy()
+    names = [
+        _name(validator, params) or name
+        for name, params in zip_longest(summary.index, validator.cv_results_["params"])
+    ]
+    frame = summary[list(headings)].rename(columns=headings)
+    frame.index = pd.Index(map(str, names), name="map")
+    frame.loc[chosen, "p against chosen"] = np.nan
+    failed = summary["e_bar_squared"].isna()
+    frame[""] = np.select([chosen, failed], ["chosen", "failed"], "")
+    fit = digits([0.5], 3)
+    return TableSection(
         "Held-out scores",
-        shown,
-        "Ē² is the share of the held-out variance that the predicted order explains. "
-        "AIC compares only rows of equal N.",
-        marked=summary[["chosen"]],
-        formats=dict.fromkeys(["Ē²", "standard error", "Ē² by chance"], ".3f")
-        | dict.fromkeys(["p", "p against chosen"], "p"),
+        frame,
+        f"Fit is E-bar-squared, from 0 to 1, over {validator.n_splits_} splits: the "
+        "share of the held-out variance that the predicted order explains. Each p is "
+        "for its row alone.",
+        marked=chosen[:, None],
+        formats=dict.fromkeys(["held-out fit", "std. error", "by chance"], fit)
+        | dict.fromkeys(["p", "p against chosen"], probability)
+        | dict.fromkeys([_DETAILS["aic"], "N", "classes", "levels"], "{:,.0f}".format),
+        details=_DETAILS.values(),
     )
 
 
-def _map_plots(validator: Any) -> list[Plot]:
+def _plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
+    order = PlotSection(
+        "The predicted order",
+        "The first split. The map sorts the pairs into classes; if it is right, the "
+        "held-out values rise with them.",
+        partial(OrderDisplay.from_estimator, validator),
+    )
+    plots = [_fit_plot(validator), order]
+    if not hasattr(validator, "embedding_"):
+        return plots
+    if validator.dissimilarities_ is not None:
+        shepard = PlotSection(
+            "Shepard diagram",
+            "The fit to the data that made the map. A few flat steps mean a collapse.",
+            partial(ShepardDisplay.from_estimator, validator),
+        )
+        plots.append(shepard)
+    return _map_plots(validator) + plots
+
+
+def _map_plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
     """Show the first six dimensions, two at a time."""
     n_components = validator.embedding_.shape[1]
     views = [(x, x + 1) for x in range(0, min(n_components, 6), 2)]
     views = [(0, x) if x and y == n_components else (x, y) for x, y in views]
     return [
-        plot(
+        PlotSection(
             "The map" if len(views) == 1 else f"Dimensions {x + 1} and {y + 1}",
             "The chosen map, fitted to all the data.",
-            MapDisplay.from_estimator,
-            validator,
-            dimensions=(x, y),
+            partial(MapDisplay.from_estimator, validator, dimensions=(x, y)),
         )
         for x, y in views
     ]
 
 
-def _fit_plot(validator: Any) -> Plot:
+def _fit_plot(validator: OrderHypothesisValidator) -> PlotSection:
     candidates = validator.cv_results_["params"]
     dimensions = {params.get("n_components") for params in candidates}
     if len(dimensions) == 1 or None in dimensions:
-        caption = "Means over the splits, with one standard error each way."
-        return plot("Held-out fit", caption, MethodsDisplay.from_estimator, validator)
-    caption = "How well each map predicts data that it was not fitted to."
-    draw = DimensionDisplay.from_estimator
-    return plot("Fit against dimension", caption, draw, validator)
-
-
-def _order_plot(validator: Any) -> Plot:
-    caption = (
-        "The first split. The map sorts the pairs into classes; if it is right, the "
-        "held-out values rise with them."
+        return PlotSection(
+            "Held-out fit",
+            "Means over the splits, with one standard error each way.",
+            partial(MethodsDisplay.from_estimator, validator),
+        )
+    return PlotSection(
+        "Fit against dimension",
+        "How well each map predicts data that it was not fitted to.",
+        partial(DimensionDisplay.from_estimator, validator),
     )
-    return plot("The predicted order", caption, OrderDisplay.from_estimator, validator)
-
-
-def _shepard_plots(validator: Any) -> list[Plot]:
-    if validator.dissimilarities_ is None:
-        return []
-    caption = "The fit to the data that made the map. A few flat steps mean a collapse."
-    return [plot("Shepard diagram", caption, ShepardDisplay.from_estimator, validator)]
-
-
-def _coordinates(validator: Any) -> Table:
-    embedding = np.asarray(validator.embedding_)
-    frame = pd.DataFrame(
-        embedding, pd.Index(map(str, validator.labels_), name="object")
-    )
-    return table("Coordinates", frame.rename(columns=lambda k: f"dimension {k + 1}"))

@@ -1,11 +1,19 @@
 """A choice and the reason for it."""
 
 from dataclasses import dataclass
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvms._description import (
+    Described,
+    Description,
+    TableSection,
+    digits,
+    figure,
+    parameter_columns,
+    probability,
+)
 from cvms.strategies._tiers import Tiers
 
 if TYPE_CHECKING:
@@ -29,7 +37,7 @@ def describe(params: dict[str, Any]) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection:
+class Selection(Described):
     """Which candidate a strategy chose, and why; ``str()`` explains it.
 
     Attributes
@@ -56,12 +64,16 @@ class Selection:
     >>> scores = np.array([[0.80, 0.85, 0.90], [0.83, 0.83, 0.92]])
     >>> table = ScoreTable(scores, [{"depth": 1}, {"depth": 2}], np.array([1, 2]))
     >>> print(Plan("significance").choose(table))
-    Chose depth=1, with a mean score of 0.85. It is the simplest tier, and no other
+    Chose depth=1, with a mean score of 0.8500. It is the simplest tier, and no other
     beats every simpler one at 90% confidence (paired t-test).
     <BLANKLINE>
-     complexity  params  mean  standard_error  p_value   verdict
-              1 depth=1  0.85         0.02887        -    chosen
-              2 depth=2  0.86            0.03   0.29 best mean
+    The best candidate of each tier
+    depth   score  std. error      p  verdict
+    -------------------------------------------
+    1      0.8500      0.0289      -  chosen
+    2      0.8600      0.0300  0.290  best mean
+    Means over 3 splits; higher is better. A small p means that a tier beats all simpler
+    ones.
     """
 
     tiers: Tiers
@@ -84,7 +96,7 @@ class Selection:
         """The choice, its score and the reason, without the table."""
         return (
             f"Chose {describe(self.tiers.table.params[self.index])}, with a mean "
-            f"{self.metric} of {self.tiers.means[self.tier]:.4g}. {self.reason}"
+            f"{self.metric} of {figure(self.tiers.means[self.tier])}. {self.reason}"
         )
 
     @property
@@ -130,14 +142,32 @@ class Selection:
         verdicts[self.tier] = "chosen"
         return verdicts
 
-    def __str__(self) -> str:
-        table = self.table.dropna(axis=1, how="all").to_string(
-            index=False, na_rep="-", float_format=_figure
+    @property
+    def description(self) -> Description:
+        """The explanation, then the tiers."""
+        tiers = self.table
+        params = [self.tiers.table.params[row] for row in tiers.index]
+        frame = parameter_columns(params).set_axis(tiers.index)
+        sizes = tiers["complexity"].map("{:g}".format)
+        if not frame.eq(sizes, axis=0).all().any():  # or a parameter says it already
+            whole = (tiers["complexity"] % 1 == 0).all()
+            frame["complexity"] = tiers["complexity"].astype(int if whole else float)
+        headings = {
+            "mean": self.metric,
+            "standard_error": "std. error",
+            "p_value": "p",
+            "verdict": "verdict",
+        }
+        figures = tiers[list(headings)].rename(columns=headings)
+        note = f"Means over {self.tiers.scores.shape[1]} splits; higher is better."
+        if tiers["p_value"].notna().any():
+            note += " A small p means that a tier beats all simpler ones."
+        score = digits(tiers["mean"])
+        section = TableSection(
+            "The best candidate of each tier",
+            frame.join(figures, lsuffix="=").dropna(axis=1, how="all"),
+            note,
+            marked=tiers[["verdict"]] == "chosen",
+            formats={self.metric: score, "std. error": score, "p": probability},
         )
-        return f"{fill(self.explanation, 84)}\n\n{table}"
-
-    __repr__ = __str__
-
-
-def _figure(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+        return Description("Model selection", [self.explanation, section])

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from textwrap import fill
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +14,14 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from cvms._description import (
+    Described,
+    Description,
+    Section,
+    TableSection,
+    digits,
+    probability,
+)
 from cvms.search import (
     Outcome,
     SearchResults,
@@ -37,7 +44,7 @@ from cvms.studies._ranking import POSTHOCS, Test, across_datasets, across_folds
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Described):
     """What `compare` found; ``str()`` shows the verdict and the scores.
 
     Attributes
@@ -97,9 +104,59 @@ class Comparison:
             text += f" Left out, because a learner failed: {', '.join(left_out)}."
         return text
 
-    def __repr__(self) -> str:
-        table = self.scores.to_string(float_format="{:.4g}".format, na_rep="failed")
-        return f"{fill(self.verdict, 84)}\n\n{table}"
+    @property
+    def description(self) -> Description:
+        """Each learner's scores, rank and time, and who leads."""
+        scores, pairwise = self.scores, self.pairwise
+        # Scores can be in other units on each data set.
+        written = scores.apply(lambda row: row.map(digits(row), "ignore"), axis=1)
+        learners = {"mean rank": self.ranks, "seconds a fit": self.times.mean()}
+        sections: list[Section] = [
+            TableSection(
+                f"Mean held-out {self.metric}",
+                written.rename_axis("data set"),
+                marked=scores.eq(scores.max(axis=1), axis=0),
+                formats=dict.fromkeys(scores, str),
+            ),
+            TableSection(
+                "The learners",
+                pd.DataFrame(learners).rename_axis("learner"),
+                formats={name: digits(each, 3) for name, each in learners.items()},
+            ),
+            TableSection(
+                "Pairwise p-values",
+                pairwise.mask(np.eye(len(pairwise), dtype=bool)).rename_axis(""),
+                f"Two-sided, by {self.posthoc}. Those under 0.05 are marked.",
+                marked=pairwise < 0.05,
+                formats=dict.fromkeys(pairwise, probability),
+                only="html",
+            ),
+            self.verdict,
+        ]
+        failures = [
+            {"dataset": name, "learner": learner, "cause": cause}
+            for (name, learner), cause in self.failures.items()
+        ]
+        if failures:
+            note = "These data sets are left out of the ranks and tests."
+            causes = TableSection("Failures", pd.DataFrame(failures), note, only="html")
+            sections.insert(0, causes)
+        data = {
+            "metric": self.metric,
+            "scores": scores.to_dict("index"),
+            "seconds": self.times.to_dict("index"),
+            "ranks": self.ranks.to_dict(),
+            "test": self.test._asdict(),
+            "pairwise": pairwise.to_dict("index"),
+            "failures": failures,
+            "verdict": self.verdict,
+        }
+        facts = {
+            f"{self.test.name} p-value": probability(self.test.pvalue),
+            "learners": str(scores.shape[1]),
+            "data sets": str(scores.shape[0]),
+        }
+        return Description("Comparison of learners", sections, data, facts)
 
 
 def compare(

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cvms._description import Described, Description, TableSection, digits
+
 _YARDSTICKS = ("simplest", "best", "worst", "average")
 
 
 @dataclass(frozen=True, repr=False)
-class NestedResult:
+class NestedResult(Described):
     """What `nested_cv` found; ``str()`` shows the table.
 
     Attributes
@@ -85,6 +87,17 @@ class NestedResult:
         }
         return pd.DataFrame(rows, index=folds.columns).T
 
-    def __repr__(self) -> str:
-        table = self.table.to_string(float_format="{:.4g}".format, na_rep="-")
-        return f"Outer {self.metric} over {len(self.scores)} folds\n\n{table}"
+    @property
+    def description(self) -> Description:
+        """The table, with a row for each way of choosing."""
+        headings = {"standard_error": "std. error", "picked_best": "picked best"}
+        frame = self.table.T.rename(columns=headings).dropna(axis=1, how="all")
+        shares = dict.fromkeys(["picked best", "correlation"], digits([1], 3))
+        section = TableSection(
+            f"Outer {self.metric} over {len(self.scores)} folds",
+            frame.rename_axis("choice"),
+            "No choice saw these folds. Best, worst and average are over the tiers, in "
+            "hindsight.",
+            formats=shares | {"std. error": digits(frame["mean"])},
+        )
+        return Description("Nested cross-validation", [section])

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+from cvms._description import Described, Description, Section, TableSection, digits
 from cvms.network import CGMLPClassifier
 from cvms.preprocessing import TablePreprocessor, as_table
 from cvms.search import configure, draw_seeds
@@ -39,7 +40,7 @@ _RIVALS = {
 
 
 @dataclass(frozen=True, repr=False)
-class PaperStudy:
+class PaperStudy(Described):
     """The paper's tables, measured beside published. Accuracies are in per cent.
 
     Attributes
@@ -142,10 +143,58 @@ class PaperStudy:
             {"measured": self.means.mean(), "published": theirs}, theirs.index
         )
 
-    def __repr__(self) -> str:
-        tables = (self.table2, self.table3, self.table4, self.tests)
-        return "\n\n".join(
-            [self.verdict, *(t.round(2).to_string(na_rep="-") for t in tables)]
+    @property
+    def description(self) -> Description:
+        """The paper's tables and figure, measured beside published."""
+        percent, table2, widths = digits([50]), self.table2, self.figure1
+        theirs = table2["published"].map(lambda x: f" ({percent(x)})", "ignore")
+        by_set = table2["measured"].map(percent) + theirs.astype(object).fillna("")
+        bars = (40 * (widths - widths.min()) / (np.ptp(widths) or 1)).round()
+        curve = {"accuracy": widths, "": ["#" * (1 + int(bar)) for bar in bars]}
+        claims = self.tests.rename(columns={"confidence_by_fold": "by fold"})
+        quoted = "Accuracy in per cent. Published figures are over the paper's sets."
+        sections: list[Section] = [
+            TableSection(
+                "Table 2: each data set",
+                by_set.rename_axis("set"),
+                "Accuracy in per cent with two hidden units, with plain CV, and of the "
+                "best, worst and average width. The paper's figures are in brackets.",
+                formats=dict.fromkeys(by_set, str),
+            ),
+            TableSection(
+                "Table 3: rules for choosing", self.table3.rename_axis("rule"), quoted
+            ),
+            TableSection(
+                "Table 4: other learners",
+                self.table4.rename_axis("learner"),
+                f"{quoted} A CART tree stands in for c4.5, and 1-NN for ib1.",
+            ),
+            TableSection(
+                "Figure 1: accuracy by width", pd.DataFrame(curve), only="text"
+            ),
+            TableSection(
+                "The paper's claims",
+                claims,
+                "The gain in points of accuracy, and the confidence that it is real by "
+                "a one-sided t-test that pairs data sets or, more kindly, outer folds.",
+                formats=dict.fromkeys(claims, digits([1])),
+            ),
+            self.verdict,
+        ]
+        tables = {"table3": self.table3, "table4": self.table4, "tests": self.tests}
+        data = {
+            "networks": self.n_networks,
+            "verdict": self.verdict,
+            "table2": {
+                s: table2[s].to_dict("index") for s in ("measured", "published")
+            },
+            **{name: table.to_dict("index") for name, table in tables.items()},
+            "figure1": widths.to_dict(),
+        }
+        rules = self.table3["measured"][["n=2", "CV", "CV(2,20)"]]
+        facts = {name: f"{percent(mean)}%" for name, mean in rules.items()}
+        return Description(
+            "Andersen and Martinez's study, rerun", sections, data, facts
         )
 
 

@@ -34,8 +34,9 @@ def test_the_result_is_the_library_s(cvms, table):
 def test_a_folder_with_one_table_of_another_task(cvms, folder):
     shutil.copy("prices.csv", "tables")
     outcome = cvms(f"benchmark tables {QUICK} --report r.html")
-    assert "Classification of 2 data sets: accuracy" in outcome.text
-    assert "[red] class" in outcome.text
+    assert "Classification of 2 data sets" in outcome.text
+    assert "Mean held-out accuracy" in outcome.text
+    assert "[red] (class)" in outcome.text
     assert "prices.csv is left out" in outcome.err
     assert "book" in Path("r.html").read_text()
 

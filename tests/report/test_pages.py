@@ -3,8 +3,6 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import matplotlib
-import numpy as np
-import pandas as pd
 import pytest
 from matplotlib import pyplot
 from sklearn.base import clone
@@ -19,7 +17,6 @@ from cvms.report import (
     selection_report,
     validation_report,
 )
-from cvms.report._tables import MAX_ROWS, table
 from tests.plotting import results
 
 
@@ -40,7 +37,7 @@ class Page(HTMLParser):
     def handle_data(self, data):
         if data.strip():
             self.texts.append(data)
-            if "marked" in self.tags[-1][1].get("class", ""):
+            if self.tags[-1][0] == "strong":
                 self.marked.append(data)
 
 
@@ -79,8 +76,8 @@ def test_selection_gives_the_verdict_and_marks_the_choice():
     nested = nested_cv(clone(selector), *results.IRIS, cv=3, random_state=0)
     page = Page(selection_report(selector, nested=nested))
     assert selector.selection_.explanation in page.texts
-    assert f"{nested.scores.iloc[:, 0].mean():.4g}" in page.texts
-    assert page.marked[0] == f"max_depth={selector.best_params_['max_depth']}"
+    assert f"{nested.scores.iloc[:, 0].mean():.4f}" in page.texts
+    assert page.marked[0] == str(selector.best_params_["max_depth"])
     assert f"{selector.best_score_:.4f}" in page.marked
 
 
@@ -133,22 +130,3 @@ def test_the_study_stands_beside_the_published_figures():
     page = Page(paper_report(study))
     assert f"{study.means.loc['echo', 'n=2']:.2f} (86.60)" in page.texts
     assert {study.verdict, "86.07", "CV(2,20) > n=2"} <= set(page.texts)
-
-
-@pytest.mark.parametrize(
-    ("values", "texts"),
-    [
-        ([0.5, np.nan, -1e-9], ["0.500", "\N{EN DASH}", "0.000"]),
-        ([1200.0, 3.0, np.inf], ["1,200", "3", "inf"]),
-        ([2e-7, 3e-8], ["2.00e-07", "3.00e-08"]),
-    ],
-)
-def test_a_column_has_one_format(values, texts):
-    assert [row[1].text for row in table("", pd.DataFrame(values)).rows] == texts
-
-
-def test_a_long_table_is_cut_but_keeps_the_choice():
-    frame = pd.DataFrame({"n": range(999)})
-    cut = table("", frame, marked=frame == 900)
-    assert (len(cut.rows), cut.rows[-1][0].text) == (MAX_ROWS, "900")
-    assert "Only 200 of 999 rows" in cut.note
