@@ -101,7 +101,8 @@ class TableSection:
     frame: pd.DataFrame
     note: str = ""
     marked: ArrayLike = False  # the cells to stress; it broadcasts to the frame
-    # How to write a column, by name, if not by `digits` of its own values.
+    # How to write a column, by name, if not by `digits` of its own values. A column of
+    # text that is named here holds numbers written already.
     formats: Mapping[str, Callable[[float], str]] = field(default_factory=dict)
     details: Collection[str] = ()  # columns for which text has no room
     only: Literal["text", "html"] | None = None
@@ -164,15 +165,18 @@ class TableSection:
     def _written(
         self, name: str, values: pd.Series, marks: list[bool]
     ) -> _WrittenColumn:
-        kind, write = values.dtype.kind, self.formats.get(name)
-        if write is None and kind in "iuf":
-            write = digits(values.dropna()) if kind == "f" else "{:,}".format
+        kind = values.dtype.kind
+        write: Callable[[float], str] = str
+        if kind in "iuf":
+            usual = digits(values.dropna()) if kind == "f" else "{:,}".format
+            write = self.formats.get(name, usual)
         texts = [
-            "-" if missing else printable((write or str)(value))
+            "-" if missing else printable(write(value))
             for value, missing in zip(values, values.isna(), strict=True)
         ]
         cells = list(zip(texts, marks, strict=True))
-        return _WrittenColumn(printable(str(name)), write is not None, cells)
+        numeric = kind in "iuf" or name in self.formats
+        return _WrittenColumn(printable(str(name)), numeric, cells)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier
 
-from cvms import nested_cv
+from cvms import CVArchitectureSelector, nested_cv
 from cvms._description import MAX_ROWS, Description, TableSection, digits
 from tests.plotting import results
 
@@ -21,7 +22,6 @@ HOSTILE = [
     "a&amp;",
     "\x1b[2J",
     "\u202eab",
-    "\udc80",
 ]
 
 
@@ -95,3 +95,15 @@ def test_json_is_strict():
     data = {"a": np.array([1.5, np.nan]), 2: (np.int64(3), -np.inf, True)}
     expected = {"a": [1.5, None], "2": [3, None, True]}
     assert json.loads(Description("", [], data).json()) == expected
+
+
+def test_a_file_name_that_is_not_unicode_can_be_written():
+    assert Description("", ["caf\udce9.csv"]).text() == r"caf\udce9.csv"
+
+
+def test_a_parameter_may_share_a_heading():
+    selector = CVArchitectureSelector(
+        KNeighborsClassifier(), {"p": [1, 2]}, complexity="p", cv=3, random_state=0
+    )
+    printed = str(selector.fit(*results.IRIS).selection_)
+    assert re.search(r"^p +\w+ +std. error +p +verdict\n-+\n1 ", printed, re.M)

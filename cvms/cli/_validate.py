@@ -113,14 +113,13 @@ def validate(
 
 def _introduce(result: "Description", names: list[str], kind: str, data: Any) -> None:
     """Put what was read before what was found."""
-    shape = data.values.shape
     if kind == "counts":
-        size = {"rows": shape[0], "columns": shape[1]}
+        size = dict(zip(["rows", "columns"], data.values.shape, strict=True))
         size["individuals"] = int(data.values.sum())
     elif kind == "features":
-        size = {"objects": shape[0], "features": shape[1]}
+        size = dict(zip(["objects", "features"], data.shape, strict=True))
     else:
-        size = {"objects": shape[1], "subjects": shape[0]}
+        size = {"objects": data.n_objects, "subjects": data.n_subjects}
     sizes = ", ".join(f"{n:,} {things}" for things, n in size.items() if n > 1)
     files = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
     result.subject = [files, f"{kind.capitalize()} data: {sizes}"]

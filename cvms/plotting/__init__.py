@@ -4,11 +4,19 @@ A Display holds numbers. Its ``plot(ax=None)`` draws them, sets ``ax_`` and ``fi
 and returns the Display; showing or saving the figure is up to the caller.
 """
 
-from cvms.plotting._curves import DimensionDisplay, MethodsDisplay, SelectionDisplay
 from cvms.plotting._display import Display
 from cvms.plotting._maps import MapDisplay, MatchedMapsDisplay
-from cvms.plotting._scatters import OrderDisplay, ShepardDisplay
-from cvms.plotting._studies import CriticalDifferenceDisplay, WidthDisplay
+from cvms.plotting._scores import (
+    CriticalDifferenceDisplay,
+    SelectionDisplay,
+    WidthDisplay,
+)
+from cvms.plotting._validation import (
+    DimensionDisplay,
+    MethodsDisplay,
+    OrderDisplay,
+    ShepardDisplay,
+)
 
 __all__ = [
     "CriticalDifferenceDisplay",

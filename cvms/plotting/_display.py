@@ -13,6 +13,7 @@ BLUE, ORANGE, GREEN, PINK, GOLD = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#
 GREY, PALE = "#6B7480", "#E6E9ED"
 SERIES = (BLUE, GREEN, PINK, GOLD)
 MARKERS = "os^Dv"
+Entries = list[tuple[object, str]]  # of a legend: what was drawn, and its name
 
 
 class Display:
@@ -41,7 +42,7 @@ class Display:
         raise NotImplementedError
 
 
-def fitted(estimator: Any, name: str) -> Any:
+def fitted(estimator: object, name: str) -> Any:
     """Return the attribute that a plot needs, or say why it may be absent."""
     if not hasattr(estimator, name):
         raise ValueError(
@@ -72,7 +73,7 @@ def literal(label: object, limit: int = 32) -> str:
     return text.replace("$", r"\$")
 
 
-def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+def legend(ax: Axes, entries: Entries) -> None:
     """Put a legend above the Axes, where it can hide nothing."""
     handles, names = zip(*entries, strict=True)
     widths = [len(name) + 6 for name in names]  # in characters; a row holds 64
@@ -93,7 +94,27 @@ def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
         text.set_text(name)
 
 
-def ring(ax: Axes, x: float, y: float) -> tuple[Any, str]:
+def ring(ax: Axes, x: float, y: float) -> tuple[object, str]:
     """Circle the chosen candidate, and return its legend entry."""
     ax.plot(x, y, "o", ms=14, mfc="none", mec=ORANGE, mew=2, zorder=4)
     return ax.plot([], "o", ms=8, mfc="none", mec=ORANGE, mew=1.6)[0], "chosen"
+
+
+def bar_style(color: str, marker: str, line: str) -> dict[str, Any]:
+    """Return the options of ``errorbar``."""
+    return {
+        "color": color,
+        "marker": marker,
+        "ls": line,
+        "ms": 5,
+        "lw": 1.6,
+        "elinewidth": 1,
+        "capsize": 2.5,
+    }
+
+
+def finish(ax: Axes, entries: Entries) -> None:
+    """Give a curve its margins, grid and legend."""
+    ax.margins(0.08)
+    ax.grid(axis="y", color=PALE)
+    legend(ax, entries)

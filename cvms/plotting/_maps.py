@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from cvms.proximity import Labelled, as_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
 MAX_LABELS = 60  # more would bury the points
 
@@ -60,7 +61,7 @@ class MapDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         labels: Sequence[Hashable] | None = None,
         dimensions: tuple[int, int] = (0, 1),
@@ -144,7 +145,7 @@ class MatchedMapsDisplay:
     @classmethod
     def from_estimators(
         cls,
-        estimators: Mapping[str, Any],
+        estimators: Mapping[str, BaseEstimator],
         *,
         labels: Sequence[Hashable] | None = None,
         axes: Sequence[Axes] | None = None,

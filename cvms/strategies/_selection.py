@@ -145,27 +145,25 @@ class Selection(Described):
     @property
     def description(self) -> Description:
         """The explanation, then the tiers."""
+        import pandas as pd
+
         tiers = self.table
         params = [self.tiers.table.params[row] for row in tiers.index]
-        frame = parameter_columns(params).set_axis(tiers.index)
-        sizes = tiers["complexity"].map("{:g}".format)
-        if not frame.eq(sizes, axis=0).all().any():  # or a parameter says it already
-            whole = (tiers["complexity"] % 1 == 0).all()
-            frame["complexity"] = tiers["complexity"].astype(int if whole else float)
-        headings = {
-            "mean": self.metric,
-            "standard_error": "std. error",
-            "p_value": "p",
-            "verdict": "verdict",
-        }
-        figures = tiers[list(headings)].rename(columns=headings)
+        settings = parameter_columns(params).set_axis(tiers.index)
+        headings = {"mean": self.metric, "standard_error": "std. error", "p_value": "p"}
+        figures = tiers.drop(columns="params").rename(columns=headings)
+        sizes = figures["complexity"]
+        if settings.eq(sizes.map("{:g}".format), axis=0).all().any():
+            del figures["complexity"]  # a parameter says it already
+        elif (sizes % 1 == 0).all():
+            figures["complexity"] = sizes.astype(int)
         note = f"Means over {self.tiers.scores.shape[1]} splits; higher is better."
         if tiers["p_value"].notna().any():
             note += " A small p means that a tier beats all simpler ones."
         score = digits(tiers["mean"])
         section = TableSection(
             "The best candidate of each tier",
-            frame.join(figures, lsuffix="=").dropna(axis=1, how="all"),
+            pd.concat([settings, figures], axis=1).dropna(axis=1, how="all"),
             note,
             marked=tiers[["verdict"]] == "chosen",
             formats={self.metric: score, "std. error": score, "p": probability},

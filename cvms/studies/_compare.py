@@ -134,7 +134,7 @@ class Comparison(Described):
             self.verdict,
         ]
         failures = [
-            {"dataset": name, "learner": learner, "cause": cause}
+            {"dataset": name, "learner": learner, "cause": " ".join(cause.split())}
             for (name, learner), cause in self.failures.items()
         ]
         if failures:

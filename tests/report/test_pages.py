@@ -87,7 +87,7 @@ def test_selection_shows_failures():
 
 def test_validation_shows_the_labels_in_plot_and_table():
     page = Page(validation_report(results.validator()))
-    assert results.validator().verdict_ in page.texts
+    assert " ".join(results.validator().verdict_.split()) in page.texts
     assert set(results.LABELS) <= set(page.texts) & page.plots["The map"]
 
 
@@ -122,7 +122,7 @@ def test_comparison_marks_the_winners_and_explains_failures():
     page = Page(comparison_report(result))
     assert result.verdict in page.texts
     assert f"{result.scores.loc['wine'].max():.4f}" in page.marked
-    assert result.failures["holed", "<b>x</b>"] in page.texts
+    assert " ".join(result.failures["holed", "<b>x</b>"].split()) in page.texts
 
 
 def test_the_study_stands_beside_the_published_figures():

@@ -1,19 +1,102 @@
-"""Plots of comparisons and of the paper's study."""
+"""Plots of scores: of a selection, a comparison and the paper's study."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from cvms.plotting._display import BLUE, GREY, ORANGE, PALE, Display, legend, literal
+import numpy as np
+
+from cvms.plotting._display import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Display,
+    Entries,
+    bar_style,
+    finish,
+    fitted,
+    literal,
+    ring,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
     from cvms.studies import Comparison, PaperStudy
 
+_MAX_TICKS = 10
 _GAP = "\N{EN SPACE}"  # between a name and its line
+
+
+@dataclass(eq=False)
+class SelectionDisplay(Display):
+    """Each tier's mean score against its complexity, with the choice circled.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A ``selection_.table``. The bars span one standard error each way.
+    metric : str, default="score"
+        The name of the score.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from cvms import CVArchitectureSelector
+    >>> selector = CVArchitectureSelector(
+    ...     DecisionTreeClassifier(), {"max_depth": [1, 2, 4]}, complexity="max_depth"
+    ... ).fit(*load_iris(return_X_y=True))
+    >>> SelectionDisplay.from_estimator(selector).figure_.savefig("selection.png")
+    """
+
+    table: pd.DataFrame
+    metric: str = "score"
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: Axes | None = None
+    ) -> Self:
+        """Plot the ``selection_`` of a fitted selector or validator."""
+        selection = fitted(estimator, "selection_")
+        return cls(selection.table, selection.metric).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        x, means = self._positions(ax), self.table["mean"].to_numpy()
+        verdicts = self.table["verdict"].to_numpy()
+        line = "-" if self.table["complexity"].notna().all() else "none"
+        errors = self.table["standard_error"].to_numpy()
+        bars = ax.errorbar(x, means, errors, **bar_style(BLUE, "o", line))
+        entries: Entries = [(bars, "mean ± standard error")]
+        for tier in np.flatnonzero(verdicts == "chosen"):
+            ax.axhline(means[tier], color=GREY, lw=0.7, ls=":")
+            entries.append(ring(ax, x[tier], means[tier]))
+        if (failed := x[verdicts == "failed"]).size:
+            along = ax.get_xaxis_transform()
+            (marks,) = ax.plot(failed, 0 * failed + 0.04, "x", c=GREY, transform=along)
+            entries.append((marks, "failed"))
+        ax.set_ylabel(f"Held-out {literal(self.metric)}")
+        finish(ax, entries)
+
+    def _positions(self, ax: Axes) -> np.ndarray:
+        """Lay the tiers along the x axis: by size if they have one, else in turn."""
+        sizes = self.table["complexity"].to_numpy(dtype=float)
+        if np.isfinite(sizes).all() and (sizes > 0).all():
+            ax.set_xlabel("Complexity")
+            if sizes.max() > 5 * sizes.min():
+                ax.set_xscale("log")
+            if len(sizes) <= _MAX_TICKS:
+                ax.set_xticks(sizes, [f"{size:g}" for size in sizes])
+                ax.set_xticks([], minor=True)
+            return sizes
+        turns = np.arange(len(sizes))
+        step = -(-len(sizes) // (2 * _MAX_TICKS))
+        names = [literal(params) for params in self.table["params"]]
+        ax.set_xticks(turns[::step], names[::step], rotation=30, ha="right")
+        return turns
 
 
 @dataclass(eq=False)
@@ -123,13 +206,11 @@ class WidthDisplay(Display):
 
     def _draw(self, ax: Axes) -> None:
         (curve,) = ax.plot(self.accuracy, "o-", color=BLUE, ms=4.5, lw=1.6, zorder=3)
-        entries = [(curve, "one width")]
+        entries: Entries = [(curve, "one width")]
         for k, (name, score) in enumerate(self.references.items()):
             color = ORANGE if k % 2 else GREY
             level = ax.axhline(score, color=color, lw=1.2, dashes=(2 + 3 * k, 2))
             entries.append((level, literal(name)))
         ax.locator_params(axis="x", integer=True, steps=[1, 2, 10], nbins=12)
-        ax.margins(0.05)
         ax.set(xlabel="Hidden units", ylabel="Held-out accuracy (%)")
-        ax.grid(axis="y", color=PALE)
-        legend(ax, entries)
+        finish(ax, entries)

@@ -1,4 +1,4 @@
-"""Data against what a map predicts: by class on held-out data, and pair by pair."""
+"""Plots of a validation: the held-out fit, and the data against what a map predicts."""
 
 from __future__ import annotations
 
@@ -7,15 +7,153 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cvms.plotting._display import BLUE, ORANGE, Display, fitted, legend
+from cvms.plotting._display import (
+    BLUE,
+    GREY,
+    MARKERS,
+    ORANGE,
+    PALE,
+    SERIES,
+    Display,
+    Entries,
+    bar_style,
+    finish,
+    fitted,
+    legend,
+    literal,
+    ring,
+)
 from cvms.proximity import as_proximities, positions
+from cvms.strategies import describe
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
     from cvms.order import OrderTestResult
+    from cvms.validation import OrderHypothesisValidator
 
 MAX_POINTS = 20_000  # more add weight to the file and nothing to the picture
+
+
+@dataclass(eq=False)
+class DimensionDisplay(Display):
+    """Held-out fit against the number of dimensions, with a line for each kind of map.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row per map: the ``series`` that it belongs to, its ``n_components``,
+        ``e_bar_squared`` and ``std_error``, and whether it was ``chosen``.
+    references : dict of str to float
+        The scores of hypotheses and baselines, drawn as level lines.
+
+    Examples
+    --------
+    >>> from cvms import OrderHypothesisValidator
+    >>> from cvms.datasets import load_fisher
+    >>> grid = {"n_components": [1, 2, 3]}
+    >>> validator = OrderHypothesisValidator(param_grid=grid, input="counts")
+    >>> display = DimensionDisplay.from_estimator(validator.fit(load_fisher()))
+    >>> display.ax_.get_xticks().tolist()
+    [1, 2, 3]
+    """
+
+    table: pd.DataFrame
+    references: dict[str, float]
+
+    @classmethod
+    def from_estimator(
+        cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
+    ) -> Self:
+        """Plot a fitted validator whose candidates set ``n_components``."""
+        summary = fitted(validator, "summary_")
+        is_map = summary["kind"] == "map"
+        parts = [_split_dimension(p) for p in validator.cv_results_["params"]]
+        dimensions, series = zip(*parts, strict=True)
+        if None in dimensions:
+            raise ValueError(
+                "Not every candidate sets n_components; put it in param_grid, or use "
+                "MethodsDisplay."
+            )
+        table = summary[is_map].assign(n_components=dimensions, series=series)
+        return cls(table, summary["e_bar_squared"][~is_map].to_dict()).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        entries: Entries = []
+        lines = self.table.sort_values("n_components", kind="stable").groupby(
+            "series", sort=False
+        )
+        for k, (name, rows) in enumerate(lines):
+            dodge = 0.16 * ((k + 0.5) / len(lines) - 0.5)  # so bars hide no others
+            x, y = rows["n_components"] + dodge, rows["e_bar_squared"]
+            style = bar_style(SERIES[k % len(SERIES)], MARKERS[k % len(MARKERS)], "-")
+            bars = ax.errorbar(x, y, rows["std_error"], **style)
+            entries.insert(k, (bars, literal(name)))
+            if (chosen := rows["chosen"]).any():
+                entries.append(ring(ax, x[chosen].item(), y[chosen].item()))
+        for k, (name, score) in enumerate(self.references.items()):
+            level = ax.axhline(score, color=GREY, lw=1, dashes=(1 + 3 * k, 2))
+            entries.append((level, literal(name)))
+        dimensions = np.unique(self.table["n_components"])
+        ax.set_xticks(dimensions)
+        ax.set_xlim(dimensions[0] - 0.4, dimensions[-1] + 0.4)
+        ax.set(xlabel="Dimensions", ylabel="Held-out Ē²")
+        finish(ax, entries)
+
+
+@dataclass(eq=False)
+class MethodsDisplay(Display):
+    """The held-out fit of each map and hypothesis: Heiser and Meulman's Tables 3 to 5.
+
+    Parameters
+    ----------
+    summary : DataFrame
+        A validator's ``summary_``. The bars span one standard error each way.
+
+    Examples
+    --------
+    >>> from cvms import OrderHypothesisValidator
+    >>> from cvms.datasets import load_fisher
+    >>> validator = OrderHypothesisValidator(input="counts").fit(load_fisher())
+    >>> MethodsDisplay.from_estimator(validator).ax_.get_yticklabels()[-1].get_text()
+    'margins only'
+    """
+
+    summary: pd.DataFrame
+
+    @classmethod
+    def from_estimator(
+        cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
+    ) -> Self:
+        """Plot a fitted validator."""
+        return cls(fitted(validator, "summary_")).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        table = self.summary.assign(line=range(len(self.summary)))
+        entries: Entries = []
+        for k, (kind, rows) in enumerate(table.groupby("kind", sort=False)):
+            style = bar_style(GREY if k else BLUE, MARKERS[k], "none")
+            x, errors = rows["e_bar_squared"], rows["std_error"]
+            entries.append((ax.errorbar(x, rows["line"], xerr=errors, **style), kind))
+        chosen = table[table["chosen"]].iloc[0]
+        entries.append(ring(ax, chosen["e_bar_squared"], chosen["line"]))
+        names = [literal(name).replace(", ", ",\n", 1) for name in table.index]
+        ax.set_yticks(table["line"], names)
+        ax.set(xlabel="Held-out Ē²", ylim=(len(table) - 0.4, -0.6))
+        ax.grid(axis="x", color=PALE)
+        legend(ax, entries)
+
+
+def _split_dimension(params: dict[str, Any]) -> tuple[int | None, str]:
+    """Separate a candidate's dimension from a description of the rest."""
+    rest = {k: v for k, v in params.items() if not k.endswith("n_components")}
+    dimension = next((params[k] for k in params if k not in rest), None)
+    words = all(isinstance(value, str) for value in rest.values())
+    name = ", ".join(rest.values()) if words else describe(rest)
+    return dimension, name or "map"
 
 
 @dataclass(eq=False)
@@ -47,7 +185,9 @@ class OrderDisplay(Display):
     result: OrderTestResult
 
     @classmethod
-    def from_estimator(cls, validator: Any, *, ax: Axes | None = None) -> Self:
+    def from_estimator(
+        cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
+    ) -> Self:
         """Plot the chosen map of a fitted validator on its first split."""
         held_out = fitted(validator, "held_out_")
         return cls(held_out.classes, held_out.values, held_out.result).plot(ax)
@@ -96,7 +236,7 @@ class ShepardDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, D: Any = None, *, ax: Axes | None = None
+        cls, estimator: BaseEstimator, D: object = None, *, ax: Axes | None = None
     ) -> Self:
         """Plot a fitted map against `D`, or a fitted validator against its own data.
 
@@ -117,7 +257,9 @@ class ShepardDisplay(Display):
         return cls(matrix[i, j], distances, disparities).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        entries = [(_scatter(ax, self.dissimilarities, self.distances), "pairs")]
+        entries: Entries = [
+            (_scatter(ax, self.dissimilarities, self.distances), "pairs")
+        ]
         if self.disparities is not None:
             order = np.lexsort((self.disparities, self.dissimilarities))
             x, y = self.dissimilarities[order], self.disparities[order]
@@ -126,7 +268,7 @@ class ShepardDisplay(Display):
         legend(ax, entries)
 
 
-def _in_map_order(D: Any, estimator: Any) -> np.ndarray:
+def _in_map_order(D: object, estimator: BaseEstimator) -> np.ndarray:
     data, n_objects = as_proximities(D), len(estimator.embedding_)
     stack = data.values
     if stack.shape[1] != n_objects:
@@ -159,7 +301,7 @@ def _observed_pairs(D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts.searchsorted(picks, side="right") - 1, np.concatenate(columns)
 
 
-def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> Any:
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> Artist:
     """Draw dots that shrink and fade as they crowd; return a key for the legend."""
     crowding = np.sqrt(max(len(x), 100) / 100)
     size, alpha = max(18 / crowding, 3), max(0.7 / np.sqrt(crowding), 0.2)
