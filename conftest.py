@@ -17,6 +17,27 @@ settings.register_profile(
 settings.load_profile("cvms")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that skips")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _without_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _without_skip((yield), collector.config)
+
+
+def _without_skip(report, config):
+    expected = hasattr(report, "wasxfail")
+    if report.skipped and not expected and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Return the folder of data and reference values that other people own."""

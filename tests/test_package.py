@@ -1,6 +1,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -60,3 +61,24 @@ def test_links_in_the_manual_lead_somewhere():
     ]
     assert [link for link in links if not link.exists()] == []
     assert set(pages[1:]) <= set(links)
+
+
+def test_a_star_import_hides_no_module_of_the_users():
+    assert python("import io; from cvms import *; print(io.__name__, SMACOF())") == (
+        "io SMACOF()"
+    )
+
+
+def test_packages_load_on_first_use():
+    assert python("import cvms; print(cvms.datasets.UCI_TAGS[0])") == "bc"
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--no-skips"], 1)])
+def test_ci_can_refuse_a_skip(flags, code, tmp_path, monkeypatch):
+    monkeypatch.delenv("CVMS_SHARED", raising=False)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+    shutil.copy(ROOT / "conftest.py", tmp_path)
+    (tmp_path / "test_it.py").write_text("def test_it(shared): assert shared.is_dir()")
+    command = [sys.executable, "-m", "pytest", *flags]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == code
