@@ -53,7 +53,7 @@ Folds = Annotated[int, option("Cross-validation folds.", "N", min=2)]
 Strategy = Annotated[
     str,
     option(
-        "How to choose: significance, one_se or best. Put dissimilar or simplest "
+        "How to choose: auto, significance, one_se or best. Put dissimilar or simplest "
         "first to try fewer candidates.",
         "LIST",
     ),
@@ -268,7 +268,7 @@ def choices(text: str, name: str, valid: Iterable[str]) -> list[str]:
 
 def strategies(text: str) -> list[str]:
     """Read ``--strategy``."""
-    names = ["significance", "one_se", "best", "dissimilar", "simplest"]
+    names = ["auto", "significance", "one_se", "best", "dissimilar", "simplest"]
     return choices(text, "--strategy", names)
 
 

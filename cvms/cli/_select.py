@@ -39,7 +39,7 @@ def select(
         option("Hidden units, as 2,6,20 or 2-20. 10x5 is two layers; 0, none.", "LIST"),
     ] = None,
     alpha: Annotated[str | None, option("Weight decays, as 0.1,1,10.", "LIST")] = None,
-    strategy: options.Strategy = "significance",
+    strategy: options.Strategy = "auto",
     folds: options.Folds = 10,
     scoring: Annotated[
         str | None,
@@ -63,7 +63,7 @@ def select(
         raise misuse("--predict and --out", "each needs the other.")
     if not file and (target or task or groups or predict):
         raise misuse("FILE", "--target, --task, --groups and --predict need one.")
-    search = {
+    search: dict[str, Any] = {
         "architectures": _architectures(architectures) if architectures else None,
         "strategy": options.strategies(strategy),
         "scoring": scoring or "auto",
@@ -73,7 +73,7 @@ def select(
     decays = _decays(alpha) if alpha else None
     run.check_outputs([file, predict], out)
 
-    from cvms import io
+    from cvms import CVArchitectureSelector, io
     from cvms._description import counted
     from cvms.report import describe_selection
 
@@ -85,7 +85,8 @@ def select(
     else:
         data = _demo()
     new = data.read_new(predict) if predict else None  # fail before the work
-    selector = _selector(data.task, decays, search | run.search())
+    grid = {"alpha": decays} if decays else None
+    selector = CVArchitectureSelector(None, grid, task=data.task, **search, **run.search())
     with run.workers():
         selector.fit(data.X, data.y, **({"groups": data.groups} if groups else {}))
         estimate = _estimate(selector, data, scoring) if nested else None
@@ -166,20 +167,6 @@ def _demo() -> "Dataset":
     return Dataset(cancer.data, diagnosis, None, "diagnosis", "classification")
 
 
-def _selector(
-    task: str, decays: list[float] | None, search: dict[str, Any]
-) -> "CVArchitectureSelector":
-    from sklearn.pipeline import Pipeline
-
-    from cvms import CGMLPRegressor, CVArchitectureSelector, TablePreprocessor
-
-    estimator, alpha = None, "alpha"
-    if task == "regression":
-        steps = [("table", TablePreprocessor()), ("network", CGMLPRegressor())]
-        estimator, alpha = Pipeline(steps), "network__alpha"
-    return CVArchitectureSelector(estimator, decays and {alpha: decays}, **search)
-
-
 def _estimate(
     selector: "CVArchitectureSelector", data: "Dataset", scoring: str | None
 ) -> "NestedResult":
@@ -191,7 +178,7 @@ def _estimate(
         data.y,
         cv=selector.cv,
         groups=data.groups,
-        scoring=scoring or options.own_score(data.task),
+        scoring=scoring,
         verbose=selector.verbose,
     )
 

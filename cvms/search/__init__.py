@@ -1,20 +1,32 @@
 """Score every candidate on every split: the core of both meta-estimators.
 
-A meta-estimator describes its work as a `Problem`, and `run_search` brings the
-rest: joblib dispatch, failures, progress and the cache. Nothing here knows of labels,
+A meta-estimator describes its work as a `Problem`, and a `Search` brings the rest:
+joblib dispatch, failures, progress and the cache. Nothing here knows of labels,
 networks or maps.
 """
 
-from cvms.search._candidates import configure, draw_seeds, expand_grid, forget_fit
-from cvms.search._problem import Outcome, Problem
+from cvms.search._problem import (
+    Outcome,
+    Params,
+    Problem,
+    Status,
+    configure,
+    draw_seeds,
+    expand_grid,
+    forget_fit,
+    unseeded,
+)
+from cvms.search._process import summarized_warnings
 from cvms.search._results import SearchResults, split_overlap
-from cvms.search._run import run_search
-from cvms.search._warnings import summarized_warnings
+from cvms.search._run import Search, run_search
 
 __all__ = [
     "Outcome",
+    "Params",
     "Problem",
+    "Search",
     "SearchResults",
+    "Status",
     "configure",
     "draw_seeds",
     "expand_grid",
@@ -22,4 +34,5 @@ __all__ = [
     "run_search",
     "split_overlap",
     "summarized_warnings",
+    "unseeded",
 ]

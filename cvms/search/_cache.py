@@ -1,43 +1,172 @@
-"""Keep finished cells on disk, so that a search that was killed resumes."""
+"""Keep each finished cell on disk, under a hash of all that it depends on."""
 
+import inspect
+import os
 import pickle
+import site
+import sys
+import sysconfig
+import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
+from io import IOBase
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
 import joblib
+import numpy as np
+import pandas as pd
+from joblib.hashing import NumpyHasher
 
 import cvms
-from cvms.search._fingerprint import fingerprint
+from cvms.search._problem import Outcome
+
+_LIBRARIES = (
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    *cvms.__path__,
+)
 
 
-class Journal:
-    """A file of records that only grows, named after all that they depend on."""
+class Cache:
+    """A folder with a file for each cell."""
 
-    def __init__(self, memory: Any, *inputs: Any) -> None:
-        location = memory.location if isinstance(memory, joblib.Memory) else memory
-        self.path = None
-        if location is not None:
-            folder = Path(location).expanduser() / "cvms"
-            folder.mkdir(parents=True, exist_ok=True)
-            self.path = folder / fingerprint((cvms.__version__, inputs))
+    def __init__(self, location: str | os.PathLike, shared: object) -> None:
+        self.location = Path(location).expanduser()
+        self.folder = self.location / "cvms" / fingerprint((cvms.__version__, shared))
+        self.writable = True
 
-    def read(self) -> Iterator[Any]:
-        """Yield the whole records, and cut off a half-written one."""
-        if self.path is None or not self.path.exists():
+    def load(self, key: str) -> Outcome | None:
+        """Return a cell, unless it is absent or fails zlib's checksum."""
+        with suppress(Exception):  # so can unpickling raise, if a class has moved
+            return pickle.loads(zlib.decompress((self.folder / key).read_bytes()))
+        return None
+
+    def store(self, key: str, outcome: Outcome) -> None:
+        """Write a cell; if the folder refuses, warn once and go on without it."""
+        if not self.writable:
             return
-        with self.path.open("r+b") as file:
-            whole = 0
-            with suppress(Exception):  # a torn pickle can raise nearly anything
-                while True:
-                    yield pickle.load(file)
-                    whole = file.tell()
-            file.truncate(whole)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / key).write_bytes(
+                zlib.compress(cloudpickle.dumps(outcome), 0)
+            )
+        except OSError as error:
+            self.writable = False
+            warnings.warn(
+                f"The cache folder {self.location} cannot be written to "
+                f"({error.strerror}), so this run goes on but could not be resumed.",
+                stacklevel=2,
+            )
 
-    def append(self, record: Any) -> None:
-        """Add a record, even if it holds a lambda."""
-        if self.path is not None:
-            portable = joblib.wrap_non_picklable_objects(record, keep_wrapper=False)
-            with self.path.open("ab") as file:
-                file.write(pickle.dumps(portable))
+
+def cache_location(memory: object) -> str | os.PathLike | None:
+    """Read the `memory=` argument."""
+    location = memory.location if isinstance(memory, joblib.Memory) else memory
+    if location is None or isinstance(location, str | os.PathLike):
+        return location
+    raise TypeError(f"memory={memory!r} must be a folder's path or a joblib.Memory.")
+
+
+def fingerprint(value: object) -> str:
+    """Return a digest that is the same in any process, and changes with `value`."""
+    return _Hasher().hash(value)
+
+
+class _Hasher(NumpyHasher):
+    """``joblib.hash``, but of what the user's code does, not of its name.
+
+    Pickles cannot stand in for that. Even cloudpickle stores only the name of what it
+    can import, which outlives an edit, and gives a notebook's class a random ID.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(coerce_mmap=True)
+        self._seen: set[object] = set()
+
+    def save(self, obj: Any) -> None:
+        if isinstance(obj, CodeType):
+            obj = obj.co_code, obj.co_consts, obj.co_names
+        elif isinstance(obj, frozenset):
+            obj = set(obj)  # joblib sorts only these
+        elif isinstance(obj, pd.DataFrame):  # its pickle shows its caches and blocks
+            obj = list(obj.items())
+        elif isinstance(obj, pd.Series | pd.Index):
+            levels = [
+                getattr(obj.dtype, key, None) for key in ("categories", "ordered")
+            ]
+            obj = str(obj.dtype), levels, np.array(obj), getattr(obj, "index", None)
+        elif _is_code(obj):
+            code = obj if isinstance(obj, type) else inspect.unwrap(obj)
+            obj = getattr(code, "__qualname__", None), self._definition(code)
+        super().save(obj)
+
+    def _definition(self, code: Any) -> object:
+        is_closure = isinstance(code, FunctionType) and "<" in code.__qualname__
+        if not is_closure and (release := _release(code.__module__)):
+            return release
+        if code in self._seen:
+            return None
+        self._seen.add(code)
+        if isinstance(code, FunctionType):
+            return _function(code, with_data=True)
+        if not isinstance(code, type):
+            return type(code)
+        # An estimator's state is in its parameters; other data are tallies and logs.
+        members = [getattr(each, "fget", each) for each in vars(code).values()]
+        methods = [inspect.unwrap(each) for each in filter(_is_code, members)]
+        functions = filter(inspect.isfunction, methods)
+        bodies = [_function(each, with_data=False) for each in functions]
+        return code.__bases__, _constants(code), bodies
+
+
+def _is_code(obj: object) -> bool:
+    cached = hasattr(type(obj), "cache_info")
+    return cached or isinstance(obj, FunctionType | type | staticmethod | classmethod)
+
+
+@cache
+def _release(module: str | None) -> str:
+    """Identify an installed module; "" for one that the user may be editing."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    if module is None or module in sys.builtin_module_names:
+        return f"{module} {sys.version}"
+    if module == "__main__" or not file.startswith(_LIBRARIES):
+        return ""
+    version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
+    return f"{module} {version} {Path(file).stat().st_mtime}"
+
+
+def _constants(kind: type) -> object:
+    """Return a class's source, which holds its constants as written, or else those."""
+    with suppress(OSError, TypeError):  # a notebook's classes have no source
+        if f"class {kind.__name__}" in (source := inspect.getsource(kind)):
+            return source
+    return [each for each in vars(kind).values() if isinstance(each, int | float | str)]
+
+
+def _function(function: FunctionType, with_data: bool) -> object:
+    """Return a function's code and defaults, and what it refers to."""
+    names = list(_names(function.__code__))
+    used = [function.__globals__.get(name) for name in names]
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    for module in [each for each in used if isinstance(each, ModuleType)]:
+        if not _release(module.__name__):
+            used += [vars(module).get(name) for name in names]
+    kept = [
+        each
+        for each in used
+        if _is_code(each) or (with_data and not isinstance(each, ModuleType | IOBase))
+    ]
+    return function.__code__, function.__defaults__, function.__kwdefaults__, kept
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names(inner)

@@ -2,176 +2,137 @@
 
 import os
 import pickle
-import time
 import warnings
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import cache
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
 from math import ceil
-from multiprocessing import active_children
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
-from threadpoolctl import ThreadpoolController
 
-from cvms.search._problem import Outcome, Problem
-from cvms.search._warnings import recorded_warnings
+from cvms.search._problem import Outcome, Problem, Status
+from cvms.search._process import (
+    HeldWarning,
+    held_warnings,
+    one_blas_thread,
+    show_warnings,
+)
 
 Cell: TypeAlias = tuple[int, int]  # (split, candidate)
 Finished: TypeAlias = tuple[Cell, Outcome]
 
-# Seconds of work below which handing it out costs more than it saves.
-_WORTH_THREADS, _WORTH_PROCESSES, _WORTH_NEW_PROCESSES = 0.06, 0.3, 3.0
+
+class Task(NamedTuple):
+    """Chains of candidates on one split, which is prepared once for them all."""
+
+    split: int
+    chains: Sequence[Sequence[int]]
 
 
 @dataclass
 class Job:
-    """All that a worker needs, so that a task is only a list of cells."""
+    """All that a worker needs, so that a task is only a few numbers."""
 
     problem: Problem
-    splits: Sequence[Any]
+    splits: Sequence[object]
     seeds: Sequence[int]
     raises: bool
     abandoned: bool = False
+    caller: int = field(default_factory=os.getpid)
+    config: dict[str, object] = field(default_factory=get_config)
 
-    def run(self, cells: Sequence[Cell]) -> Generator[Finished, None, None]:
-        """Evaluate `cells` in order, holding one prepared fold at a time."""
-        for split, group in groupby(cells, key=lambda cell: cell[0]):
-            yield from self._run_split(split, list(group))
-
-    def _run_split(self, split: int, cells: list[Cell]) -> Iterator[Finished]:
-        seed = self.seeds[split]
+    def run(self, task: Task) -> Iterator[Finished]:
+        """Yield the outcome of each cell of `task`."""
+        split, seed = task.split, self.seeds[task.split]
         try:
             fold = self.problem.prepare(self.splits[split], seed)
         except Exception as error:
             failure = self._failure(error)
-            yield from ((cell, failure) for cell in cells)
+            yield from (((split, c), failure) for chain in task.chains for c in chain)
             return
-        for cell in cells:
-            if self.abandoned:  # threads cannot be killed, so they look for themselves
-                return
-            try:
-                outcome = self.problem.evaluate(fold, cell[1], seed)
-            except Exception as error:
-                outcome = self._failure(error)
-            yield cell, outcome
+        for chain in task.chains:
+            outcomes = self.problem.evaluate(fold, chain, seed)
+            for position, candidate in enumerate(chain, start=1):
+                if self.abandoned:  # threads cannot be killed, so they look themselves
+                    return
+                try:
+                    outcome = next(outcomes)
+                except Exception as error:
+                    outcome = self._failure(error)
+                    outcomes = self.problem.evaluate(fold, chain[position:], seed)
+                yield (split, candidate), outcome
 
     def _failure(self, error: Exception) -> Outcome:
-        if self.raises:
+        if self.raises or isinstance(error, Warning):  # the user's filter raised that
             raise error
         try:  # the copy can travel, and has no traceback to keep the fold alive
-            return Outcome(error=pickle.loads(pickle.dumps(error)))
+            error = pickle.loads(pickle.dumps(error))
         except Exception:
-            return Outcome(error=RuntimeError(f"{type(error).__name__}: {error}"))
+            error = RuntimeError(f"{type(error).__name__}: {error}")
+        return Outcome(status=Status.FAILED, error=error)
 
 
-def dispatch(job: Job, cells: list[Cell], n_jobs: int | None) -> Iterator[Finished]:
-    """Yield the outcome of each of `cells`, as it arrives."""
-    prefer = "threads" if job.problem.releases_gil else "processes"
+def dispatch(job: Job, tasks: Sequence[Task], n_jobs: int | None) -> Iterator[Finished]:
+    """Yield the outcome of each cell of `tasks`, as it arrives."""
+    prefer = "threads" if job.problem.releases_gil else None
     backend, configured = get_active_backend(prefer=prefer)
     n_jobs = n_jobs or configured or backend.default_n_jobs
     n_workers = backend.effective_n_jobs(n_jobs)
-    with ExitStack() as stack:
-        if job.problem.releases_gil:  # also alone, so that sums round the same way
-            stack.enter_context(_thread_pools().limit(limits=1))
-        if n_workers == 1:
-            yield from job.run(cells)
+    # One BLAS thread even when alone, so that sums round the same way for any n_jobs.
+    with one_blas_thread if job.problem.releases_gil else nullcontext():
+        if n_workers == 1 or not tasks:
+            for task in tasks:
+                yield from job.run(task)
             return
-        if len(cells) >= 10 * n_workers and not _user_chose_backend():
-            done = yield from _while_small(job, cells, _worth_sharing(job))
-            cells = cells[done:]
-        if cells:
-            yield from _share(job, _tasks(cells, n_workers), n_jobs, prefer)
+        client = getattr(backend, "client", None)
+        # On Dask every worker gets the data once, and keeps it if another is lost.
+        sent = client.scatter([job], broadcast=True, hash=False)[0] if client else job
+        streams = backend.supports_return_generator
+        parallel = Parallel(
+            n_jobs,
+            prefer=prefer,
+            return_as="generator_unordered" if streams else "list",
+        )
+        filters = list(warnings.filters)
+        calls = (
+            delayed(_work)(sent, task, filters, client is not None)
+            for task in _balanced(tasks, n_workers)
+        )
+        try:
+            for finished, held in parallel(calls):
+                show_warnings(held)
+                yield from finished
+        finally:
+            job.abandoned = True
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()  # finding them takes longer than a small search
-
-
-def _user_chose_backend() -> bool:
-    threads, processes = (
-        get_active_backend(prefer=p)[0] for p in ("threads", "processes")
-    )
-    return type(threads) is type(processes)
-
-
-def _worth_sharing(job: Job) -> float:
-    if job.problem.releases_gil:
-        return _WORTH_THREADS
-    return _WORTH_PROCESSES if active_children() else _WORTH_NEW_PROCESSES
-
-
-def _while_small(
-    job: Job, cells: list[Cell], seconds: float
-) -> Generator[Finished, None, int]:
-    """Work alone while the rest looks quicker than `seconds`; return the count done."""
-    start, done = time.perf_counter(), 0
-    with closing(job.run(cells)) as outcomes:
-        for done, finished in enumerate(outcomes, start=1):
-            yield finished
-            elapsed = time.perf_counter() - start
-            # The first cells carry the fold's preparation, so they earn some patience.
-            if (
-                elapsed > seconds / 10
-                and elapsed / done * (len(cells) - done) > seconds
-            ):
-                break
-    return done
-
-
-def _tasks(cells: list[Cell], n_workers: int) -> Iterator[list[Cell]]:
-    """Cut the cells into whole splits, and finer at the end so that no worker idles."""
-    left = len(cells)
-    for _, group in groupby(cells, key=lambda cell: cell[0]):
-        split = list(group)[::-1]  # grids tend to list their slowest candidates last
-        smallest = min(len(split) / 4, len(cells) / (2 * n_workers))
-        while split:
+def _balanced(tasks: Sequence[Task], n_workers: int) -> Iterator[Task]:
+    """Cut the last tasks finer, so that no worker idles (guided self-scheduling)."""
+    total = left = sum(len(task.chains) for task in tasks)
+    for split, chains in tasks:
+        chains = chains[::-1]  # grids tend to list their slowest candidates last
+        smallest = min(len(chains) / 4, total / (2 * n_workers))
+        while chains:
             size = ceil(max(left / n_workers, smallest))
-            task, split = split[:size], split[size:]
-            left -= len(task)
-            yield task
-
-
-def _share(
-    job: Job, tasks: Iterator[list[Cell]], n_jobs: int, prefer: str
-) -> Iterator[Finished]:
-    backend, _ = get_active_backend(prefer=prefer)
-    client = getattr(backend, "client", None)
-    # On Dask, every worker gets the data once, and keeps it if another worker is lost.
-    sent = client.scatter([job], broadcast=True, hash=False)[0] if client else job
-    streams = backend.supports_return_generator
-    parallel = Parallel(
-        n_jobs, prefer=prefer, return_as="generator_unordered" if streams else "list"
-    )
-    context = (os.getpid(), get_config(), client is not None)
-    try:
-        for finished, caught in parallel(
-            delayed(_work)(sent, t, *context) for t in tasks
-        ):
-            for category, text in caught:
-                warnings.warn(text, category, stacklevel=1)
-            yield from finished
-    finally:
-        job.abandoned = True
+            part, chains = chains[:size], chains[size:]
+            left -= len(part)
+            yield Task(split, part)
 
 
 def _work(
-    job: Job, cells: list[Cell], caller: int, config: dict[str, Any], on_cluster: bool
-) -> tuple[list[Finished], list[tuple[type[Warning], str]]]:
+    job: Job, task: Task, filters: list, on_cluster: bool
+) -> tuple[list[Finished], list[HeldWarning]]:
     """Run one task in a worker, as it would have run in the calling process."""
-    caught: list[warnings.WarningMessage] = []
     with ExitStack() as stack:
-        stack.enter_context(config_context(**config))
-        if os.getpid() != caller:
-            caught = stack.enter_context(recorded_warnings())
-            if job.problem.releases_gil:
-                stack.enter_context(_thread_pools().limit(limits=1))
+        stack.enter_context(config_context(**job.config))
+        held = stack.enter_context(held_warnings())
+        if os.getpid() != job.caller:
+            warnings.filters[:] = filters  # type: ignore[index]
+        if job.problem.releases_gil:
+            stack.enter_context(one_blas_thread)
         if on_cluster:  # or each nested search would send its data out again
             stack.enter_context(parallel_config(backend="sequential"))
-        finished = list(job.run(cells))
-    return finished, [(each.category, str(each.message)) for each in caught]
+        return list(job.run(task)), list(held)

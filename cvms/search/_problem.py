@@ -1,11 +1,29 @@
-"""What a search asks of its caller."""
+"""What a search asks of its caller: candidates, seeds and a way to evaluate them."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import check_random_state
+
+MAX_CANDIDATES = 100_000
+Params: TypeAlias = dict[str, Any]
 
 
-@dataclass
+class Status(StrEnum):
+    """What became of a cell, which is one candidate on one split."""
+
+    DONE = "done"
+    FAILED = "failed"
+    DROPPED = "dropped"  # no round asked for it
+
+
+@dataclass(frozen=True, eq=False)
 class Outcome:
     """What came of one candidate on one split.
 
@@ -17,8 +35,11 @@ class Outcome:
         Seconds.
     extra : object
         Anything else that the caller wants back, such as the fitted model.
+    predictions : ndarray or None
+        A row for each held-out unit.
+    status : Status
     error : Exception or None
-        Set by the search if the candidate raised.
+        What a failed candidate raised.
     """
 
     scores: dict[str, float] = field(default_factory=dict)
@@ -26,26 +47,102 @@ class Outcome:
     score_time: float = 0.0
     train_scores: dict[str, float] = field(default_factory=dict)
     extra: Any = None
+    predictions: np.ndarray | None = None
+    status: Status = Status.DONE
     error: Exception | None = None
 
 
-class Problem(Protocol):
+class Problem(ABC):
     """The data and the candidates of one search.
 
-    It is pickled to reach other processes and hashed to key the cache, and threads
-    share it, so it holds all that a score depends on and its methods never change it.
+    It is pickled to reach other processes, and threads share it, so its methods never
+    change it.
     """
 
     @property
-    def params(self) -> Sequence[dict[str, Any]]:
+    @abstractmethod
+    def params(self) -> Sequence[Params]:
         """Each candidate's parameters, as ``cv_results_`` lists them."""
 
     @property
     def releases_gil(self) -> bool:
         """Whether threads run the candidates in parallel; if not, processes do."""
+        return False
+
+    def chains(self) -> Sequence[Sequence[int]]:
+        """Group the candidates that share work, each group in the order of fitting."""
+        return [[candidate] for candidate in range(len(self.params))]
+
+    def shared_identity(self) -> object:
+        """Return what all cells depend on, for their cache keys.
+
+        Leave the candidates out of it, so that a new one keeps the others' keys.
+        """
+        return self
+
+    def identity(self, candidate: int) -> object:
+        """Return what else one candidate's cells depend on."""
+        return self.params[candidate]
 
     def prepare(self, split: Any, seed: int) -> Any:
         """Do the work on `split` that all candidates share, and return the fold."""
+        return split
 
-    def evaluate(self, fold: Any, candidate: int, seed: int) -> Outcome:
-        """Fit and score one candidate, leaving `fold` as it was."""
+    @abstractmethod
+    def evaluate(self, fold: Any, chain: Sequence[int], seed: int) -> Iterator[Outcome]:
+        """Yield an outcome for each candidate of `chain`, leaving `fold` as it was.
+
+        If one raises, those after it are evaluated as a new chain.
+        """
+
+
+def expand_grid(param_grid: Mapping | Sequence[Mapping] | None) -> list[Params]:
+    """List a grid's candidates in ``GridSearchCV``'s order; None is one, unchanged."""
+    grid = ParameterGrid({} if param_grid is None else param_grid)
+    if not 1 <= len(grid) <= MAX_CANDIDATES:
+        raise ValueError(
+            f"param_grid holds {len(grid):,} candidates; it must hold 1 to "
+            f"{MAX_CANDIDATES:,}."
+        )
+    return list(grid)
+
+
+def draw_seeds(random_state: object, n: int, memory: object = None) -> list[int]:
+    """Draw `n` seeds ahead of any dispatch, so that `n_jobs` cannot change them.
+
+    With a cache, None counts as 0: a run can only resume if it splits as before.
+    """
+    if random_state is None and memory is not None:
+        random_state = 0
+    rng = check_random_state(random_state)
+    return rng.randint(np.iinfo(np.int32).max, size=n).tolist()
+
+
+def unseeded(estimator: BaseEstimator) -> list[str]:
+    """Name each ``random_state``, at any depth, that is left at None."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if value is None and name.rpartition("__")[2] == "random_state"
+    ]
+
+
+def configure(
+    estimator: BaseEstimator, params: Params, seed: int | None = None
+) -> BaseEstimator:
+    """Clone `estimator`, set `params`, and seed each ``random_state`` left at None.
+
+    Each gets a seed of its own, or the members of a committee would all be one model.
+    """
+    model = clone(estimator)
+    if params:
+        model.set_params(**clone(params, safe=False))
+    if seed is not None and (names := unseeded(model)):
+        model.set_params(**{name: seed + i for i, name in enumerate(names)})
+    return model
+
+
+def forget_fit(estimator: BaseEstimator) -> None:
+    """Drop what an earlier fit learned, since the next may not set all of it again."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)

@@ -1,29 +1,24 @@
-"""Fill the table of candidates by splits."""
+"""Fill the table of candidates by splits, all at once or in rounds."""
 
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
-from cvms.search._cache import Journal
-from cvms.search._dispatch import Finished, Job, dispatch
-from cvms.search._problem import Problem
+import numpy as np
+
+from cvms._messages import argument, phrase
+from cvms.search._cache import Cache, cache_location, fingerprint
+from cvms.search._dispatch import Cell, Finished, Job, Task, dispatch
+from cvms.search._problem import Outcome, Problem, Status
+from cvms.search._process import summarized_warnings
 from cvms.search._results import SearchResults
-from cvms.search._warnings import summarized_warnings
+
+_DROPPED = Outcome(status=Status.DROPPED)
 
 
-def run_search(
-    problem: Problem,
-    splits: Sequence[Any],
-    seeds: Sequence[int],
-    *,
-    n_jobs: int | None = None,
-    memory: Any = None,
-    error_score: float | str = float("nan"),
-    verbose: int = 0,
-    title: str = "Fitting",
-) -> SearchResults:
-    """Evaluate every candidate of `problem` on every split.
+class Search:
+    """The cells of one problem: each is a candidate on a split.
 
     Parameters
     ----------
@@ -38,56 +33,140 @@ def run_search(
         A folder in which finished cells are kept.
     error_score : float or "raise", default=nan
         What ``cv_results_`` shows for a fit that raised.
+    stride : int, default=1
+        To save memory, hold only one in so many of each cell's predictions.
     verbose : int, default=0
         Show a progress bar, labelled `title`, on standard error.
-
-    Returns
-    -------
-    SearchResults
-        Call its ``check`` to report failures.
     """
-    if error_score != "raise" and not isinstance(error_score, Real):
-        raise ValueError(f"error_score={error_score!r} must be a number or 'raise'.")
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs={n_jobs!r} must be None or a whole number but 0.")
-    if not len(splits):
-        raise ValueError("cv gave no splits; is it an iterator that was already used?")
 
-    candidates, folds = range(len(problem.params)), range(len(splits))
-    journal = Journal(memory, problem, splits, seeds)
-    outcomes = dict(journal.read())
-    cells = [cell for cell in product(folds, candidates) if cell not in outcomes]
-    job = Job(problem, splits, seeds, raises=error_score == "raise")
-    with summarized_warnings():
-        arrivals: Iterable[Finished] = dispatch(job, cells, n_jobs)
-        if verbose:
-            arrivals = _with_progress(arrivals, title, len(outcomes), len(cells))
-        for cell, outcome in arrivals:
-            outcomes[cell] = outcome
-            if outcome.error is None:  # the cause may have passed by the next run
-                journal.append((cell, outcome))
-    return SearchResults(
-        list(problem.params),
-        [[outcomes[split, candidate] for split in folds] for candidate in candidates],
-        float("nan") if isinstance(error_score, str) else error_score,
-    )
+    def __init__(
+        self,
+        problem: Problem,
+        splits: Sequence[object],
+        seeds: Sequence[int],
+        *,
+        n_jobs: int | None = None,
+        memory: object = None,
+        error_score: float | str = np.nan,
+        stride: int = 1,
+        verbose: int = 0,
+        title: str = "Fitting",
+    ) -> None:
+        if error_score != "raise" and not isinstance(error_score, Real):
+            raise ValueError(
+                f"error_score={error_score!r} must be a number or 'raise'."
+            )
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise ValueError(
+                argument("n_jobs", n_jobs)
+                + " must be "
+                + phrase(python="None or ")
+                + "a whole number but 0."
+            )
+        if not len(splits):
+            raise ValueError(
+                "cv gave no splits; is it an iterator that was already used?"
+            )
+        self.problem, self.splits, self.seeds = problem, splits, seeds
+        self.n_jobs, self.error_score, self.stride = n_jobs, error_score, stride
+        self.title = title if verbose else None
+        self.outcomes: dict[Cell, Outcome] = {}
+        self._cache = None
+        if (location := cache_location(memory)) is not None:
+            self._cache = Cache(location, problem.shared_identity())
+            candidates = map(problem.identity, range(len(problem.params)))
+            self._candidate_keys = list(map(fingerprint, candidates))
+
+    def run(
+        self,
+        splits: Iterable[int] | None = None,
+        candidates: Collection[int] | None = None,
+    ) -> SearchResults:
+        """Run one round, by default of everything, and return all rounds so far."""
+        chains = [
+            [each for each in chain if candidates is None or each in candidates]
+            for chain in self.problem.chains()
+        ]
+        tasks: list[Task] = []
+        keys: dict[Cell, str] = {}
+        for split in range(len(self.splits)) if splits is None else splits:
+            keys |= self._recall(split, chains)
+            # A chain resumes from its start, since its later fits build on the first.
+            missing = [
+                chain
+                for chain in chains
+                if any((split, each) not in self.outcomes for each in chain)
+            ]
+            if missing:
+                tasks.append(Task(split, missing))
+
+        job = Job(self.problem, self.splits, self.seeds, self.error_score == "raise")
+        with summarized_warnings():
+            arrivals = dispatch(job, tasks, self.n_jobs)
+            for cell, outcome in self._with_progress(arrivals, tasks):
+                # A failure is not kept, since its cause may have passed by next time.
+                if self._cache and outcome.status is Status.DONE:
+                    self._cache.store(keys[cell], outcome)
+                self._hold(cell, outcome)
+        return self.results()
+
+    def results(self) -> SearchResults:
+        """Return the table so far; cells that no round has run count as dropped."""
+        splits, params = range(len(self.splits)), list(self.problem.params)
+        outcomes = [
+            [self.outcomes.get((split, candidate), _DROPPED) for split in splits]
+            for candidate in range(len(params))
+        ]
+        shown = np.nan if isinstance(self.error_score, str) else self.error_score
+        return SearchResults(params, outcomes, shown)
+
+    def _recall(self, split: int, chains: list[list[int]]) -> dict[Cell, str]:
+        """Take what the cache has of one split, and return the keys of its cells."""
+        if self._cache is None:
+            return {}
+        start, keys = fingerprint((self.splits[split], self.seeds[split])), {}
+        for chain in chains:
+            key = start
+            for candidate in chain:
+                key = fingerprint(key + self._candidate_keys[candidate])
+                keys[split, candidate] = key
+                if outcome := self._cache.load(key):
+                    self._hold((split, candidate), outcome)
+        return keys
+
+    def _hold(self, cell: Cell, outcome: Outcome) -> None:
+        if self.stride > 1 and outcome.predictions is not None:
+            thinned = outcome.predictions[:: self.stride].copy()
+            outcome = replace(outcome, predictions=thinned)
+        self.outcomes[cell] = outcome
+
+    def _with_progress(
+        self, arrivals: Iterator[Finished], tasks: list[Task]
+    ) -> Iterator[Finished]:
+        if self.title is None:
+            yield from arrivals
+            return
+        from rich import progress
+        from rich.console import Console
+
+        done = len(self.outcomes)
+        left = sum(len(chain) for task in tasks for chain in task.chains)
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=Console(stderr=True),
+            redirect_stdout=False,
+        ) as bar:
+            line = bar.add_task(self.title, total=done + left, completed=done)
+            for finished in arrivals:
+                bar.advance(line)
+                yield finished
 
 
-def _with_progress(
-    arrivals: Iterable[Finished], title: str, done: int, left: int
-) -> Iterable[Finished]:
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True),
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(title, total=done + left, completed=done)
-        for finished in arrivals:
-            bar.advance(task)
-            yield finished
+def run_search(
+    problem: Problem, splits: Sequence[object], seeds: Sequence[int], **options: Any
+) -> SearchResults:
+    """Evaluate every candidate on every split; `options` are those of `Search`."""
+    return Search(problem, splits, seeds, **options).run()

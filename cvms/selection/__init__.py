@@ -1,22 +1,28 @@
 """Choose a network's size, or any learner's complexity, by cross-validation."""
 
-from cvms.selection._candidates import last_step
+from cvms.selection._candidates import Candidate
+from cvms.selection._data import Data, take
 from cvms.selection._ensemble import FoldEnsemble
-from cvms.selection._experiment import Experiment
-from cvms.selection._problem import Split
-from cvms.selection._scoring import Scoring
+from cvms.selection._experiment import Experiment, Trials
+from cvms.selection._problem import FitProblem
+from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._selector import CVArchitectureSelector
-from cvms.selection._splits import check_target, make_splits, take, take_inputs
+from cvms.selection._splits import Split, make_splits
+from cvms.selection._steps import last_step, own_metric
 
 __all__ = [
     "CVArchitectureSelector",
+    "Candidate",
+    "Data",
     "Experiment",
+    "FitProblem",
     "FoldEnsemble",
+    "Metric",
     "Scoring",
     "Split",
-    "check_target",
+    "Trials",
     "last_step",
     "make_splits",
+    "own_metric",
     "take",
-    "take_inputs",
 ]

@@ -1,57 +1,114 @@
 """The estimator and the candidates that the selector's arguments ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
-from cvms.network import CGMLPClassifier, CGNetwork, count_weights
+from cvms._messages import argument, check_choice
+from cvms.network import CGMLPClassifier, CGMLPRegressor, CGNetwork, count_weights
 from cvms.preprocessing import TablePreprocessor
-from cvms.search import configure, expand_grid
+from cvms.search import Params, configure, expand_grid
+from cvms.selection._data import Data
+from cvms.selection._steps import fit_transform, is_idle, last_step, unwrap
 
 SIZES = "hidden_layer_sizes"
 DEFAULT_SIZES = (2, 6, 20)
 DEFAULT_ALPHAS = (0.1, 1.0, 3.0, 10.0)
+_TASKS = {"classification": "classifier", "regression": "regressor"}
 
 
-def default_estimator() -> Pipeline:
-    """Return what ``estimator=None`` stands for, asking for any weights."""
+def base_estimator(estimator: BaseEstimator | None, task: str | None) -> BaseEstimator:
+    """Return `estimator`, or for None the default of `task`, asking for any weights."""
+    if estimator is not None:
+        return estimator
+    network = CGMLPRegressor() if task == "regression" else CGMLPClassifier()
     with config_context(enable_metadata_routing=True):
-        network = CGMLPClassifier().set_fit_request(sample_weight=True)
-        network.set_score_request(sample_weight=True)
+        network.set_fit_request(sample_weight=True).set_score_request(
+            sample_weight=True
+        )
     return Pipeline([("preprocessor", TablePreprocessor()), ("network", network)])
 
 
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of the parameters of the step that predicts, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+def typical_estimator(estimator: BaseEstimator, param_grid: Any) -> BaseEstimator:
+    """Return `estimator`, with a last step from the grid if it has none of its own."""
+    if param_grid and is_idle(last_step(estimator)[1]):
+        return configure(estimator, expand_grid(param_grid)[0])
+    return estimator
+
+
+def check_task(task: str | None, estimator: BaseEstimator) -> None:
+    """Refuse a task that is unknown, or that `estimator` does not do."""
+    if task is not None:
+        check_choice("task", task, _TASKS)
+        if get_tags(estimator).estimator_type != _TASKS[task]:
+            raise ValueError(
+                argument("task", task) + f", but the estimator is no {_TASKS[task]}; "
+                "leave out one of the two."
+            )
 
 
 @dataclass(frozen=True)
 class Candidate:
     """One setting of the estimator."""
 
-    params: dict[str, Any]  # as the user names them
-    settings: dict[str, Any]  # as the estimator names them
-    sizes: Any  # the hidden layers of its network; None if it has none
+    params: Params  # as the user names them
+    settings: Params  # as the estimator names them
+    sizes: Any = None  # the hidden layers of its network, if it has one
 
-    def n_weights(self, n_inputs: int, n_outputs: int) -> float:
-        """Count its network's weights and biases; nonsense sizes count as the most."""
-        try:
-            return count_weights((n_inputs, *_layers(self.sizes), n_outputs))
-        except ValueError:
-            return float("inf")
+
+def weight_counts(
+    candidates: Sequence[Candidate], widths: Sequence[int | None], data: Data
+) -> np.ndarray:
+    """Count each network's weights and biases, given how many inputs it gets.
+
+    A width that a failure left unknown is taken from the others, and nonsense sizes
+    count as the most complex.
+    """
+    if data.classes is None:
+        n_outputs = (*np.shape(data.y), 1, 1)[1]
+    else:
+        n_outputs = 1 if len(data.classes) == 2 else len(data.classes)
+    widest = max(width or 1 for width in widths)
+    counts = np.full(len(candidates), np.inf)
+    for i, (candidate, width) in enumerate(zip(candidates, widths, strict=True)):
+        with suppress(ValueError):
+            layers = width or widest, *_layers(candidate.sizes), n_outputs
+            counts[i] = count_weights(layers)
+    return counts
+
+
+def input_widths(
+    estimator: BaseEstimator, candidates: Sequence[Candidate], rows: Data, seed: int
+) -> list[int | None]:
+    """Find how many inputs each candidate's last step would get, without fitting it."""
+    prefix, widths = last_step(estimator)[0], []
+    found: dict[str, int | None] = {}
+    for candidate in candidates:
+        key = str(
+            {k: v for k, v in candidate.settings.items() if not k.startswith(prefix)}
+        )
+        if key not in found:
+            found[key] = None
+            with suppress(Exception):  # the search will report it
+                X = deepcopy(rows.X)
+                for step in unwrap(configure(estimator, candidate.settings, seed))[0]:
+                    X = fit_transform(step, X, rows.y)
+                found[key] = np.shape(X)[1]
+        widths.append(found[key])
+    return widths
 
 
 def list_candidates(
-    estimator: Any, param_grid: Any, architectures: Any, unprefixed: bool
+    estimator: BaseEstimator, param_grid: Any, architectures: Any, unprefixed: bool
 ) -> list[Candidate]:
     """Cross `param_grid` with `architectures`, filling in a cvms network's defaults.
 
@@ -88,7 +145,7 @@ def list_candidates(
             where, found = _find_network(varied, varied.get_params())
         key = where + SIZES
         if found is None:
-            candidates.append(Candidate(params, settings, None))
+            candidates.append(Candidate(params, settings))
         elif architectures is not None or (
             ours and found is network and not names_sizes
         ):
@@ -107,11 +164,11 @@ def list_candidates(
     return candidates
 
 
-def _is_step(*values: Any) -> bool:
+def _is_step(*values: object) -> bool:
     return any(hasattr(value, "fit") for value in values)
 
 
-def _find_network(estimator: Any, params: dict[str, Any]) -> tuple[str, Any]:
+def _find_network(estimator: BaseEstimator, params: Params) -> tuple[str, Any]:
     """Return the prefix of the only network's parameters, and that network or None."""
     paths = [name.removesuffix(SIZES) for name in params if name.endswith(SIZES)]
     if len(paths) != 1:

@@ -1,26 +1,20 @@
 """Let the fold models of one candidate vote."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy.stats import mode
-from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-
-def aligned_proba(model: Any, X: Any, classes: Any) -> np.ndarray:
-    """Return a column for each of `classes`, zero for those that `model` never saw."""
-    proba = model.predict_proba(X)
-    if classes is None or proba.shape[1] == len(classes):
-        return proba
-    aligned = np.zeros((len(proba), len(classes)), proba.dtype)
-    aligned[:, np.searchsorted(classes, model.classes_)] = proba
-    return aligned
+from cvms.selection._predictions import METHODS, Responses
+from cvms.selection._steps import unwrap
 
 
-def check_can_vote(estimator: Any) -> None:
+def check_can_vote(estimator: BaseEstimator) -> None:
     """Raise unless the fold models of `estimator` predict comparable things."""
     tags = get_tags(estimator)
     if (
@@ -33,15 +27,21 @@ def check_can_vote(estimator: Any) -> None:
         )
 
 
-def _members_have(method: str) -> Any:
+def _majority(votes: np.ndarray) -> np.ndarray:
+    labels, codes = np.unique(votes, return_inverse=True)
+    return labels[mode(codes.reshape(votes.shape)).mode]
+
+
+def _members_have(method: str) -> Callable:
     return available_if(lambda self: hasattr(self.estimators_[0], method))
 
 
 class FoldEnsemble(BaseEstimator):
     """Fitted models that predict as one: Andersen and Martinez's section 5.
 
-    Regressors average their predictions. Classifiers average their probabilities if
-    they have any, and vote if not.
+    Regressors average their predictions. Classifiers average their probabilities.
+    They vote instead if they have none, and on any row where a member does not predict
+    its likeliest class, as with a tuned threshold.
 
     Parameters
     ----------
@@ -59,13 +59,13 @@ class FoldEnsemble(BaseEstimator):
     """
 
     def __init__(
-        self, estimators: list[Any], classes: np.ndarray | None = None
+        self, estimators: list[BaseEstimator], classes: np.ndarray | None = None
     ) -> None:
         self.estimators = estimators
         self.classes = classes
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """The fold models."""
         return self.estimators
 
@@ -76,23 +76,28 @@ class FoldEnsemble(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the members' mean prediction, or the class that they favour."""
-        if not self._classifies:
-            return self._average(lambda model: model.predict(X))
-        if self.classes is not None and hasattr(self, "predict_proba"):
-            return self.classes[self.predict_proba(X).argmax(axis=1)]
-        votes = np.array([model.predict(X) for model in self.estimators])
-        labels, codes = np.unique(votes, return_inverse=True)
-        return labels[mode(codes.reshape(votes.shape)).mode]
+        members = self._ask(X)
+        votes = np.array([each["predict"] for each in members])
+        if not is_classifier(self):
+            return votes.mean(axis=0)
+        if self.classes is None or not hasattr(self, "predict_proba"):
+            return _majority(votes)
+        proba = np.array([each.probabilities() for each in members])
+        decisions = self.classes[proba.mean(axis=0).argmax(axis=1)]
+        own_rule = (votes != self.classes[proba.argmax(axis=2)]).any(axis=0)
+        if own_rule.any():
+            decisions[own_rule] = _majority(votes[:, own_rule])
+        return decisions
 
     @_members_have("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the members' mean decision values."""
-        return self._average(lambda model: model.decision_function(X))
+        return np.mean([each["decision_function"] for each in self._ask(X)], axis=0)
 
     @_members_have("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the members' mean probabilities."""
-        return self._average(lambda model: aligned_proba(model, X, self.classes))
+        return np.mean([each.probabilities() for each in self._ask(X)], axis=0)
 
     @_members_have("predict_proba")
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -101,18 +106,25 @@ class FoldEnsemble(BaseEstimator):
             return np.log(self.predict_proba(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of classifiers, or the R-squared of regressors."""
-        metric = accuracy_score if self._classifies else r2_score
-        return metric(y, self.predict(X), sample_weight=sample_weight)
+        """Score the joint predictions as the members score their own.
 
-    @property
-    def _classifies(self) -> bool:
-        return get_tags(self).estimator_type == "classifier"
+        If their score does not use predictions, it is the mean of their scores.
+        """
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        (transformers, member), features = unwrap(self.estimators[0]), X
+        for step in transformers:
+            features = step.transform(features)
+        joint, stand_in = Responses(self, lambda: X), copy(member)
+        for method in METHODS:
+            if hasattr(self, method):
+                setattr(stand_in, method, getattr(joint, method))
+        score = stand_in.score(features, y, **weights)
+        if joint.given:
+            return score
+        return float(np.mean([each.score(X, y, **weights) for each in self.estimators]))
 
-    def _average(self, output: Any) -> Any:
-        return sum(np.asarray(output(m)) for m in self.estimators) / len(
-            self.estimators
-        )
+    def _ask(self, X: Any) -> list[Responses]:
+        return [Responses(model, lambda: X, self.classes) for model in self.estimators]
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

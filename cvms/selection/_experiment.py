@@ -1,233 +1,301 @@
-"""A selector's arguments, resolved against one data set."""
+"""A selector's arguments, resolved against one data set, and what they lead to."""
 
 import warnings
 from collections.abc import Sequence
-from numbers import Integral
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from cvms.search import Outcome, SearchResults, run_search, split_overlap
-from cvms.selection._candidates import default_estimator, last_step, list_candidates
+from cvms.network import CGNetwork
+from cvms.search import Params, SearchResults, configure, run_search, split_overlap
+from cvms.selection._candidates import (
+    Candidate,
+    base_estimator,
+    check_task,
+    input_widths,
+    list_candidates,
+    typical_estimator,
+    weight_counts,
+)
+from cvms.selection._data import Data
 from cvms.selection._ensemble import FoldEnsemble, check_can_vote
-from cvms.selection._problem import FitProblem, Metric, Split
-from cvms.selection._scoring import Scoring
-from cvms.selection._splits import check_target, make_splits, n_rows, take
-from cvms.strategies import Plan, ScoreTable, complexities
+from cvms.selection._problem import FitProblem, Watcher
+from cvms.selection._scoring import Metric, Scoring
+from cvms.selection._splits import Split, is_number_of_folds, make_splits
+from cvms.selection._steps import last_step
+from cvms.strategies import Best, Plan, ScoreTable, complexities
+
+if TYPE_CHECKING:
+    from cvms.selection._selector import CVArchitectureSelector
 
 
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """The finished fits of an `Experiment`."""
+
+    results: SearchResults
+    splits: Sequence[Split]
+    complexity: np.ndarray | None
+    metric: Metric
+
+    def on(self, positions: Sequence[int]) -> Self:
+        """Keep some of the splits."""
+        splits = [self.splits[i] for i in positions]
+        return replace(self, results=self.results.on(positions), splits=splits)
+
+    def table(self, metric: str) -> ScoreTable:
+        """Return what a strategy chooses from."""
+        return ScoreTable(
+            self.results.scores(metric),
+            self.results.params,
+            self.complexity,
+            self.metric.scoring.name if metric == "score" else metric,
+            weights=self.results.weights,
+            **split_overlap(self.splits),
+        )
+
+    def warn_if_undertrained(self) -> None:
+        """Warn if enough fits were cut short to sway the choice; a few are normal."""
+        fits = [
+            each.extra for row in self.results.outcomes for each in row if each.extra
+        ]
+        if (count := sum(each.undertrained for each in fits)) > len(fits) / 4:
+            warnings.warn(
+                f"{count} of {len(fits)} fits reached max_iter while the loss was "
+                "still falling fast. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def ensemble(self, candidate: int, classes: np.ndarray | None) -> FoldEnsemble:
+        """Gather one candidate's kept models."""
+        outcomes = self.results.outcomes[candidate]
+        return FoldEnsemble([o.extra.model for o in outcomes if o.extra], classes)
+
+
+@dataclass(frozen=True, eq=False)
 class Experiment:
     """What a `CVArchitectureSelector` would try on one data set.
 
     The selector and `cvms.nested_cv` both work through it, so that a study measures
     the very procedure that the selector follows.
-
-    Parameters
-    ----------
-    selector : CVArchitectureSelector
-    X, y
-        The data.
-    params : dict
-        Metadata, as passed to the selector's ``fit``.
-
-    Attributes
-    ----------
-    estimator : estimator
-    candidates : list
-        Each has ``params`` as the user names them and ``settings`` for `estimator`.
-    complexity : ndarray or None
-    scoring : Scoring
-    labels : ndarray or None
-        The target, if it is one class a row.
-    fit_params : dict
-        The metadata for ``estimator.fit``.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from cvms import CVArchitectureSelector
-    >>> from cvms.selection import Experiment
-    >>> selector = CVArchitectureSelector(param_grid={}, architectures=[1, 2])
-    >>> Experiment(selector, *load_iris(return_X_y=True), {}).complexity
-    array([11., 19.])
     """
 
-    def __init__(self, selector: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
-        default = selector.estimator is None
-        self.selector = selector
-        self.estimator = default_estimator() if default else selector.estimator
-        self.X, self.y = indexable(X, y)
-        self.labels = check_target(self.estimator, self.y)
-        if self.labels is not None and self.labels.dtype.kind != "U":
-            boxed = np.asarray(self.y).dtype == object  # which classifiers refuse
-            self.y = self.labels if boxed else self.y
-        self.candidates = list_candidates(
-            self.estimator, selector.param_grid, selector.architectures, default
-        )
-        self.scoring = Scoring(selector.scoring, self.estimator)
-        self.fit_params, self._split_params, self._score_params = self._route(params)
-        self.complexity = complexities(
-            selector.complexity,
-            [each.params for each in self.candidates],
-            last_step(self.estimator)[1].get_params() | self.estimator.get_params(),
-        )
-        self._counts_weights = self.complexity is None and all(
-            each.sizes is not None for each in self.candidates
-        )
-        if self._counts_weights:  # nothing is fitted yet, so count on the raw columns
-            listed = isinstance(self.X, list | tuple)
-            width = np.size(self.X[0]) if listed else (*np.shape(self.X), 1)[1]
-            self.complexity = self._weights([width] * len(self.candidates))
+    estimator: BaseEstimator
+    candidates: list[Candidate]
+    complexity: np.ndarray | None  # None also while weights are still to be counted
+    plan: Plan
+    data: Data
+    fit_params: Params
+    cv: Any
+    split_params: Params
+    metric: Metric
+    refit: Any
+    error_score: float | str
+    scores_training: bool
 
-    def _route(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        """Divide the metadata among the estimator, the splitter and the scorers."""
+    @classmethod
+    def of(
+        cls, selector: "CVArchitectureSelector", X: Any, y: Any, params: Params
+    ) -> Self:
+        """Check the arguments of `selector` and of its ``fit``."""
+        is_default = selector.estimator is None
+        estimator = base_estimator(selector.estimator, selector.task)
+        typical = typical_estimator(estimator, selector.param_grid)
+        check_task(selector.task, typical)
+        scoring = Scoring(selector.scoring, typical)
+        data = Data.checked(typical, X, y)
+        if is_default:
+            data.check_classes(assumed=selector.task is None)
+        candidates = list_candidates(
+            estimator, selector.param_grid, selector.architectures, is_default
+        )
+        last = last_step(typical)[1]
+        # Weight decay counts against the sum of the weights, and our grid expects rows.
+        rescale = is_default or (
+            isinstance(last, CGNetwork) and selector.param_grid is None
+        )
         params = {name: value for name, value in params.items() if value is not None}
         if "sample_weight" in params:
-            params["sample_weight"] = _checked_weights(params["sample_weight"], self.X)
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self.selector, "fit", **params)
-            parts = routed.estimator.fit, routed.splitter.split, routed.scorer.score
-            return tuple(map(dict, parts))
-        split = {"groups": params.pop("groups")} if "groups" in params else {}
-        if "sample_weight" not in params:
-            return params, split, {}
-        weights = params.pop("sample_weight")
-        name = last_step(self.estimator)[0] + "sample_weight"
-        return params | {name: weights}, split, {"sample_weight": weights}
-
-    def _weights(self, widths: Sequence[int]) -> np.ndarray:
-        if self.labels is None:
-            n_outputs = (*np.shape(self.y), 1, 1)[1]
-        else:
-            n_outputs = len(set(self.labels.tolist()))
-            n_outputs -= n_outputs == 2
-        pairs = zip(self.candidates, widths, strict=True)
-        return np.array(
-            [each.n_weights(n, n_outputs) for each, n in pairs], dtype=float
+            params["sample_weight"] = _weights(params["sample_weight"], data, rescale)
+        fit_params, split_params, score_params = _route(selector, estimator, params)
+        complexity = complexities(
+            selector.complexity,
+            [each.params for each in candidates],
+            last.get_params() | typical.get_params() if selector.complexity else None,
+        )
+        return cls(
+            estimator,
+            candidates,
+            complexity,
+            Plan("best" if callable(selector.refit) else selector.strategy),
+            data,
+            fit_params,
+            selector.cv,
+            split_params,
+            scoring.using(score_params),
+            selector.refit,
+            selector.error_score,
+            selector.return_train_score,
         )
 
-    def shortlist(self, plan: Plan) -> None:
-        """Drop the candidates that `plan` would never choose."""
-        keep = plan.shortlist(self.complexity, len(self.candidates))
-        self.candidates = [self.candidates[row] for row in np.flatnonzero(keep)]
-        self.complexity = None if self.complexity is None else self.complexity[keep]
+    @property
+    def first_candidate(self) -> BaseEstimator:
+        """An estimator that shows what kind the candidates are."""
+        return configure(self.estimator, self.candidates[0].settings)
+
+    @property
+    def counts_weights(self) -> bool:
+        """Whether the candidates are networks, whose weights are yet to be counted."""
+        sized = all(each.sizes is not None for each in self.candidates)
+        return self.complexity is None and sized
+
+    def check(self, plan: Plan, n_splits: int) -> None:
+        """Raise before the work if `plan` could not choose after it."""
+        self.chosen_by(list(self.metric.scoring.specs))
+        if self.counts_weights:
+            n_tiers = len({str(each.sizes) for each in self.candidates})
+        else:
+            kept = plan.shortlist(self.complexity, len(self.candidates))
+            n_tiers = 1 if self.complexity is None else len(set(self.complexity[kept]))
+        if n_tiers > 1:
+            plan.check_splits(n_splits)
+
+    def chosen_by(self, metrics: Sequence[str]) -> str | None:
+        """Name the one of `metrics` to choose by; None if ``refit`` leaves it open."""
+        if list(metrics) == ["score"]:
+            return "score"
+        if self.refit in metrics:
+            return self.refit
+        if self.refit is False or callable(self.refit):
+            return None
+        raise ValueError(
+            f"With several metrics, refit must name the one to choose by, one of "
+            f"{list(metrics)}, or be False; it is {self.refit!r}."
+        )
 
     def splits(self, seed: int, rows: np.ndarray | None = None) -> list[Split]:
         """Split all the data, or only `rows`, by the selector's ``cv``."""
-        cv = self.selector.cv
-        data, metadata = (self.X, self.y, self.labels), self._split_params
         if rows is None:
-            return [Split(*pair) for pair in make_splits(cv, *data, seed, **metadata)]
-        if not (cv is None or isinstance(cv, Integral) or hasattr(cv, "split")):
+            return make_splits(self.cv, self.data, seed, **self.split_params)
+        if not (is_number_of_folds(self.cv) or hasattr(self.cv, "split")):
             raise ValueError(
                 "The selector's cv lists fixed rows, which cannot split each outer "
                 "training set anew; give it a number or a splitter."
             )
-        metadata = {k: take(v, rows, n_rows(self.X)) for k, v in metadata.items()}
-        X, y, labels = (take(each, rows) for each in data)
-        pairs = make_splits(cv, X, y, labels, seed, **metadata)
-        return [Split(rows[train], rows[test]) for train, test in pairs]
+        metadata = self.data.cut(self.split_params, rows)
+        within = make_splits(self.cv, self.data[rows], seed, **metadata)
+        return [Split(rows[train], rows[test]) for train, test in within]
 
-    def search(
+    def shortlisted(self, first: Split, seed: int) -> Self:
+        """Drop the candidates that the plan's shortlists would never let it choose."""
+        if not self.plan.shortlists:
+            return self
+        complexity = self.complexity
+        if self.counts_weights:
+            rows = self.data[first.train]
+            widths = input_widths(self.estimator, self.candidates, rows, seed)
+            complexity = weight_counts(self.candidates, widths, self.data)
+        kept = np.flatnonzero(self.plan.shortlist(complexity, len(self.candidates)))
+        return replace(self, complexity=complexity).only(kept)
+
+    def only(self, rows: Sequence[int] | np.ndarray) -> Self:
+        """Keep some of the candidates."""
+        return replace(
+            self,
+            candidates=[self.candidates[row] for row in rows],
+            complexity=None if self.complexity is None else self.complexity[rows],
+        )
+
+    def run(
         self,
         splits: Sequence[Split],
         seeds: Sequence[int],
         *,
-        keep_models: bool = False,
-        outer: tuple[Scoring, dict[str, Any]] | None = None,
+        keep: frozenset[str] = frozenset(),
+        outer: Metric | None = None,
+        watchers: dict[tuple[int, int], Watcher] | None = None,
         **options: Any,
-    ) -> SearchResults:
-        """Fit each candidate on each split; `options` go to `run_search`.
+    ) -> Trials:
+        """Fit each candidate on each split; `options` go to `Search`.
 
-        `outer` is the scoring of each split's outer rows, and its metadata.
+        `keep` may hold "models" and "predictions". `outer` scores any outer rows.
         """
-        if keep_models:
-            check_can_vote(self.estimator)
-        metrics = {"test": Metric(self.scoring, self.scoring.route(self._score_params))}
-        if self.selector.return_train_score:
-            metrics["train"] = metrics["test"]
+        if "models" in keep:
+            check_can_vote(self.first_candidate)
+        tests = [np.arange(0) if each.test is None else each.test for each in splits]
+        metric = self.metric
+        if self._pools(tests):
+            metric = metric.pooled(self.data, tests)
+        metrics = {"test": metric}
+        if self.scores_training:
+            metrics["train"] = self.metric
         if outer is not None:
-            metrics["outer"] = Metric(outer[0], {"score": outer[1]})
-        data = self.X, self.y, self.labels
+            metrics["outer"] = outer
         problem = FitProblem(
-            self.estimator, self.candidates, data, self.fit_params, metrics, keep_models
+            self.estimator,
+            self.candidates,
+            self.data,
+            self.fit_params,
+            metrics,
+            keep,
+            share=not watchers,  # callbacks expect to see whole fits
+            watchers=watchers,
         )
-        error_score = self.selector.error_score
-        results = run_search(problem, splits, seeds, error_score=error_score, **options)
-        _warn_if_undertrained(results)
-        return results
-
-    def metric(self, metrics: Sequence[str]) -> str | None:
-        """Name the one of `metrics` to choose by; None if ``refit`` leaves it open."""
-        refit = self.selector.refit
-        if list(metrics) == ["score"]:
-            return "score"
-        if refit in metrics:
-            return refit
-        if refit is False or callable(refit):
-            return None
-        raise ValueError(
-            f"With several metrics, refit must name the one to choose by, one of "
-            f"{list(metrics)}, or be False; it is {refit!r}."
+        results = run_search(
+            problem, splits, seeds, error_score=self.error_score, **options
         )
+        results = replace(results, weights=metric.weights(tests))
+        return Trials(results, splits, self._complexity_given(results), metric)
 
-    def measured_complexity(self, results: SearchResults) -> np.ndarray | None:
-        """Return `complexity`, with weights counted on the widest fold's inputs."""
-        if not self._counts_weights:
+    def _pools(self, tests: Sequence[np.ndarray]) -> bool:
+        """Pool the default R-squared, unless the user asked for ``GridSearchCV``'s."""
+        as_grid_search = self.plan.rule == Best() and not is_number_of_folds(self.cv)
+        undefined = any(len(rows) == 1 for rows in tests)
+        return self.metric.scoring.is_auto and (undefined or not as_grid_search)
+
+    def _complexity_given(self, results: SearchResults) -> np.ndarray | None:
+        """Count any weights as `shortlisted` does, on the first split's inputs."""
+        if not self.counts_weights:
             return self.complexity
-        seen = [
-            max((each.extra.n_inputs or 0 for each in row if each.extra), default=0)
+        widths = [
+            next((each.extra.n_inputs for each in row if each.extra), None)
             for row in results.outcomes
         ]
-        return self._weights([width or max(seen) for width in seen])
-
-    def table(
-        self,
-        results: SearchResults,
-        splits: Sequence[Split],
-        metric: str,
-        complexity: np.ndarray | None,
-    ) -> ScoreTable:
-        """Return what a strategy chooses from."""
-        return ScoreTable(
-            results.scores(metric),
-            results.params,
-            complexity,
-            self.scoring.name if metric == "score" else metric,
-            **split_overlap((split.train, split.test) for split in splits),
-        )
-
-    def ensemble(self, outcomes: Sequence[Outcome]) -> FoldEnsemble:
-        """Gather one candidate's kept models."""
-        classes = None if self.labels is None else np.unique(np.ravel(self.y))
-        return FoldEnsemble(
-            [each.extra.model for each in outcomes if each.extra], classes
-        )
+        return weight_counts(self.candidates, widths, self.data)
 
 
-def _warn_if_undertrained(results: SearchResults) -> None:
-    """Warn if enough fits were cut short to sway the choice; the odd one is normal."""
-    fits = [each.extra for row in results.outcomes for each in row if each.extra]
-    if (count := sum(each.undertrained for each in fits)) > len(fits) / 4:
-        warnings.warn(
-            f"{count} of {len(fits)} fits reached max_iter while the loss was still "
-            "falling fast. Raise max_iter.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-
-
-def _checked_weights(sample_weight: Any, X: Any) -> np.ndarray:
+def _weights(sample_weight: Any, data: Data, rescale: bool) -> np.ndarray:
     weights = np.asarray(sample_weight, dtype=float)
-    if weights.shape != (n_rows(X),):
+    if weights.shape != (len(data),):
         raise ValueError(
             f"sample_weight has shape {weights.shape}; it needs one value for each of "
-            f"{n_rows(X)} rows."
+            f"{len(data)} rows."
         )
     if not np.isfinite(weights).all():
         raise ValueError("sample_weight holds NaN or infinity.")
+    if rescale and weights.max() > 0:
+        weights = weights / weights.max()  # first, so that equal ones become exactly 1
+        weights /= weights[weights > 0].mean()
     return weights
+
+
+def _route(
+    selector: BaseEstimator, estimator: BaseEstimator, params: Params
+) -> tuple[Params, Params, Params]:
+    """Divide the metadata among the estimator, the splitter and the scorers."""
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(selector, "fit", **params)
+        parts = routed.estimator.fit, routed.splitter.split, routed.scorer.score
+        return dict(parts[0]), dict(parts[1]), dict(parts[2])
+    split = {"groups": params.pop("groups")} if "groups" in params else {}
+    if "sample_weight" not in params:
+        return params, split, {}
+    weights = params.pop("sample_weight")
+    name = last_step(estimator)[0] + "sample_weight"
+    return params | {name: weights}, split, {"sample_weight": weights}

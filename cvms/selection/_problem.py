@@ -1,216 +1,358 @@
 """Fit and score one candidate on one fold: the selector's side of the search."""
 
-import copy
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackContext
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvms.network import CGNetwork
-from cvms.preprocessing import Table, TablePreprocessor, as_table
-from cvms.search import Outcome, configure
-from cvms.selection._candidates import Candidate, last_step
-from cvms.selection._scoring import HeldOut, Scoring
-from cvms.selection._splits import n_rows, take, take_inputs
-from cvms.selection._steps import Steps, cut, is_idle, join, lone_step, share_out
+from cvms.preprocessing import TablePreprocessor, as_table
+from cvms.search import Outcome, Params, Problem, configure, unseeded
+from cvms.selection._candidates import Candidate
+from cvms.selection._data import Data, n_rows, take
+from cvms.selection._predictions import Responses
+from cvms.selection._scoring import Metric
+from cvms.selection._splits import Split
+from cvms.selection._steps import Steps, cut, fit_transform, is_idle, join, last_step
+
+_SEEDS_PER_STEP = 1000  # so that no two steps of a pipeline draw from one seed
 
 
-class Split(NamedTuple):
-    """Rows to fit on, rows to choose by and, in a nested study, rows to report on.
+class FitDetails(NamedTuple):
+    """What comes back from a fit beside its scores and predictions."""
 
-    Examples
-    --------
-    >>> from cvms.selection import Split
-    >>> Split(train=[0, 1], test=[2])
-    Split(train=[0, 1], test=[2], outer=None)
-    """
-
-    train: np.ndarray
-    test: np.ndarray | None
-    outer: np.ndarray | None = None
-
-
-class Extra(NamedTuple):
-    """What comes back from a fit beside its scores."""
-
-    n_inputs: int | None  # of the network, if there is one
+    n_inputs: int | None  # of the last step
     undertrained: bool
-    model: Any
+    model: BaseEstimator | None
     outer_score: float
 
 
+class Training(NamedTuple):
+    """The arguments of one `fit`."""
+
+    X: Any
+    y: Any
+    params: Params
+
+    def fit(self, model: BaseEstimator) -> None:
+        """Fit `model`, which is not given a target if there is none."""
+        model.fit(self.X, *(() if self.y is None else (self.y,)), **self.params)
+
+
+class Watcher(NamedTuple):
+    """Tells scikit-learn's callbacks of one task of a search."""
+
+    context: CallbackContext
+    search: BaseEstimator
+
+    @contextmanager
+    def watching(self, model: BaseEstimator | None, data: Training) -> Iterator[None]:
+        """Announce the block, and lend `model` the callbacks that propagate."""
+        weights = [v for k, v in data.params.items() if k.endswith("sample_weight")]
+        metadata = {"sample_weight": weights[0]} if weights else None
+        task = {
+            "estimator": self.search,
+            "X": data.X,
+            "y": data.y,
+            "metadata": metadata,
+        }
+        lend = self.context.propagate_callback_context
+        with nullcontext() if model is None else lend(model):
+            self.context.call_on_fit_task_begin(**task)
+            try:
+                yield
+            finally:
+                self.context.call_on_fit_task_end(**task)
+
+
+class Fitter(Protocol):
+    """How the steps that the candidates vary are fitted to a fold."""
+
+    def training(self, data: Training) -> Any:
+        """Return the training rows as `fit` takes them."""
+
+    def held_out(self, features: Any) -> Any:
+        """Return other rows as `inputs` takes them."""
+
+    def build(self, settings: Params, seed: int) -> BaseEstimator:
+        """Return an unfitted candidate."""
+
+    def fit(self, model: BaseEstimator, training: Any, split: Split) -> None:
+        """Fit a candidate, leaving `training` as it was."""
+
+    def inputs(self, model: BaseEstimator, held_out: Any, split: Split) -> Any:
+        """Return what a candidate predicts from."""
+
+    def as_tail(self, model: BaseEstimator) -> BaseEstimator:
+        """Return a fitted candidate in the shape of the user's estimator."""
+
+
+@dataclass(frozen=True)
+class PlainFitter(Fitter):
+    """Any estimator. It gets copies, since a step may overwrite its input."""
+
+    tail: BaseEstimator
+    gets_kernel: bool  # whether a precomputed one would still have all its columns
+
+    def training(self, data: Training) -> Training:
+        return data
+
+    def held_out(self, features: Any) -> Any:
+        return features
+
+    def build(self, settings: Params, seed: int) -> BaseEstimator:
+        return configure(self.tail, settings, seed)
+
+    def fit(self, model: BaseEstimator, training: Training, split: Split) -> None:
+        X = self.inputs(model, training.X, split)
+        Training(X, deepcopy(training.y), deepcopy(training.params)).fit(model)
+
+    def inputs(self, model: BaseEstimator, held_out: Any, split: Split) -> Any:
+        if self.gets_kernel and _is_pairwise(model):
+            return _training_columns(held_out, split)
+        return deepcopy(held_out)
+
+    def as_tail(self, model: BaseEstimator) -> BaseEstimator:
+        return model
+
+
+@dataclass(frozen=True)
+class PreparedFitter(Fitter):
+    """A lone cvms network. Each fold is checked and packed for it only once."""
+
+    network: CGNetwork
+    name: str | None  # of its step, if it is in a pipeline
+
+    def training(self, data: Training) -> Any:
+        return self.network.prepare(data.X, data.y, *data.params.values())
+
+    def held_out(self, features: Any) -> Any:
+        return self.network.prepare_inputs(features)
+
+    def build(self, settings: Params, seed: int) -> CGNetwork:
+        network = copy(self.network)  # cloning takes as long as training a small one
+        for name, value in settings.items():
+            setattr(network, name.rpartition("__")[2], value)
+        own = network.random_state
+        network.random_state = seed if own is None else deepcopy(own)
+        network.check_params()
+        return network
+
+    def fit(self, model: CGNetwork, training: Any, split: Split) -> None:
+        model.fit_prepared(training)
+
+    def inputs(self, model: BaseEstimator, held_out: Any, split: Split) -> Any:
+        return held_out
+
+    def as_tail(self, model: BaseEstimator) -> BaseEstimator:
+        return model if self.name is None else Pipeline([(self.name, model)])
+
+
+def _prepared_fitter(
+    tail: BaseEstimator, varied: set[str], metadata: set[str]
+) -> PreparedFitter | None:
+    """Return one, if `tail` is a network whose candidates can share a packed fold."""
+    is_wrapped = type(tail) is Pipeline and len(tail.steps) == 1
+    name, step = tail.steps[0] if is_wrapped else (None, tail)
+    if not isinstance(step, CGNetwork) or type(step).fit is not CGNetwork.fit:
+        return None
+    prefix = f"{name}__" if is_wrapped else ""
+    network = configure(step, {})
+    free = {prefix + key for key in network.get_params().keys() - {*step.PREPARED_BY}}
+    if varied <= free and metadata <= {"sample_weight", f"{prefix}sample_weight"}:
+        return PreparedFitter(network, name)
+    return None
+
+
+class _Part(NamedTuple):
+    """Rows to score on, their features after the shared steps, and the metric."""
+
+    rows: Data
+    features: Any
+    metric: Metric
+
+
 @dataclass
-class Metric:
-    """A scoring, and the metadata for all rows that each of its scorers takes."""
-
-    scoring: Scoring
-    metadata: dict[str, dict[str, Any]]
-
-
-@dataclass
-class _Fold:
-    head: Steps
-    training: Any = None  # a network's packed rows, or (features, y, fit parameters)
-    held_out: dict[str, HeldOut] = field(default_factory=dict)
+class _FittedHead:
+    split: Split
+    steps: Steps
+    training: Any
+    parts: dict[str, _Part] = field(default_factory=dict)
 
 
-class FitProblem:
-    """Candidates of one estimator on one table; see `cvms.search.Problem`.
+class FitProblem(Problem):
+    """Candidates of one estimator on one table.
 
-    The steps that no candidate varies are fitted once for each fold. If only a cvms
-    network is left, the fold is also checked and packed for it once.
+    Parameters
+    ----------
+    estimator : estimator
+    candidates : list of Candidate
+    data : Data
+    fit_params : dict
+        Metadata for ``estimator.fit``, for all rows.
+    metrics : dict of Metric
+        By the part of a `Split` that each scores: "test", "train" or "outer".
+    keep : set of {"models", "predictions"}
+    share : bool, default=True
+        Fit the steps that no candidate varies once for each fold.
+    watchers : dict of Watcher, optional
+        By (split's number, candidate).
     """
 
     def __init__(
         self,
-        estimator: Any,
-        candidates: list[Candidate],
-        data: tuple[Any, Any, np.ndarray | None],
-        fit_params: dict[str, Any],
+        estimator: BaseEstimator,
+        candidates: Sequence[Candidate],
+        data: Data,
+        fit_params: Params,
         metrics: dict[str, Metric],
-        keep_models: bool,
+        keep: frozenset[str] = frozenset(),
+        share: bool = True,
+        watchers: dict[tuple[int, int], Watcher] | None = None,
     ) -> None:
-        X, self.y, labels = data
+        self.estimator, self.candidates, self.data = estimator, candidates, data
+        self.fit_params, self.metrics, self.keep = fit_params, metrics, keep
+        self.watchers = watchers or {}
         varied = {name for each in candidates for name in each.settings}
-        self.head, self.tail = cut(estimator, varied, fit_params)
-        self.head_params, self.tail_params = share_out(self.head, self.tail, fit_params)
-        self.params = [each.params for each in candidates]
-        self.settings = [each.settings for each in candidates]
-        self.metrics, self.keep_models = metrics, keep_models
-        self.n_rows, self.pairwise = n_rows(X), get_tags(estimator).input_tags.pairwise
-        self.releases_gil = isinstance(last_step(estimator)[1], CGNetwork)
-        self.network = self._lone_network(varied)
+        metadata = set(fit_params)
+        for metric in metrics.values():
+            metadata.update(*metric.metadata.values())
+        self.head, tail = cut(estimator, varied, metadata) if share else ([], estimator)
+        prepared = _prepared_fitter(tail, varied, metadata) if share else None
+        self.fitter: Fitter = prepared or PlainFitter(tail, gets_kernel=not self.head)
+        self._source = _read_once(data, self.head) if prepared else data
+        self._is_pairwise = bool(self.head) and _is_pairwise(estimator)
 
-        self.classes, self.codes = None, None
-        if labels is not None:
-            self.classes, self.codes = np.unique(labels, return_inverse=True)
-            self.y = labels if self.network is not None else self.y
-        self.X = self._read_once(X)
-        self.raw = (
-            X if any(m.scoring.needs_pipeline for m in metrics.values()) else None
-        )
+    @property
+    def params(self) -> list[Params]:
+        """Each candidate's parameters, as the user names them."""
+        return [each.params for each in self.candidates]
 
-    def _lone_network(self, varied: set[str]) -> CGNetwork | None:
-        """Return the network, if all candidates can share one packed fold."""
-        prefix, step = lone_step(self.tail)
-        if not isinstance(step, CGNetwork) or type(step).fit is not CGNetwork.fit:
-            return None
-        network = configure(step, {})
-        free = {
-            prefix + name for name in network.get_params().keys() - {*step.PREPARED_BY}
+    @property
+    def releases_gil(self) -> bool:
+        """Whether the last step is a cvms network."""
+        return isinstance(last_step(self.estimator)[1], CGNetwork)
+
+    def shared_identity(self) -> object:
+        """Return all but the candidates."""
+        metrics = {
+            part: (m.scoring.specs, m.scoring.is_auto, m.metadata, m.variance)
+            for part, m in self.metrics.items()
         }
-        metadata = [each for m in self.metrics.values() for each in m.metadata.values()]
-        passed = {name for each in (self.tail_params, *metadata) for name in each}
-        weights = {"sample_weight", f"{prefix}sample_weight"}
-        return network if varied <= free and passed <= weights else None
+        # Which steps are shared matters only to the seeds that they get.
+        seeded = [n for n, s in self.head if hasattr(s, "get_params") and unseeded(s)]
+        data = self.data.X, self.data.y, self.fit_params
+        return self.estimator, data, metrics, self.keep, seeded
 
-    def _read_once(self, X: Any) -> Any:
-        """Spare each fold the reading of a raw table, where that changes nothing."""
-        kinds = [type(step) for _, step in self.head]
-        if kinds != [TablePreprocessor] or self.network is None or sparse.issparse(X):
-            return X
-        table = as_table(X)
-        return table if table.settled else X
+    def identity(self, candidate: int) -> Params:
+        """Return one candidate's settings."""
+        return self.candidates[candidate].settings
 
-    def prepare(self, split: Split, seed: int) -> _Fold:
+    def prepare(self, split: Split, seed: int) -> _FittedHead:
         """Fit the shared steps on the training rows alone, and transform the rest."""
-        fold = _Fold([])
-        features, y = self._rows(self.X, split.train, split), take(self.y, split.train)
-        for (name, step), params in zip(self.head, self.head_params, strict=True):
+        train, steps = split.train, []
+        X, y = self._rows(self._source.X, train, split), take(self._source.y, train)
+        for position, (name, step) in enumerate(self.head, start=1):
             if not is_idle(step):
-                step = configure(step, {}, seed)
-                features = _fit_transform(
-                    step, features, y, self._cut(params, split.train)
-                )
-            fold.head.append((name, step))
-        params = self._cut(self.tail_params, split.train)
-        if self.network is None:
-            fold.training = features, y, params
-        else:
-            fold.training = self.network.prepare(features, y, *params.values())
-        del features
-        for part in self.metrics:
-            if (rows := getattr(split, part)) is not None:
-                fold.held_out[part] = self._hold_out(fold.head, rows, split, part)
+                step = configure(step, {}, seed + position * _SEEDS_PER_STEP)
+                X = fit_transform(step, X, y)
+            steps.append((name, step))
+        training = Training(X, y, self.data.cut(self.fit_params, train))
+        fold = _FittedHead(split, steps, self.fitter.training(training))
+        del X, training  # a packed fold has no more need of them
+        for name, metric in self.metrics.items():
+            if (rows := getattr(split, name)) is not None:
+                fold.parts[name] = self._part(fold, rows, metric)
         return fold
 
-    def _hold_out(
-        self, head: Steps, rows: np.ndarray, split: Split, part: str
-    ) -> HeldOut:
-        features = self._rows(self.X, rows, split)
-        for _, step in head:
+    def _part(self, fold: _FittedHead, rows: np.ndarray, metric: Metric) -> _Part:
+        features = self._rows(self._source.X, rows, fold.split)
+        for _, step in fold.steps:
             features = features if is_idle(step) else step.transform(features)
-        metadata = self.metrics[part].metadata
-        return HeldOut(
-            self._rows(self.raw, rows, split),
-            features if self.network is None else self.network.prepare_inputs(features),
-            take(self.y, rows),
-            self.classes,
-            take(self.codes, rows),
-            {name: self._cut(params, rows) for name, params in metadata.items()},
+        raw = self.data.X if metric.scoring.needs_pipeline else None
+        held_out = replace(self._source, X=raw)[rows]
+        return _Part(
+            held_out, self.fitter.held_out(features), metric.on(self.data, rows)
         )
 
     def _rows(self, X: Any, rows: np.ndarray, split: Split) -> Any:
-        if isinstance(X, Table):
-            return X.take(rows)
-        return take_inputs(X, rows, split.train if self.pairwise else None)
+        part = take(X, rows)
+        return _training_columns(part, split) if self._is_pairwise else part
 
-    def _cut(self, params: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
-        return {name: take(value, rows, self.n_rows) for name, value in params.items()}
+    def evaluate(
+        self, fold: _FittedHead, chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        """Fit the remaining steps, and score them."""
+        for candidate in chain:
+            start = perf_counter()
+            model = self.fitter.build(self.candidates[candidate].settings, seed)
+            with self._watching(fold, candidate, model):
+                self.fitter.fit(model, fold.training, fold.split)
+            yield self._outcome(fold, model, perf_counter() - start)
 
-    def evaluate(self, fold: _Fold, candidate: int, seed: int) -> Outcome:
-        """Fit the remaining steps and score them."""
-        start = perf_counter()
-        model = self._fit(fold, self.settings[candidate], seed)
-        fitted = perf_counter()
+    def _watching(
+        self, fold: _FittedHead, candidate: int, model: BaseEstimator
+    ) -> AbstractContextManager:
+        watcher = self.watchers.get((fold.split.number, candidate))
+        return watcher.watching(model, fold.training) if watcher else nullcontext()
 
-        def whole() -> Any:
-            bare = self.network is not None and isinstance(self.tail, Pipeline)
-            tail = Pipeline([(self.tail.steps[0][0], model)]) if bare else model
-            return join(fold.head, tail)
+    def _outcome(
+        self, fold: _FittedHead, model: BaseEstimator, fit_time: float
+    ) -> Outcome:
+        def whole() -> BaseEstimator:
+            return join(fold.steps, self.fitter.as_tail(model))
 
-        scores = {
-            part: self.metrics[part].scoring(model, whole, self._private(rows))
-            for part, rows in fold.held_out.items()
-        }
-        extra = Extra(
+        start, scores, predictions = perf_counter(), {}, None
+        for name, (rows, features, metric) in fold.parts.items():
+            if rows.X is not None and _is_pairwise(whole()):
+                rows = replace(rows, X=_training_columns(rows.X, fold.split))
+            inputs = partial(self.fitter.inputs, model, features, fold.split)
+            responses = Responses(model, inputs, rows.classes)
+            scores[name] = metric(responses, rows, whole)
+            if name == "test" and "predictions" in self.keep:
+                predictions = responses.packed(n_rows(fold.split.test))
+        details = FitDetails(
             getattr(last_step(model)[1], "n_features_in_", None),
             getattr(model, "undertrained_", False),
-            whole() if self.keep_models else None,
+            whole() if "models" in self.keep else None,
             scores.get("outer", {}).get("score", np.nan),
         )
-        times = fitted - start, perf_counter() - fitted
-        return Outcome(scores.get("test", {}), *times, scores.get("train", {}), extra)
-
-    def _fit(self, fold: _Fold, settings: dict[str, Any], seed: int) -> Any:
-        if self.network is None:
-            features, y, params = copy.deepcopy(
-                fold.training
-            )  # a step may overwrite it
-            model = configure(self.tail, settings, seed)
-            model.fit(features, *(() if y is None else (y,)), **params)
-            return model
-        network = copy.copy(self.network)
-        for name, value in settings.items():
-            setattr(network, name.rpartition("__")[2], value)
-        if network.random_state is None:
-            network.random_state = seed
-        elif not isinstance(network.random_state, int):
-            network.random_state = copy.deepcopy(network.random_state)  # its own stream
-        network.check_params()
-        return network.fit_prepared(fold.training)
-
-    def _private(self, rows: HeldOut) -> HeldOut:
-        if self.network is not None:
-            return rows
-        return replace(rows, features=copy.deepcopy(rows.features))
+        test, train = scores.get("test", {}), scores.get("train", {})
+        return Outcome(
+            test, fit_time, perf_counter() - start, train, details, predictions
+        )
 
 
-def _fit_transform(step: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-    if hasattr(step, "fit_transform"):
-        return step.fit_transform(X, y, **params)
-    return step.fit(X, y, **params).transform(X)
+def _read_once(data: Data, head: Steps) -> Data:
+    """Spare each fold the reading of a raw table and of its labels."""
+    X, y = data.X, data.y
+    if [type(step) for _, step in head] == [TablePreprocessor] and not sparse.issparse(
+        X
+    ):
+        table = as_table(X)
+        X = table if table.settled else X
+    if data.classes is not None:
+        y = data.classes[data.codes]
+    return replace(data, X=X, y=y)
+
+
+def _is_pairwise(model: BaseEstimator) -> bool:
+    return get_tags(model).input_tags.pairwise
+
+
+def _training_columns(kernel: Any, split: Split) -> Any:
+    """Keep the columns of a precomputed kernel that belong to the training rows."""
+    train = split.train
+    if not hasattr(kernel, "shape") or kernel.shape[-1] <= train.max():
+        raise ValueError("X should be a square kernel matrix, as an array or a frame.")
+    return take(kernel.T, train).T

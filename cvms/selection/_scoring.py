@@ -1,50 +1,38 @@
-"""Read the `scoring=` argument, and score a model on held-out rows."""
+"""Read the `scoring=` argument, and turn held-out predictions into scores."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn import config_context, get_config
-from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring, get_scorer
-from sklearn.utils import check_consistent_length
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names, make_scorer
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
+    get_routing_for_object,
     process_routing,
 )
 
+from cvms._messages import argument
 from cvms.network import CGMLPClassifier
-from cvms.selection._candidates import last_step
-from cvms.selection._ensemble import aligned_proba
-from cvms.selection._splits import complete_target
+from cvms.search import Params
+from cvms.selection._data import Data, complete_target, take
+from cvms.selection._ensemble import FoldEnsemble
+from cvms.selection._predictions import Responses
+from cvms.selection._steps import last_step, own_metric
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Rows to score on.
-
-    `features` is `X` after the steps that all candidates share; `X` is None unless a
-    scorer must see the whole pipeline.
-    """
-
-    X: Any
-    features: Any
-    y: Any
-    classes: np.ndarray | None  # of the whole target, if it is one class a row
-    codes: np.ndarray | None  # positions in `classes`
-    metadata: dict[str, dict[str, Any]]  # by metric
+Scorer: TypeAlias = Callable[..., Any]
+_FROM_PREDICTIONS = type(make_scorer(np.mean))  # the scorers that need nothing else
 
 
 class Scoring:
     """The metrics that a `scoring=` argument names.
-
-    The commonest are computed here, because scikit-learn's checks on their input take
-    longer than training a small network, and because log loss must allow for classes
-    that a fold never saw.
 
     Parameters
     ----------
@@ -53,44 +41,40 @@ class Scoring:
 
     Attributes
     ----------
-    scorers : dict
-        scikit-learn's scorer for each metric; a lone one is called "score".
+    specs, scorers : dict
+        Each metric as it was given, and as a scorer; a lone one is called "score".
     several : bool
+    is_auto : bool
     name : str
         What to call a lone metric.
-
-    Examples
-    --------
-    >>> from cvms import CGMLPClassifier
-    >>> from cvms.selection import Scoring
-    >>> Scoring("auto", CGMLPClassifier()).name
-    'neg_log_loss'
     """
 
-    def __init__(self, scoring: Any, estimator: Any) -> None:
+    def __init__(self, scoring: Any, estimator: BaseEstimator) -> None:
         model = last_step(estimator)[1]
-        self._auto = isinstance(scoring, str) and scoring == "auto"
-        if self._auto:
-            scoring = "neg_log_loss" if isinstance(model, CGMLPClassifier) else None
+        self.is_auto = isinstance(scoring, str) and scoring == "auto"
+        weighted: bool | str = True  # a name has nowhere to hold a request
+        if self.is_auto and isinstance(model, CGMLPClassifier):
+            request = get_routing_for_object(model).score.requests.get("sample_weight")
+            scoring, weighted = "neg_log_loss", True if request is None else request
+        elif self.is_auto:
+            scoring = None
         self.several = isinstance(scoring, list | tuple | set | dict)
+        self.specs: dict[str, Any] = {"score": scoring}
         if self.several:
             check_scoring(estimator, scoring)  # for its errors
             listed = sorted(scoring) if isinstance(scoring, set) else scoring
-            specs = (
-                listed if isinstance(listed, dict) else {name: name for name in listed}
-            )
-        else:
-            specs = {"score": scoring}
-        self._specs = specs
-        self.scorers = {name: _scorer(spec, estimator) for name, spec in specs.items()}
-        self.name = scoring if isinstance(scoring, str) else "score"
-        if scoring is None:
-            self.name = _own_metric(model) or "score"
+            self.specs = listed if isinstance(listed, dict) else {n: n for n in listed}
+        self.scorers = {
+            name: _scorer(spec, estimator, weighted)
+            for name, spec in self.specs.items()
+        }
+        name = own_metric(estimator) if scoring is None else scoring
+        self.name: str = name if isinstance(name, str) else "score"
 
     @property
     def needs_pipeline(self) -> bool:
         """Whether a scorer may look at more than the last step's predictions."""
-        return any(map(_needs_pipeline, self._specs.values()))
+        return any(map(_needs_pipeline, self.specs.values()))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return what the scorers ask for."""
@@ -99,126 +83,188 @@ class Scoring:
             method_mapping=mapping, **self.scorers
         )
 
-    def route(self, metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-        """Return each scorer's share of `metadata`."""
-        if not metadata:
-            return {name: {} for name in self.scorers}
-        if get_config()["enable_metadata_routing"]:
+    def using(self, metadata: Mapping[str, Any]) -> "Metric":
+        """Give each scorer its share of `metadata`."""
+        if metadata and get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "score", **metadata)
-            return {name: dict(routed[name]["score"]) for name in self.scorers}
-        return {name: dict(metadata) for name in self.scorers}
+            return Metric(self, {n: dict(routed[n]["score"]) for n in self.scorers})
+        return Metric(self, {name: dict(metadata) for name in self.scorers})
+
+
+def _scorer(spec: Any, estimator: BaseEstimator, weighted: bool | str) -> Scorer:
+    if not isinstance(spec, str):
+        return check_scoring(estimator, spec)
+    if spec not in get_scorer_names():
+        raise ValueError(
+            argument("scoring", spec) + " is not a valid scoring value. Try accuracy, "
+            "roc_auc, neg_log_loss, r2 or another of scikit-learn's scorers."
+        )
+    with config_context(enable_metadata_routing=True):
+        return get_scorer(spec).set_score_request(sample_weight=weighted)
+
+
+def _needs_pipeline(spec: object) -> bool:
+    return callable(spec) and not isinstance(spec, _FROM_PREDICTIONS)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A scoring, bound to the rows that it scores.
+
+    The commonest metrics are computed here, because scikit-learn's checks take longer
+    than training a small network, and because log loss must allow for classes that a
+    fold never saw.
+
+    Attributes
+    ----------
+    scoring : Scoring
+    metadata : dict
+        What each scorer takes, by its name.
+    variance : ndarray of shape (n_outputs,) or None
+        Of the target over all held-out rows, if R-squared is pooled.
+    """
+
+    scoring: Scoring
+    metadata: dict[str, Params]
+    variance: np.ndarray | None = None
+
+    def pooled(self, data: Data, tests: Sequence[np.ndarray]) -> Self:
+        """Measure R-squared against the variance of all `tests`, not of each alone.
+
+        A fold of one patient or two rows has hardly any variance of its own, so its
+        R-squared can be any negative number. The mean of these scores under `weights`
+        is the R-squared of all the held-out predictions together.
+        """
+        if self.scoring.name != "r2" or self.metadata["score"].keys() - _WEIGHTS:
+            return self
+        rows = np.concatenate(tests)
+        y = check_array(data.y, ensure_2d=False, dtype=float, input_name="y")
+        y, weights = _columns(y[rows]), take(self._row_weights, rows)
+        return replace(self, variance=_variance(y, weights))
+
+    def weights(self, tests: Sequence[np.ndarray]) -> np.ndarray | None:
+        """Return each test set's share in a pooled score; None if it is not pooled."""
+        if self.variance is None:
+            return None
+        weights = self._row_weights
+        sizes = [
+            len(rows) if weights is None else weights[rows].sum() for rows in tests
+        ]
+        return np.array(sizes, dtype=float)
+
+    @property
+    def _row_weights(self) -> np.ndarray | None:
+        weights = self.metadata["score"].get("sample_weight")
+        return None if weights is None else np.asarray(weights, dtype=float)
+
+    def on(self, data: Data, rows: np.ndarray) -> Self:
+        """Keep only the metadata of `rows`."""
+        cut = {name: data.cut(each, rows) for name, each in self.metadata.items()}
+        return replace(self, metadata=cut)
 
     def __call__(
-        self, model: Any, whole: Callable[[], Any], rows: HeldOut
+        self, responses: Responses, rows: Data, whole: Callable[[], BaseEstimator]
     ) -> dict[str, float]:
-        """Score `model`, the steps after the shared ones; `whole` adds those."""
+        """Score `responses`; `whole` returns the pipeline that takes ``rows.X``."""
         scores: dict[str, float] = {}
-        for name, spec in self._specs.items():
-            metadata = rows.metadata[name]
-            if _needs_pipeline(spec):
-                score = _call(self.scorers[name], whole(), rows.X, rows.y, metadata)
-            elif metadata.keys() <= {"sample_weight"} and (
-                metric := self._own_version(spec, model, rows)
-            ):
-                score = metric(model, rows, metadata.get("sample_weight"))
+        for name, spec in self.scoring.specs.items():
+            metadata = self.metadata[name]
+            call = partial(_call, name, self.scoring.scorers[name], rows.y, metadata)
+            own = self._own_version(spec, responses.model, rows)
+            if own and metadata.keys() <= _WEIGHTS:
+                score = own(responses, rows, metadata.get("sample_weight"))
+            elif _needs_pipeline(spec):
+                score = call(whole(), rows.X)
+            elif spec is None:
+                score = call(responses.model, responses.features())
             else:
-                score = _call(
-                    self.scorers[name], model, rows.features, rows.y, metadata
-                )
+                score = call(responses, None)
             scores |= score if isinstance(score, dict) else {name: score}
         return {name: float(score) for name, score in scores.items()}
 
-    def of(
-        self, model: Any, X: Any, y: Any, metadata: Mapping[str, Any]
-    ) -> dict[str, float]:
+    def of(self, model: BaseEstimator, X: Any, y: Any) -> dict[str, float]:
         """Score a whole fitted estimator on new rows."""
-        check_consistent_length(X, y, metadata.get("sample_weight"))
+        weights = [each.get("sample_weight") for each in self.metadata.values()]
+        check_consistent_length(X, y, *weights)
+        rows = Data(X, y)
         if y is not None and not sparse.issparse(y):
             complete_target(y)
-        classes = codes = None
-        if (
-            is_classifier(model)
-            and np.ndim(y) == 1
-            and "neg_log_loss" in self._specs.values()
-        ):
-            classes = np.union1d(model.classes_, y)
-            codes = np.searchsorted(classes, y)
-        return self(
-            model, lambda: model, HeldOut(X, X, y, classes, codes, self.route(metadata))
-        )
+            logs = "neg_log_loss" in self.scoring.specs.values()
+            if logs and is_classifier(model) and np.ndim(y) == 1:
+                classes = np.union1d(model.classes_, y)
+                rows = Data(X, y, classes, np.searchsorted(classes, y))
+        return self(Responses(model, lambda: X, rows.classes), rows, lambda: model)
 
-    def _own_version(self, spec: Any, model: Any, rows: HeldOut) -> Any:
+    def _own_version(
+        self, spec: Any, model: BaseEstimator, rows: Data
+    ) -> Scorer | None:
         if spec is None:
-            spec = _own_metric(last_step(model)[1])
-        if not isinstance(spec, str):
-            return None
-        if rows.codes is not None:
-            return {"neg_log_loss": _neg_log_loss, "accuracy": _accuracy}.get(spec)
-        if spec == "neg_log_loss" and self._auto:
-            return _neg_multilabel_log_loss
-        return _r2 if spec == "r2" and np.ndim(rows.y) == 1 else None
+            is_vote = isinstance(model, FoldEnsemble)
+            spec = own_metric(model.estimators[0] if is_vote else model)
+        if spec == "neg_log_loss" and (rows.codes is not None or self.scoring.is_auto):
+            return _neg_log_loss
+        if spec == "accuracy" and rows.codes is not None:
+            return _accuracy
+        return partial(_r2, variance=self.variance) if spec == "r2" else None
 
 
-def _scorer(spec: Any, estimator: Any) -> Any:
-    if not isinstance(spec, str):
-        return check_scoring(estimator, spec)
-    # A name has nowhere to hold a request, so it takes the weights it is offered.
-    with config_context(enable_metadata_routing=True):
-        return get_scorer(spec).set_score_request(sample_weight=True)
+_WEIGHTS = {"sample_weight"}
 
 
-def _own_metric(model: Any) -> str | None:
-    """Name the metric behind `model.score`, if it is one of scikit-learn's defaults."""
-    owner = getattr(getattr(type(model), "score", None), "__qualname__", "")
-    return {"ClassifierMixin.score": "accuracy", "RegressorMixin.score": "r2"}.get(
-        owner
-    )
-
-
-def _needs_pipeline(spec: Any) -> bool:
-    return callable(spec) and not type(spec).__module__.startswith("sklearn.metrics")
-
-
-def _call(scorer: Any, model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+def _call(
+    name: str, scorer: Scorer, y: Any, metadata: Params, model: Any, X: Any
+) -> Any:
+    data = (X,) if y is None else (X, y)
     try:
-        return scorer(model, X, y, **metadata)
+        return scorer(model, *data, **metadata)
     except TypeError as error:
         if "unexpected keyword argument 'sample_weight'" not in str(error):
             raise
+    label = scorer if name == "score" else f"{name}={scorer}"
     warnings.warn(
-        f"The scoring {scorer} does not support sample_weight, so it is unweighted.",
+        f"The scoring {label} does not support sample_weight, so it is unweighted.",
         stacklevel=2,
     )
-    return scorer(model, X, y)
+    return scorer(model, *data)
 
 
-def _mean(values: np.ndarray, weights: Any) -> float:
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> Any:
     if weights is None:
-        return values.sum() / len(values)
+        return values.sum(axis=0) / len(values)
     return np.dot(weights, values) / np.sum(weights)
 
 
-def _neg_log_loss(model: Any, rows: HeldOut, weights: Any) -> float:
-    proba = aligned_proba(model, rows.features, rows.classes)
+def _columns(y: Any) -> np.ndarray:
+    values = np.asarray(y, dtype=float)
+    return values.reshape(len(values), -1)
+
+
+def _variance(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return _mean((y - _mean(y, weights)) ** 2, weights)
+
+
+def _neg_log_loss(responses: Responses, rows: Data, weights: np.ndarray) -> float:
+    proba = responses.probabilities()
     eps = np.finfo(proba.dtype).eps
+    if rows.codes is None:  # a 0/1 column for each of several labels
+        true = np.where(rows.y, proba, 1 - proba).clip(eps)
+        return _mean(np.log(true).sum(axis=1), weights)
     true = proba[np.arange(len(proba)), rows.codes].astype(float, copy=False)
     return _mean(np.log(true.clip(eps, 1 - eps)), weights)
 
 
-def _neg_multilabel_log_loss(model: Any, rows: HeldOut, weights: Any) -> float:
-    proba = model.predict_proba(rows.features)
-    true = np.where(rows.y, proba, 1 - proba).clip(np.finfo(float).eps)
-    return _mean(np.log(true).sum(axis=1), weights)
+def _accuracy(responses: Responses, rows: Data, weights: np.ndarray) -> float:
+    return _mean(np.ravel(responses["predict"]) == np.ravel(rows.y), weights)
 
 
-def _accuracy(model: Any, rows: HeldOut, weights: Any) -> float:
-    return _mean(np.ravel(model.predict(rows.features)) == np.ravel(rows.y), weights)
-
-
-def _r2(model: Any, rows: HeldOut, weights: Any) -> float:
-    y = np.asarray(rows.y, dtype=float)
-    error = _mean((y - np.ravel(model.predict(rows.features))) ** 2, weights)
-    variance = _mean((y - _mean(y, weights)) ** 2, weights)
-    if len(y) < 2:
+def _r2(
+    responses: Responses, rows: Data, weights: np.ndarray, variance: np.ndarray | None
+) -> float:
+    y = _columns(rows.y)
+    if variance is None and len(y) < 2:
         return np.nan
-    return 1 - error / variance if variance else float(error == 0)
+    error = _mean((y - _columns(responses["predict"]).reshape(y.shape)) ** 2, weights)
+    variance = _variance(y, weights) if variance is None else variance
+    # Of a constant target, a fit explains all or nothing.
+    unexplained = np.divide(error, variance, out=np.sign(error), where=variance != 0)
+    return 1 - unexplained.mean()

@@ -1,5 +1,7 @@
 """The meta-estimator that users fit."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from numbers import Integral
 from time import perf_counter
@@ -8,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.callback import CallbackContext, CallbackSupportMixin, with_callbacks
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -18,27 +21,27 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms.search import (
-    SearchResults,
-    configure,
-    draw_seeds,
-    forget_fit,
-    summarized_warnings,
-)
-from cvms.selection._candidates import default_estimator
-from cvms.selection._experiment import Experiment
+from cvms._messages import check_choice
+from cvms.search import configure, draw_seeds, forget_fit, summarized_warnings
+from cvms.selection._candidates import base_estimator, typical_estimator
+from cvms.selection._experiment import Experiment, Trials
+from cvms.selection._predictions import prediction_frame, stride_within_budget
+from cvms.selection._problem import Training, Watcher
 from cvms.selection._scoring import Scoring
-from cvms.strategies import Complexity, Plan, Strategy
+from cvms.selection._splits import Split, is_number_of_folds
+from cvms.selection._steps import last_step
+from cvms.strategies import Complexity, Plan, Selection, Strategy
 
 
-def _delegated(name: str) -> Any:
+def _delegated(name: str) -> Callable:
     """Make a method that the selector has if its chosen estimator has it."""
 
     def present(self: "CVArchitectureSelector") -> bool:
         if not (self.refit or self.ensemble):
             raise AttributeError(f"{name} needs refit=True or ensemble=True.")
         fitted = hasattr(self, "best_estimator_")
-        return hasattr(self.best_estimator_ if fitted else self._estimator(), name)
+        getattr(self.best_estimator_ if fitted else self._estimator(), name)
+        return True
 
     def method(self: "CVArchitectureSelector", X: Any) -> Any:
         if not hasattr(self, "best_estimator_"):  # the check costs more than one row
@@ -50,7 +53,7 @@ def _delegated(name: str) -> Any:
     return available_if(present)(method)
 
 
-class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
+class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstimator):
     """Choose a network's size, or any learner's complexity, by cross-validation.
 
     The best of many similar scores is mostly luck (Andersen and Martinez). By default
@@ -60,18 +63,22 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator, optional
-        By default, `TablePreprocessor` then `CGMLPClassifier`, with parameter names
-        unprefixed. Any other gets the data untouched. Pipeline steps that no
+        By default, `TablePreprocessor` then the network for `task`, with parameter
+        names unprefixed. Any other gets the data untouched. Pipeline steps that no
         candidate varies are fitted once inside each fold.
     param_grid : dict or list of dicts, optional
         As in ``GridSearchCV``. For a cvms network, None tunes ``alpha`` over 0.1, 1,
         3 and 10.
+    task : {"classification", "regression"}, optional
+        Picks the default estimator. None is classification, but refuses a target that
+        is plainly a quantity.
     architectures : iterable of int or tuple, optional
         Hidden layer sizes (6 means ``(6,)``), crossed with `param_grid`. For a cvms
         network they are 2, 6 and 20 if neither argument names any.
-    strategy : str, strategy object, or a list of them, default="significance"
-        The rules "significance", "one_se" and "best", after any of the shortlists
-        "simplest" and "dissimilar". A list without a rule ends in "best".
+    strategy : str, strategy object, or a list of them, default="auto"
+        The rules "auto", "significance", "one_se" and "best", after any of the
+        shortlists "simplest" and "dissimilar". A list without a rule ends in "best".
+        "auto" is "significance" that also ignores a gain too small to matter.
     complexity : str or callable, optional
         What makes a candidate complex: by default a network's count of weights; else
         a parameter name (``"-alpha"`` if smaller is more complex; a value of None is
@@ -79,7 +86,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
     scoring : str, callable, list, dict or None, default="auto"
         As in ``GridSearchCV``. "auto" chooses on log loss if the last step is
         `CGMLPClassifier` and on ``estimator.score`` otherwise, and leaves `score` as
-        the estimator's own.
+        the estimator's own. Its R-squared is that of all held-out rows together.
     cv : int, splitter or iterable, default=10
         An integer is shuffled, is stratified for classifiers, keeps ``groups`` whole
         and shrinks to what the data allow.
@@ -107,6 +114,10 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         The tiers' ``table``, the ``metric``, and as ``str()`` the reason.
     best_estimator_, best_params_, best_score_, best_index_
         The chosen candidate, which need not have the best mean score.
+    predictions_ : DataFrame or None
+        Its held-out predictions, in the order of the rows and with their index:
+        ``split``, ``target``, ``prediction`` and any ``probability_<class>``. A row is
+        there once for each time it was held out. None if the estimator cannot predict.
     cv_results_, scorer_, n_splits_, refit_time_, multimetric_, classes_
         As in ``GridSearchCV``.
     n_features_in_ : int
@@ -131,25 +142,27 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         param_grid: Any = None,
         *,
+        task: str | None = None,
         architectures: Any = None,
-        strategy: Strategy = "significance",
+        strategy: Strategy = "auto",
         complexity: Complexity = None,
         scoring: Any = "auto",
         cv: Any = 10,
         refit: Any = True,
         ensemble: bool = False,
         n_jobs: int | None = None,
-        memory: Any = None,
+        memory: object = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
-        random_state: Any = None,
+        random_state: object = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
+        self.task = task
         self.architectures = architectures
         self.strategy = strategy
         self.complexity = complexity
@@ -164,6 +177,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on the same folds, choose one and train it.
 
@@ -181,58 +195,148 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         """
         forget_fit(self)
         with summarized_warnings():
-            self._fit(Experiment(self, X, y, params))
+            experiment = Experiment.of(self, X, y, params)
+            validate_data(self, experiment.data.X, skip_check_array=True)
+            split_seed, seed = draw_seeds(self.random_state, 2, self.memory)
+            splits = experiment.splits(split_seed)
+            experiment.check(experiment.plan, len(splits))
+            experiment = experiment.shortlisted(splits[0], seed)
+
+            trains = bool(self.refit or self.ensemble)
+            root = self._init_callback_context(max_subtasks=1 + trains)
+            rows = Training(experiment.data.X, experiment.data.y, experiment.fit_params)
+            with self._watching(root, None, rows):
+                trials = self._search(experiment, splits, seed, root, rows)
+                self._choose(experiment, trials)
+                if hasattr(self, "best_index_"):
+                    self._keep_predictions(experiment, trials, seed)
+                if trains and hasattr(self, "best_index_"):
+                    self._train(experiment, trials, seed, root, rows)
+            final = last_step(getattr(self, "best_estimator_", None))[1]
+            if not getattr(final, "undertrained_", False):  # or it has warned itself
+                trials.warn_if_undertrained()
         return self
 
-    def _fit(self, experiment: Experiment) -> None:
-        validate_data(self, experiment.X, skip_check_array=True)
-        plan = Plan("best" if callable(self.refit) else self.strategy)
-        experiment.shortlist(plan)
-        experiment.metric(list(experiment.scoring.scorers))  # fail before the work
-        split_seed, fit_seed = draw_seeds(self.random_state, 2, self.memory)
-        splits = experiment.splits(split_seed)
-        if experiment.complexity is not None and len(set(experiment.complexity)) > 1:
-            plan.check_splits(len(splits))
-        results = experiment.search(
-            splits,
-            draw_seeds(fit_seed, len(splits)),
-            keep_models=self.ensemble,
-            n_jobs=self.n_jobs,
-            memory=self.memory,
-            verbose=self.verbose,
-        )
-        metric = experiment.metric(results.metrics)
-        results.check(metric or results.metrics[0])
+    def _watching(
+        self, context: CallbackContext, model: BaseEstimator | None, rows: Training
+    ) -> AbstractContextManager:
+        if not hasattr(self, "_skl_callbacks"):
+            return nullcontext()
+        return Watcher(context, self).watching(model, rows)
 
-        scoring = experiment.scoring
+    def _search(
+        self,
+        experiment: Experiment,
+        splits: list[Split],
+        seed: int,
+        root: CallbackContext,
+        rows: Training,
+    ) -> Trials:
+        shape = len(splits), len(experiment.candidates)
+        context = root.subcontext(
+            "search", max_subtasks=shape[0] * shape[1], sequential_subtasks=False
+        )
+        watchers = (
+            {
+                cell: Watcher(context.subcontext("candidate-split-evaluation", i), self)
+                for i, cell in enumerate(np.ndindex(shape))
+            }
+            if hasattr(self, "_skl_callbacks")
+            else None
+        )
+        with self._watching(context, None, rows):
+            return experiment.run(
+                splits,
+                draw_seeds(seed, len(splits)),
+                stride=stride_within_budget(experiment.data, splits, shape[1]),
+                watchers=watchers,
+                verbose=self.verbose,
+                **self._search_options(),
+            )
+
+    def _search_options(self) -> dict[str, Any]:
+        keep = {"predictions", "models"} if self.ensemble else {"predictions"}
+        return {"keep": frozenset(keep), "n_jobs": self.n_jobs, "memory": self.memory}
+
+    def _choose(self, experiment: Experiment, trials: Trials) -> None:
+        results, scoring = trials.results, experiment.metric.scoring
+        metric = experiment.chosen_by(results.metrics)
+        results.check(metric or results.metrics[0])
         self.scorer_ = scoring.scorers if scoring.several else scoring.scorers["score"]
         self.multimetric_ = results.metrics != ["score"]
-        self.n_splits_ = len(splits)
+        self.n_splits_ = len(trials.splits)
         self.cv_results_ = results.cv_results()
+        self._tables = {name: trials.table(name) for name in results.metrics}
+        self._metric = metric
         if callable(self.refit):
-            self.best_index_ = int(self.refit(self.cv_results_))
+            self.best_index_ = _checked_index(self.refit(self.cv_results_), trials)
         elif metric is not None:
-            complexity = experiment.measured_complexity(results)
-            table = experiment.table(results, splits, metric, complexity)
-            self.selection_ = plan.choose(table)
+            self.selection_ = experiment.plan.choose(self._tables[metric])
             self.best_index_ = self.selection_.index
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
         else:
             return
         self.best_params_ = results.params[self.best_index_]
-        if self.refit or self.ensemble:
-            start = perf_counter()
-            self.best_estimator_ = self._train(experiment, results, fit_seed)
-            self.refit_time_ = perf_counter() - start
 
-    def _train(self, experiment: Experiment, results: SearchResults, seed: int) -> Any:
+    def _keep_predictions(
+        self, experiment: Experiment, trials: Trials, seed: int
+    ) -> None:
+        data, splits = experiment.data, trials.splits
+        outcomes = trials.results.outcomes[self.best_index_]
+        if stride_within_budget(data, splits, len(experiment.candidates)) > 1:
+            again = experiment.only([self.best_index_]).run(
+                splits, draw_seeds(seed, len(splits)), **self._search_options()
+            )
+            outcomes = again.results.outcomes[0]
+        self.predictions_ = prediction_frame(data, splits, outcomes)
+
+    def _train(
+        self,
+        experiment: Experiment,
+        trials: Trials,
+        seed: int,
+        root: CallbackContext,
+        rows: Training,
+    ) -> None:
+        start, context = perf_counter(), root.subcontext("refit-with-best-params")
         if self.ensemble:
-            return experiment.ensemble(results.outcomes[self.best_index_])
-        settings = experiment.candidates[self.best_index_].settings
-        model = configure(experiment.estimator, settings, seed)
-        data = (experiment.X,) if experiment.y is None else (experiment.X, experiment.y)
-        model.fit(*data, **experiment.fit_params)
-        return model
+            with self._watching(context, None, rows):
+                model = trials.ensemble(self.best_index_, experiment.data.classes)
+        else:
+            settings = experiment.candidates[self.best_index_].settings
+            model = configure(experiment.estimator, settings, seed)
+            with self._watching(context, model, rows):
+                rows.fit(model)
+        self.best_estimator_, self.refit_time_ = model, perf_counter() - start
+
+    def reselect(self, strategy: Strategy, metric: str | None = None) -> Selection:
+        """Return what another strategy would choose from the same fits.
+
+        Nothing is trained, and the selector does not change.
+
+        Parameters
+        ----------
+        strategy : str, strategy object, or a list of them
+        metric : str, optional
+            Which of several metrics to choose by; by default, the one in ``refit``.
+
+        Returns
+        -------
+        Selection
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from cvms import CVArchitectureSelector, Simplest
+        >>> selector = CVArchitectureSelector(cv=3).fit(*load_iris(return_X_y=True))
+        >>> selector.reselect(Simplest(1)).params["hidden_layer_sizes"]
+        (2,)
+        """
+        check_is_fitted(self)
+        metric = metric or self._metric
+        check_choice("metric", metric, self._tables)
+        plan, table = Plan(strategy), self._tables[str(metric)]
+        return plan.choose(table, plan.shortlist(table.complexity, len(table.params)))
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
@@ -249,10 +353,15 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
             raise AttributeError("score needs refit=True or ensemble=True.")
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
+        elif unknown := params.keys() - {"sample_weight"}:
+            raise ValueError(
+                f"Passing {min(unknown)!r} to score is only supported if "
+                "enable_metadata_routing=True."
+            )
         scoring = Scoring(
             None if self.scoring == "auto" else self.scoring, self._estimator()
         )
-        scores = scoring.of(self.best_estimator_, X, y, params)
+        scores = scoring.using(params).of(self.best_estimator_, X, y)
         return scores[self.refit if self.refit in scores else next(iter(scores))]
 
     @property
@@ -263,7 +372,6 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
     def get_metadata_routing(self) -> MetadataRouter:
         """Return where the metadata of `fit` and `score` go."""
         estimator = self._estimator()
-        own_folds = self.cv is None or isinstance(self.cv, Integral)
         scored = MethodMapping().add(caller="fit", callee="score")
         return (
             MetadataRouter(owner=type(self).__name__)
@@ -272,7 +380,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
                 method_mapping=MethodMapping().add(caller="fit", callee="fit"),
             )
             .add(
-                splitter=GroupKFold() if own_folds else self.cv,
+                splitter=GroupKFold() if is_number_of_folds(self.cv) else self.cv,
                 method_mapping=MethodMapping().add(caller="fit", callee="split"),
             )
             .add(
@@ -281,8 +389,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
             )
         )
 
-    def _estimator(self) -> Any:
-        return default_estimator() if self.estimator is None else self.estimator
+    def _estimator(self) -> BaseEstimator:
+        estimator = base_estimator(self.estimator, self.task)
+        return typical_estimator(estimator, self.param_grid)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cv_results_")
@@ -299,3 +408,13 @@ class CVArchitectureSelector(MetaEstimatorMixin, BaseEstimator):
         if hasattr(first, "__sklearn_tags__"):
             tags.input_tags.allow_nan = get_tags(first).input_tags.allow_nan
         return tags
+
+
+def _checked_index(index: object, trials: Trials) -> int:
+    if not isinstance(index, Integral):
+        raise TypeError(
+            f"best_index_ returned is not an integer: refit gave {index!r}."
+        )
+    if int(index) not in range(len(trials.results.params)):
+        raise IndexError(f"best_index_ index out of range: refit gave {index}.")
+    return int(index)

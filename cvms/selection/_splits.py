@@ -1,148 +1,112 @@
-"""Check the target, and cut the rows into folds."""
+"""Cut the rows into folds."""
 
 import warnings
-from numbers import Integral, Real
+from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import model_selection
-from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.multiclass import type_of_target
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
-_LABELS = (str, Real | np.bool_)
+from cvms._messages import argument
+from cvms.selection._data import Data
 
 
-def n_rows(X: Any) -> int:
-    """Count the rows of anything that scikit-learn can index."""
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+class Split:
+    """Rows to fit on, rows to choose by and, in a nested study, rows to report on.
 
-
-def take(data: Any, rows: np.ndarray, total: int | None = None) -> Any:
-    """Select `rows`. Given `total`, anything of another length passes through whole.
-
-    Examples
-    --------
-    >>> from cvms.selection import take
-    >>> take(["a", "b", "c"], [2, 0]), take("fast", [2, 0], total=4)
-    (['c', 'a'], 'fast')
+    It unpacks to (train, test), as scikit-learn's splits do.
     """
-    if total is not None:
-        sized = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) > 0
-        if not sized or n_rows(data) != total:
-            return data
-    if data is None or type(data) is np.ndarray:
-        return None if data is None else data[rows]
-    return _safe_indexing(data, rows)
+
+    def __init__(
+        self,
+        train: np.ndarray,
+        test: np.ndarray | None,
+        outer: np.ndarray | None = None,
+        number: int = 0,
+    ) -> None:
+        self.test, self.outer, self.number = test, outer, number
+        # A bit for each row, where that loses nothing: leave-one-out has n of these.
+        self._is_packed = len(train) > 0 and bool((np.diff(train) > 0).all())
+        self._train = np.packbits(np.bincount(train) > 0) if self._is_packed else train
+
+    @property
+    def train(self) -> np.ndarray:
+        """The rows to fit on."""
+        if self._is_packed:
+            return np.flatnonzero(np.unpackbits(self._train).view(bool))
+        return self._train
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.train, self.test))
 
 
-def take_inputs(X: Any, rows: np.ndarray, columns: np.ndarray | None) -> Any:
-    """Select `rows`; a precomputed kernel also keeps only the training `columns`."""
-    part = take(X, rows)
-    return part if columns is None or X is None else take(part.T, columns).T
+def is_number_of_folds(cv: object) -> bool:
+    """Tell whether `cv` leaves the folds to cvms."""
+    return cv is None or isinstance(cv, Integral)
 
 
-def check_target(estimator: Any, y: Any) -> np.ndarray | None:
-    """Check `y` for `estimator`; return it flat if it is one class a row.
+def make_splits(cv: Any, data: Data, seed: int, **metadata: Any) -> list[Split]:
+    """List the splits of `cv`.
 
-    Examples
-    --------
-    >>> from cvms import CGMLPClassifier
-    >>> from cvms.selection import check_target
-    >>> check_target(CGMLPClassifier(), ["yes", "no"])
-    array(['yes', 'no'], dtype='<U3')
+    An integer `cv` is shuffled by `seed`, is stratified if the data have classes, keeps
+    the ``groups`` in `metadata` whole, and shrinks to what the data allow.
     """
-    if y is None:
-        if get_tags(estimator).target_tags.required:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        return None
-    if sparse.issparse(y):
-        return None
-    values = complete_target(y)
-    if not is_classifier(estimator) or values.size != len(values):
-        return None
-    labels = values.ravel()
-    distinct = pd.unique(labels)
-    if len(distinct) < 2:
-        raise ValueError(
-            f"The target y has only one class, {distinct.tolist()}; a classifier "
-            "needs at least two."
-        )
-    if labels.dtype == object:
-        if not any(all(isinstance(v, kind) for v in distinct) for kind in _LABELS):
-            raise ValueError(
-                "Unknown label type: the target y must be all text or all numbers, "
-                "which y.astype(str) would make it."
-            )
-        labels = np.array(labels.tolist())  # which sorts many times faster
-    if (
-        labels.dtype.kind == "f"
-        and type_of_target(distinct.astype(float)) == "continuous"
-    ):
-        raise ValueError(
-            "Unknown label type: continuous. To predict a number, pass a regressor, "
-            "such as make_pipeline(TablePreprocessor(), CGMLPRegressor())."
-        )
-    return labels
+    if is_number_of_folds(cv):
+        pairs = _own_folds(5 if cv is None else cv, data, metadata.get("groups"), seed)
+    else:
+        pairs = check_cv(cv).split(data.X, data.y, **metadata)
+    rows = np.arange(len(data))  # a split may be masks or lists
+    splits = [
+        Split(rows[np.asarray(train)], rows[np.asarray(test)], number=number)
+        for number, (train, test) in enumerate(pairs)
+    ]
+    if not splits:
+        raise ValueError("cv gave no splits; is it an iterator that was already used?")
+    return splits
 
 
-def complete_target(y: Any) -> np.ndarray:
-    """Return `y` as an array, or raise if any of it is missing."""
-    # As objects, a NaN among strings is not yet the string "nan".
-    values = np.asarray(y, dtype=object if isinstance(y, list) else None)
-    bad = pd.isna(values) | (np.isinf(values) if values.dtype.kind == "f" else False)
-    if bad.any():
-        raise ValueError(
-            f"The target y has {bad.sum()} missing (NaN) or infinite value(s), first "
-            f"in row {np.argwhere(bad)[0, 0]}; drop those rows or fill them in."
-        )
-    return values
-
-
-def make_splits(
-    cv: Any, X: Any, y: Any, labels: np.ndarray | None, seed: int, **metadata: Any
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """List the (train, test) rows of `cv`.
-
-    An integer `cv` is shuffled by `seed`, is stratified by `labels` if there are any,
-    keeps the ``groups`` in `metadata` whole, and shrinks to what the data allow.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cvms.selection import make_splits
-    >>> y = np.repeat([0, 1], [20, 4])
-    >>> len(make_splits(10, np.zeros((24, 1)), y, labels=y, seed=0))
-    4
-    """
-    if cv is not None and not isinstance(cv, Integral):
-        splits = model_selection.check_cv(cv).split(X, y, **metadata)
-        rows = np.arange(n_rows(X))  # a split may be masks or lists
-        return [
-            (rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splits
-        ]
-    wanted, groups = 5 if cv is None else int(cv), metadata.get("groups")
+def _own_folds(
+    wanted: int, data: Data, groups: Any, seed: int
+) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     if wanted < 2:
-        raise ValueError(f"cv={cv!r} is too few folds; use at least 2.")
+        raise ValueError(argument("cv", wanted) + " is too few folds; use at least 2.")
+    n_folds = min(wanted, _most_folds(data))
     if groups is not None:
-        groups = _group_codes(groups, n_rows(X))
-    codes = None if labels is None else pd.factorize(labels)[0]
-    splitter = {
-        (False, False): model_selection.KFold,
-        (False, True): model_selection.GroupKFold,
-        (True, False): model_selection.StratifiedKFold,
-        (True, True): model_selection.StratifiedGroupKFold,
-    }[codes is not None, groups is not None]
-    n_splits = min(wanted, _most_folds(n_rows(X), codes, groups))
+        groups = _group_codes(groups, len(data))
+        n_folds = min(n_folds, groups.max() + 1)
+        folds = _deal_groups(groups, data.codes, n_folds, seed)[groups]
+        return ((folds != fold, folds == fold) for fold in range(n_folds))
+    splitter = KFold if data.codes is None else StratifiedKFold
     with warnings.catch_warnings():  # a class may be rarer than the folds
-        warnings.filterwarnings(
-            "ignore", "The least populated class|The number of unique"
-        )
-        folds = splitter(n_splits, shuffle=True, random_state=seed)
-        splits = list(folds.split(np.empty((n_rows(X), 0)), codes, groups))
-    return [(train, test) for train, test in splits if len(train) and len(test)]
+        warnings.filterwarnings("ignore", "The least populated|The number of unique")
+        shuffled = splitter(n_folds, shuffle=True, random_state=seed)
+        return list(shuffled.split(np.empty((len(data), 0)), data.codes))
+
+
+def _deal_groups(
+    groups: np.ndarray, codes: np.ndarray | None, n_folds: int, seed: int
+) -> np.ndarray:
+    """Give each group, largest first, to the fold that has least of its classes.
+
+    This is the greedy rule of ``StratifiedGroupKFold``, at a small share of its cost.
+    """
+    codes = np.zeros_like(groups) if codes is None else codes
+    shares = sparse.csr_array((1 / np.bincount(codes)[codes], (groups, codes)))
+    sizes = np.bincount(groups)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    held, filled = np.zeros((shares.shape[1], n_folds)), np.zeros(n_folds)
+    folds = np.empty(len(sizes), np.intp)
+    for group in order:
+        span = slice(shares.indptr[group], shares.indptr[group + 1])
+        classes, share = shares.indices[span], shares.data[span]
+        folds[group] = fold = np.lexsort((filled, share @ held[classes]))[0]
+        held[classes, fold] += share
+        filled[fold] += sizes[group]
+    return folds
 
 
 def _group_codes(groups: Any, n: int) -> np.ndarray:
@@ -158,15 +122,16 @@ def _group_codes(groups: Any, n: int) -> np.ndarray:
     return codes
 
 
-def _most_folds(n: int, codes: np.ndarray | None, groups: np.ndarray | None) -> int:
+def _most_folds(data: Data) -> int:
     """Count the folds in which each test set can hold two rows and two classes."""
-    most = n // 2
-    if codes is not None:
-        second, largest = np.sort(np.bincount(codes))[-2:]
+    most = len(data) // 2
+    if data.codes is not None:
+        second, largest = np.sort(np.bincount(data.codes, minlength=2))[-2:]
         most = min(most, second if second > 1 else largest)
     if most < 2:
         raise ValueError(
-            f"There are too few rows to split: n_samples={n}, and cross-validation "
-            "needs at least 4" + ("." if codes is None else ", with 2 in one class.")
+            f"There are too few rows to split: n_samples={len(data)}, and "
+            "cross-validation needs at least 4"
+            + ("." if data.codes is None else ", with 2 in one class.")
         )
-    return int(most if groups is None else min(most, groups.max() + 1))
+    return int(most)

@@ -2,10 +2,17 @@
 
 from cvms.strategies._complexity import Complexity, complexities
 from cvms.strategies._plan import Plan, Strategy, refit_rule
-from cvms.strategies._rules import Best, OneStandardError, Rule, Significance
+from cvms.strategies._rules import (
+    Best,
+    Dissimilar,
+    OneStandardError,
+    Rule,
+    Shortlist,
+    Significance,
+    Simplest,
+)
 from cvms.strategies._selection import Selection, describe
-from cvms.strategies._shortlists import Dissimilar, Shortlist, Simplest
-from cvms.strategies._tiers import ScoreTable, Tiers, paired_pvalues
+from cvms.strategies._tiers import ScoreTable, Tiers, linearized, paired_pvalues
 
 __all__ = [
     "Best",
@@ -23,6 +30,7 @@ __all__ = [
     "Tiers",
     "complexities",
     "describe",
+    "linearized",
     "paired_pvalues",
     "refit_rule",
 ]

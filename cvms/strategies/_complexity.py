@@ -21,8 +21,8 @@ def complexities(
     complexity : str, callable or None
         A parameter name (``"-name"`` if smaller values are more complex),
         ``"listed"`` for the order of `params`, or a function of one candidate's
-        parameters. A value of None is the most complex; a tuple of layer sizes
-        counts as their sum.
+        parameters. "No limit" (None, or -1 for a ``max_`` parameter) is the most
+        complex; a tuple of layer sizes counts as their sum.
     params : sequence of dict
         The candidates.
     defaults : mapping, optional
@@ -58,9 +58,17 @@ def complexities(
                 f"complexity={complexity!r}, but candidate {each} has no {name!r}; "
                 "use 'listed' or a function of the parameters."
             )
-    values = [setting[name] for setting in settings]
+    values = [None if _is_unlimited(name, s[name]) else s[name] for s in settings]
     sign = -1 if complexity.startswith("-") else 1
     return _numbers(values, f"complexity={complexity!r}", sign)
+
+
+def _is_unlimited(name: str, value: object) -> bool:
+    """Spot "no limit" as libraries without None spell it, such as LightGBM."""
+    name = name.rpartition("__")[2]
+    if not name.startswith("max_") or not isinstance(value, Real):
+        return False
+    return value == -1 or (value == 0 and name in ("max_depth", "max_leaves"))
 
 
 def _full_name(name: str, params: Sequence[dict[str, Any]]) -> str:

@@ -6,10 +6,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cvms._messages import argument, check_choice, phrase
 from cvms.strategies._complexity import Complexity, complexities
-from cvms.strategies._rules import Best, OneStandardError, Rule, Significance
+from cvms.strategies._rules import (
+    Best,
+    Dissimilar,
+    OneStandardError,
+    Rule,
+    Shortlist,
+    Significance,
+    Simplest,
+    Worthwhile,
+)
 from cvms.strategies._selection import Selection
-from cvms.strategies._shortlists import Dissimilar, Shortlist, Simplest
 from cvms.strategies._tiers import ScoreTable, Tiers
 
 Step: TypeAlias = str | Rule | Shortlist
@@ -31,6 +40,8 @@ class Plan:
     ----------
     strategy : str, strategy object, or a list of them
         A list without a rule ends in `Best`.
+    auto : Rule, optional
+        What "auto" stands for; by default, the selector's rule.
 
     Attributes
     ----------
@@ -45,13 +56,15 @@ class Plan:
     ([Simplest(n=3)], Best())
     """
 
-    def __init__(self, strategy: Strategy) -> None:
-        listed = strategy if isinstance(strategy, list | tuple) else [strategy]
-        steps = [_step(each) for each in listed]
+    def __init__(self, strategy: Strategy, auto: Rule | None = None) -> None:
+        listed: Any = strategy if isinstance(strategy, list | tuple) else [strategy]
+        named = {**_NAMED, "auto": auto or Worthwhile()}
+        steps = [_step(each, named) for each in listed]
         rules = [step for step in steps if isinstance(step, Rule)]
         if len(rules) > 1:
             raise ValueError(
-                f"strategy={strategy!r} holds {len(rules)} rules, and only one can "
+                argument("strategy", strategy)
+                + f" holds {len(rules)} rules, and only one can "
                 "choose; keep one, after any of 'simplest' and 'dissimilar'."
             )
         self.shortlists = [step for step in steps if isinstance(step, Shortlist)]
@@ -79,8 +92,10 @@ class Plan:
         """Raise if the rule needs a variance that so few splits cannot give."""
         if n_splits < 2 and self.rule != Best():
             raise ValueError(
-                f"{type(self.rule).__name__} needs the variance over at least 2 splits "
-                f'with scores, and has {n_splits}; use more splits or strategy="best".'
+                "The strategy needs the variance over at least 2 splits with scores, "
+                f"and has {n_splits}; use more splits or "
+                + phrase(python='strategy="best"', shell="--strategy best")
+                + "."
             )
 
     def choose(self, table: ScoreTable, among: np.ndarray | None = None) -> Selection:
@@ -94,15 +109,11 @@ class Plan:
         return Selection(tiers, tier, reason, self.rule.corrected)
 
 
-def _step(step: Any) -> Rule | Shortlist:
+def _step(step: Step, named: Mapping[str, Rule | Shortlist]) -> Rule | Shortlist:
     if isinstance(step, Rule | Shortlist):
         return step
-    if isinstance(step, str) and step in _NAMED:
-        return _NAMED[step]
-    raise ValueError(
-        f"strategy={step!r} is unknown; use {', '.join(map(repr, _NAMED))}, an object "
-        "from cvms.strategies, or a list of them."
-    )
+    check_choice("strategy", step, named)
+    return named[step]
 
 
 @dataclass(frozen=True)

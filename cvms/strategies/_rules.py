@@ -1,12 +1,19 @@
-"""Rules: strategies that pick one tier once the scores are in."""
+"""The strategies: shortlists drop tiers before training, and a rule then picks one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import comb
+from numbers import Integral
 
 import numpy as np
 
 from cvms.strategies._tiers import Tiers
+
+_MATTERS = 0.01  # a gain of this share of the score is never too small
+_ROUNDING = 1e-9
+# A tier this far below its target, in log complexity, still counts as on it. Counts
+# of weights include output biases, which would otherwise tip 2, 6, 20 to 2, 7, 20.
+_NEAR = 0.15
 
 
 class Rule(ABC):
@@ -86,17 +93,21 @@ class Significance(Rule):
         The literal rule stalls when scores rise slowly over many tiers. With the
         guard, if the best tier beats the choice even after Bonferroni over all pairs
         of tiers, the choice moves up to the simplest tier that the best does not beat.
+    min_gain : float, default=0.0
+        To beat another, a tier's mean must also be higher by more than this, in the
+        score's units. A gain can be significant and still too small to matter.
 
     Examples
     --------
     >>> from cvms import Significance
     >>> Significance(confidence=0.95)
-    Significance(confidence=0.95, corrected='auto', guard=True)
+    Significance(confidence=0.95, corrected='auto', guard=True, min_gain=0.0)
     """
 
     confidence: float = 0.9
     corrected: bool | str = "auto"
     guard: bool = True
+    min_gain: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.confidence < 1:
@@ -107,21 +118,26 @@ class Significance(Rule):
             raise ValueError(
                 f"corrected={self.corrected!r} is unknown; use True, False or 'auto'."
             )
+        if not 0 <= self.min_gain < np.inf:
+            raise ValueError(f"min_gain={self.min_gain!r} must be a number from 0 up.")
 
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the last tier that earned its complexity."""
         level = 1 - self.confidence
-        pvalues = tiers.pvalues(self.corrected)
+        matters = np.subtract.outer(tiers.means, tiers.means) > self.min_gain
+        pvalues = np.where(matters, tiers.pvalues(self.corrected), 1.0)
         beats = pvalues < level
         choice = max(tier for tier in range(len(tiers)) if beats[tier, :tier].all())
         kind = "corrected paired" if tiers.correction(self.corrected) else "paired"
         test = f"at {100 * self.confidence:g}% confidence ({kind} t-test)"
+        if self.min_gain:
+            test = f"by over {self.min_gain:.2g} and {test}"
 
         if self.guard and pvalues[tiers.best, choice] < level / comb(len(tiers), 2):
             choice += int(np.argmin(beats[tiers.best, choice:]))
             return choice, (
-                "Scores rise in steps too small to be significant one by one; this is "
-                f"the simplest tier that the best one does not beat {test}."
+                "The scores improve gradually, with no clear step from one tier to the "
+                f"next. It is the simplest tier that the best does not beat {test}."
             )
         if choice == 0:
             return choice, (
@@ -130,3 +146,124 @@ class Significance(Rule):
         return choice, (
             f"It is the most complex tier that beats every simpler one {test}."
         )
+
+
+@dataclass(frozen=True)
+class Worthwhile(Rule):
+    """`Significance`, with a `min_gain` that suits the score: the selector's "auto".
+
+    A gain is too small to matter if it is under 1% of the score, and also under the
+    score's own standard error. The second condition lets large tables, which measure
+    their scores finely, keep small gains.
+    """
+
+    def choose(self, tiers: Tiers) -> tuple[int, str]:
+        """Return the last tier that earned its complexity."""
+        # 0.01 in log loss is 1% in the typical probability given to the true class.
+        in_logs = tiers.table.metric == "neg_log_loss"
+        size = 1.0 if in_logs else abs(tiers.means[tiers.best])
+        floor = min(_MATTERS * size, tiers.standard_errors()[tiers.best])
+        return Significance(min_gain=float(floor)).choose(tiers)
+
+
+@dataclass(frozen=True)
+class Shortlist(ABC):
+    """Base of the strategies that keep at most `n` tiers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cvms.strategies import Plan, Shortlist
+    >>> class Largest(Shortlist):
+    ...     def keep(self, levels):
+    ...         return levels[-self.n :]
+    >>> Plan(Largest(n=1)).shortlist(np.array([1, 2, 3]), 3)
+    array([False, False,  True])
+    """
+
+    n: int = 3
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n, Integral) or self.n < 1:
+            raise ValueError(f"n={self.n!r} must be a whole number, at least 1.")
+
+    @abstractmethod
+    def keep(self, levels: np.ndarray) -> np.ndarray:
+        """Return the complexities to keep, of the distinct and sorted `levels`."""
+
+
+@dataclass(frozen=True)
+class Simplest(Shortlist):
+    """Keep only the simplest tiers: Andersen and Martinez's second strategy.
+
+    Parameters
+    ----------
+    n : int, default=3
+        How many tiers to keep.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cvms import Simplest
+    >>> Simplest().keep(np.arange(2, 21))
+    array([2, 3, 4])
+    """
+
+    def keep(self, levels: np.ndarray) -> np.ndarray:
+        """Return the first `n` levels."""
+        return levels[: self.n]
+
+
+@dataclass(frozen=True)
+class Dissimilar(Shortlist):
+    """Keep a few tiers that are far apart: Andersen and Martinez's third strategy.
+
+    They are spread evenly in log complexity from the simplest up, or evenly in rank
+    where complexity is not a positive number.
+
+    Parameters
+    ----------
+    n : int, default=3
+        The most tiers to keep.
+    min_ratio : float, default=2.0
+        The least ratio between the complexities of neighbours.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cvms import Dissimilar
+    >>> Dissimilar().keep(np.arange(2, 21))
+    array([ 2,  6, 20])
+    """
+
+    min_ratio: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.min_ratio >= 1:
+            raise ValueError(f"min_ratio={self.min_ratio!r} must be at least 1.")
+
+    def keep(self, levels: np.ndarray) -> np.ndarray:
+        """Return as many levels, up to `n`, as can be spread far enough apart."""
+        most = min(self.n, len(levels))
+        if levels[0] <= 0 or np.isinf(levels[-1]):
+            return levels[np.linspace(0, len(levels) - 1, most).astype(int)]
+        logs = np.log(levels)
+        gap = max(np.log(self.min_ratio) - _ROUNDING, _ROUNDING)
+        for count in range(most, 1, -1):
+            if kept := _spread(logs, count, gap):
+                return levels[kept]
+        return levels[:1]
+
+
+def _spread(logs: np.ndarray, count: int, gap: float) -> list[int]:
+    """Pick `count` positions, both ends among them, or none if they cannot be apart."""
+    kept = [0]
+    for target in np.linspace(logs[0], logs[-1], count)[1:-1]:
+        free = np.flatnonzero((logs >= logs[kept[-1]] + gap) & (logs <= logs[-1] - gap))
+        if not free.size:
+            return []
+        short = target - logs[free]
+        near = free[(short >= -_ROUNDING) & (short <= _NEAR)]
+        kept.append(near[-1] if near.size else free[np.argmin(np.abs(short))])
+    return [*kept, len(logs) - 1] if logs[-1] - logs[kept[-1]] >= gap else []

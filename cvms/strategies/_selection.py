@@ -44,6 +44,8 @@ class Selection(Described):
     ----------
     index : int
         The chosen candidate's row in ``cv_results_``.
+    params : dict
+        Its parameters.
     metric : str
         The score that it was chosen on.
     reason : str
@@ -87,6 +89,11 @@ class Selection(Described):
         return int(self.tiers.candidates[self.tier])
 
     @property
+    def params(self) -> dict[str, Any]:
+        """The chosen candidate's parameters."""
+        return self.tiers.table.params[self.index]
+
+    @property
     def metric(self) -> str:
         """The score that the choice was made on."""
         return self.tiers.table.metric
@@ -95,7 +102,7 @@ class Selection(Described):
     def explanation(self) -> str:
         """The choice, its score and the reason, without the table."""
         return (
-            f"Chose {describe(self.tiers.table.params[self.index])}, with a mean "
+            f"Chose {describe(self.params)}, with a mean "
             f"{self.metric} of {figure(self.tiers.means[self.tier])}. {self.reason}"
         )
 

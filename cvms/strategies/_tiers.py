@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-# Scores that agree to this share of their size differ by rounding alone.
-_ROUNDING = 1e-12
+# Scores that agree to this share of their size differ only by a float32 fit's rounding.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class ScoreTable:
         Held-out units over training units. None assumes plain k-fold.
     overlapping : bool
         Whether any unit is in two test sets.
+    weights : ndarray of shape (n_splits,) or None
+        Each split's share in the mean, such as its number of units. None is equal.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class ScoreTable:
     metric: str = "score"
     test_train_ratio: float | None = None
     overlapping: bool = False
+    weights: np.ndarray | None = None
 
     @property
     def usable_splits(self) -> np.ndarray:
@@ -54,6 +57,26 @@ class ScoreTable:
         """Candidates that lack a score on a usable split."""
         finite = np.isfinite(self.scores)
         return ~finite[:, self.usable_splits].all(axis=1) | ~finite.any(axis=1)
+
+    def balanced(self, scores: np.ndarray | None = None) -> np.ndarray:
+        """Return the usable splits' scores, restated so that all splits count alike."""
+        usable = self.usable_splits
+        kept = np.ascontiguousarray(
+            (self.scores if scores is None else scores)[:, usable]
+        )
+        return linearized(kept, None if self.weights is None else self.weights[usable])
+
+
+def linearized(scores: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Restate scores, splits last, so that their plain mean is the weighted one.
+
+    Their plain standard error is then that of a ratio estimate from clusters of unequal
+    size (Cochran 1977), so the usual t-tests apply.
+    """
+    if weights is None:
+        return scores
+    mean = np.average(scores, axis=-1, weights=weights, keepdims=True)
+    return mean + (scores - mean) * (weights / weights.mean())
 
 
 class Tiers:
@@ -90,7 +113,7 @@ class Tiers:
             raise ValueError(
                 f"No candidate has a finite {table.metric} on every split."
             )
-        scores = np.ascontiguousarray(table.scores[:, table.usable_splits])
+        scores = table.balanced()
         means = scores[rows].mean(axis=1)
         level = rows if table.complexity is None else table.complexity[rows]
         order = np.lexsort((-means, level))

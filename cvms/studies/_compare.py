@@ -1,17 +1,17 @@
 """Compare learners across data sets."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from time import perf_counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import get_config
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import check_consistent_length
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvms._description import (
@@ -22,24 +22,29 @@ from cvms._description import (
     digits,
     probability,
 )
+from cvms._messages import check_choice
 from cvms.search import (
     Outcome,
+    Params,
+    Problem,
     SearchResults,
-    configure,
     draw_seeds,
     run_search,
     split_overlap,
     summarized_warnings,
 )
 from cvms.selection import (
+    Candidate,
     CVArchitectureSelector,
+    Data,
+    FitProblem,
     Scoring,
-    check_target,
+    Split,
     last_step,
     make_splits,
-    take,
-    take_inputs,
+    own_metric,
 )
+from cvms.strategies import linearized
 from cvms.studies._ranking import POSTHOCS, Test, across_datasets, across_folds
 
 
@@ -160,15 +165,15 @@ class Comparison(Described):
 
 
 def compare(
-    estimators: Mapping[str, Any],
+    estimators: Mapping[str, BaseEstimator],
     datasets: Mapping[str, Any],
     *,
     cv: Any = 10,
     scoring: Any = None,
     posthoc: str = "wilcoxon",
     n_jobs: int | None = None,
-    memory: Any = None,
-    random_state: Any = None,
+    memory: object = None,
+    random_state: object = None,
     verbose: int = 0,
 ) -> Comparison:
     """Cross-validate learners on data sets, on the same folds, and test the ranking.
@@ -184,7 +189,8 @@ def compare(
         An integer means what it does to `CVArchitectureSelector`.
     scoring : str or callable, optional
         By default, ``estimator.score``; but accuracy or R-squared for all if some
-        learner has a ``scoring`` of its own, which would not be comparable.
+        learner has a ``scoring`` of its own, which would not be comparable. The
+        default R-squared is that of all held-out rows together.
     posthoc : {"wilcoxon", "nemenyi"}, default="wilcoxon"
         The pairwise test across data sets; Wilcoxon's has Holm's correction.
     n_jobs, memory, random_state, verbose
@@ -207,153 +213,169 @@ def compare(
     >>> result.ranks.to_dict()
     {'guess': 2.0, 'bayes': 1.0}
     """
-    if posthoc not in POSTHOCS:
-        raise ValueError(f"posthoc={posthoc!r} is unknown; use one of {POSTHOCS}.")
+    check_choice("posthoc", posthoc, POSTHOCS)
     if not (isinstance(estimators, Mapping) and isinstance(datasets, Mapping)):
         raise TypeError("estimators and datasets must be dicts, by name.")
     if len(estimators) < 2 or not datasets:
         raise ValueError("A comparison needs at least two estimators and one data set.")
     split_seed, fit_seed = draw_seeds(random_state, 2, memory)
     options = {"n_jobs": n_jobs, "memory": memory, "verbose": verbose}
-    contests, splits, results = {}, {}, {}
-    scoring = _common_scoring(estimators) if scoring is None else scoring
-    for name, data in datasets.items():  # bad data should fail before the first fit
-        if isinstance(name, tuple) or not isinstance(data, tuple | list):
-            raise TypeError(f"Data set {name!r} must be (X, y) under a plain name.")
-        try:
-            contests[name] = _Contest(estimators, scoring, *data)
-            splits[name] = contests[name].splits(cv, split_seed)
-        except ValueError as error:
-            raise ValueError(f"Data set {name!r}: {error}") from error
+    contests, results = {}, {}
     with summarized_warnings():
+        for name, data in datasets.items():  # bad data should fail before the first fit
+            if isinstance(name, tuple) or not isinstance(data, tuple | list):
+                raise TypeError(f"Data set {name!r} must be (X, y) under a plain name.")
+            try:
+                contests[name] = _Contest(estimators, scoring, cv, split_seed, *data)
+            except ValueError as error:
+                raise ValueError(f"Data set {name!r}: " + str(error)) from error
         for name, contest in contests.items():
-            seeds = draw_seeds(fit_seed, len(splits[name]))
-            results[name] = run_search(
-                contest, splits[name], seeds, title=str(name), **options
+            seeds = draw_seeds(fit_seed, len(contest.splits))
+            found = run_search(
+                contest, contest.splits, seeds, title=str(name), **options
             )
-    metric = {each.name for each in next(iter(contests.values())).scorings} - {"score"}
-    return _summarize(
-        results, splits, list(estimators), posthoc, min(metric, default="score")
-    )
+            results[name] = replace(found, weights=contest.weights)
+    return _summarize(contests, results, posthoc)
 
 
-def _common_scoring(estimators: Mapping[str, Any]) -> str | None:
-    """Return None, for their own scores, unless a ``scoring`` redefines one."""
-    steps = [last_step(each)[1] for each in estimators.values()]
-    if all(getattr(step, "scoring", None) in (None, "auto") for step in steps):
-        return None
-    return "accuracy" if is_classifier(steps[0]) else "r2"
+def _common_scoring(estimators: Mapping[str, BaseEstimator]) -> str | None:
+    """Name the default metric of all learners; None leaves each to its own `score`."""
+    learners = list(estimators.values())
+    steps = [last_step(each)[1] for each in learners]
+    if any(getattr(step, "scoring", None) not in (None, "auto") for step in steps):
+        return "accuracy" if is_classifier(steps[0]) else "r2"
+    # A search has a score of its own, which is that of the estimator in it.
+    uses_r2 = [
+        own_metric(each) == "r2" or (is_regressor(each) and hasattr(step, "scoring"))
+        for each, step in zip(learners, steps, strict=True)
+    ]
+    return "r2" if all(uses_r2) else None
 
 
-class _Contest:
-    """Learners on one data set; see `cvms.search.Problem`."""
-
-    releases_gil = False
+class _Contest(Problem):
+    """Learners on one data set, each fitted and scored as a selector's candidate is."""
 
     def __init__(
         self,
-        estimators: Mapping[str, Any],
+        estimators: Mapping[str, BaseEstimator],
         scoring: Any,
+        cv: Any,
+        seed: int,
         X: Any,
         y: Any,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        self.params = [{"learner": name} for name in estimators]
-        self.estimators = list(estimators.values())
-        self.scorings = [Scoring(scoring, each) for each in self.estimators]
-        if self.scorings[0].several or scoring == "auto":
-            raise ValueError("scoring must be one metric, the same for all learners.")
-        self.metadata = dict(metadata or {})
-        if unknown := self.metadata.keys() - {"groups", "sample_weight"}:
+        metadata = dict(metadata or {})
+        if unknown := metadata.keys() - {"groups", "sample_weight"}:
             raise ValueError(f"{min(unknown)!r} is neither groups nor sample_weight.")
-        self.X, self.y, *_ = indexable(X, y, *self.metadata.values())
-
-    def splits(self, cv: Any, seed: int) -> list[Any]:
-        labels = check_target(self.estimators[0], self.y)
-        groups = {k: v for k, v in self.metadata.items() if k == "groups"}
-        splits = make_splits(cv, self.X, self.y, labels, seed, **groups)
-        if len(splits) < 2:
+        check_consistent_length(X, *metadata.values())
+        data = Data.checked(next(iter(estimators.values())), X, y)
+        groups = {k: v for k, v in metadata.items() if k == "groups"}
+        weights = {k: v for k, v in metadata.items() if k == "sample_weight"}
+        self.splits = make_splits(cv, data, seed, **groups)
+        if len(self.splits) < 2:
             raise ValueError("cv must give at least 2 splits.")
-        return splits
 
-    def prepare(self, split: Any, seed: int) -> Any:
-        return split
-
-    def evaluate(self, fold: Any, candidate: int, seed: int) -> Outcome:
-        (train, test), start = fold, perf_counter()
-        model = configure(self.estimators[candidate], {}, seed)
-        params = {
-            name: take(value, train) for name, value in self._fit_params(model).items()
-        }
-        columns = train if get_tags(model).input_tags.pairwise else None
-        model.fit(take_inputs(self.X, train, columns), take(self.y, train), **params)
-        fitted = perf_counter()
-        weights = {k: take(v, test) for k, v in self.metadata.items() if k != "groups"}
-        scores = self.scorings[candidate].of(
-            model, take_inputs(self.X, test, columns), take(self.y, test), weights
-        )
-        return Outcome(scores, fitted - start, perf_counter() - fitted)
-
-    def _fit_params(self, model: Any) -> dict[str, Any]:
-        """Give all learners the weights, and the groups to those that split rows."""
-        prefix, step = last_step(model)
-        if get_config()["enable_metadata_routing"]:
-            prefix, splits = (
-                "",
-                get_routing_for_object(model).consumes("fit", ["groups"]),
+        self.names, self.entrants, self.metric = list(estimators), [], "score"
+        tests = [test for _, test in self.splits]
+        common = _common_scoring(estimators) if scoring is None else scoring
+        for estimator in estimators.values():
+            metric = Scoring(common, estimator).using(weights)
+            if metric.scoring.several or metric.scoring.is_auto:
+                raise ValueError(
+                    "scoring must be one metric, the same for all learners."
+                )
+            if scoring is None and common == "r2":
+                metric = metric.pooled(data, tests)
+            if metric.scoring.name != "score":
+                self.metric = metric.scoring.name
+            fit_params, metrics = _fit_params(estimator, metadata), {"test": metric}
+            self.entrants.append(
+                FitProblem(
+                    estimator,
+                    [Candidate({}, {})],
+                    data,
+                    fit_params,
+                    metrics,
+                    share=False,
+                )
             )
-        else:
-            splitter = get_routing_for_object(getattr(step, "cv", None))
-            ours = isinstance(step, CVArchitectureSelector)
-            splits = ours or splitter.consumes("split", ["groups"])
-        wanted = {k: v for k, v in self.metadata.items() if splits or k != "groups"}
-        return {prefix + name: value for name, value in wanted.items()}
+        self.weights = metric.weights(tests)
+
+    @property
+    def params(self) -> list[Params]:
+        return [{"learner": name} for name in self.names]
+
+    def shared_identity(self) -> None:
+        return None
+
+    def identity(self, candidate: int) -> object:
+        return self.entrants[candidate].shared_identity()
+
+    def evaluate(
+        self, fold: Split, chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        for entrant in (self.entrants[each] for each in chain):
+            yield from entrant.evaluate(entrant.prepare(fold, seed), [0], seed)
+
+
+def _fit_params(model: BaseEstimator, metadata: Params) -> Params:
+    """Give all learners the weights, and the groups to those that split rows."""
+    prefix, step = last_step(model)
+    if get_config()["enable_metadata_routing"]:
+        prefix = ""
+        splits = get_routing_for_object(model).consumes("fit", ["groups"])
+    else:
+        splitter = get_routing_for_object(getattr(step, "cv", None))
+        ours = isinstance(step, CVArchitectureSelector)
+        splits = ours or splitter.consumes("split", ["groups"])
+    return {prefix + k: v for k, v in metadata.items() if splits or k != "groups"}
 
 
 def _summarize(
-    results: dict[str, SearchResults],
-    splits: dict[str, list[Any]],
-    learners: list[str],
-    posthoc: str,
-    metric: str,
+    contests: dict[str, _Contest], results: dict[str, SearchResults], posthoc: str
 ) -> Comparison:
+    first = next(iter(contests.values()))
+
     def per_fold(values: dict[str, np.ndarray]) -> pd.DataFrame:
-        frames = {
-            name: pd.DataFrame(v.T, columns=learners) for name, v in values.items()
-        }
+        frames = {k: pd.DataFrame(v.T, columns=first.names) for k, v in values.items()}
         return pd.concat(frames, names=["dataset", "fold"])
 
-    folds = per_fold({name: each.scores() for name, each in results.items()})
-    folds = folds.where(np.isfinite(folds))
-    times = per_fold({name: each.collect("fit_time") for name, each in results.items()})
-    scores = folds.groupby("dataset", sort=False).agg(lambda s: s.mean(skipna=False))
+    def means(folds: pd.DataFrame) -> pd.DataFrame:
+        return folds.groupby("dataset", sort=False).agg(pd.Series.mean, skipna=False)
+
+    raw = {name: each.scores() for name, each in results.items()}
+    raw = {name: np.where(np.isfinite(v), v, np.nan) for name, v in raw.items()}
+    balanced = per_fold({k: linearized(v, results[k].weights) for k, v in raw.items()})
+    scores = means(balanced)
     failures = {
-        (name, learner): _cause(outcomes)
-        for name, each in results.items()
-        for learner, outcomes in zip(learners, each.outcomes, strict=True)
-        if np.isnan(scores.loc[name, learner])
+        (name, learner): results[name].cause(row, int(np.isnan(folds[row]).argmax()))
+        for name, folds in raw.items()
+        for row, learner in enumerate(first.names)
+        if np.isnan(folds[row]).any()
     }
     complete = scores.dropna()
     if failures:
         (name, learner), cause = next(iter(failures.items()))
-        first = f"{learner!r} failed on {name!r}: {cause}"
+        cause = f"{learner!r} failed on {name!r}: " + cause
         if complete.empty:
-            raise ValueError(f"No data set has a score from every learner. {first}")
+            raise ValueError("No data set has a score from every learner. " + cause)
         left_out = len(scores) - len(complete)
-        message = f"{left_out} data set(s) are left out of the ranks and tests. {first}"
+        message = (
+            f"{left_out} data set(s) are left out of the ranks and tests. " + cause
+        )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
 
     complete = complete.round(12)  # the order of a sum must not break a tie
     if len(complete) > 1:
         tests = across_datasets(complete, posthoc)
     else:
-        ratio = split_overlap(splits[complete.index[0]])["test_train_ratio"]
-        tests = across_folds(folds.loc[complete.index[0]], ratio)
+        ratio = split_overlap(contests[complete.index[0]].splits)["test_train_ratio"]
+        tests = across_folds(balanced.loc[complete.index[0]], ratio)
     ranks = complete.rank(axis=1, ascending=False).mean()
-    times = times.groupby("dataset", sort=False).mean()
-    return Comparison(scores, times, folds, ranks, *tests, metric, failures)
-
-
-def _cause(outcomes: list[Outcome]) -> str:
-    errors = (f"{type(o.error).__name__}: {o.error}" for o in outcomes if o.error)
-    return next(errors, "the score is not finite.")
+    times = means(
+        per_fold({k: each.collect("fit_time") for k, each in results.items()})
+    )
+    return Comparison(
+        scores, times, per_fold(raw), ranks, *tests, first.metric, failures
+    )

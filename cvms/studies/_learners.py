@@ -1,18 +1,17 @@
 """The usual picks, for cvms to be compared with."""
 
-from typing import Any
-
 from sklearn import ensemble, linear_model, neural_network
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cvms.network import CGMLPRegressor
+from cvms._messages import check_choice
 from cvms.preprocessing import TablePreprocessor
 from cvms.selection import CVArchitectureSelector
 
 
-def standard_learners(task: str = "classification") -> dict[str, Any]:
+def standard_learners(task: str = "classification") -> dict[str, BaseEstimator]:
     """Return cvms's default selector and four of scikit-learn's learners, by name.
 
     Each takes a raw table, through `TablePreprocessor`.
@@ -31,18 +30,15 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
     >>> list(standard_learners())
     ['cvms', 'linear', 'MLP', 'boosting', 'forest']
     """
+    check_choice("task", task, ("classification", "regression"))
     if task == "classification":
-        ours = CVArchitectureSelector()
         theirs = {
             "linear": _logistic(),
             "MLP": neural_network.MLPClassifier(),
             "boosting": ensemble.HistGradientBoostingClassifier(),
             "forest": ensemble.RandomForestClassifier(200),
         }
-    elif task == "regression":
-        ours = CVArchitectureSelector(
-            make_pipeline(TablePreprocessor(), CGMLPRegressor())
-        )
+    else:
         theirs = {
             "linear": linear_model.RidgeCV(),
             "MLP": TransformedTargetRegressor(
@@ -51,18 +47,14 @@ def standard_learners(task: str = "classification") -> dict[str, Any]:
             "boosting": ensemble.HistGradientBoostingRegressor(),
             "forest": ensemble.RandomForestRegressor(200),
         }
-    else:
-        raise ValueError(
-            f"task={task!r} is unknown; use 'classification' or 'regression'."
-        )
     piped = {
         name: make_pipeline(TablePreprocessor(n_steps=0), each)
         for name, each in theirs.items()
     }
-    return {"cvms": ours, **piped}
+    return {"cvms": CVArchitectureSelector(task=task), **piped}
 
 
-def _logistic() -> Any:
+def _logistic() -> BaseEstimator:
     model = linear_model.LogisticRegressionCV(l1_ratios=(0,), scoring="neg_log_loss")
     if model.use_legacy_attributes == "warn":  # later releases warn if it is set
         model.use_legacy_attributes = False

@@ -1,30 +1,137 @@
 """Nested cross-validation: Andersen and Martinez's equations 1 to 11."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import get_config
 
-from cvms.search import SearchResults, draw_seeds, summarized_warnings
+from cvms._messages import argument, check_choice
+from cvms.search import draw_seeds, summarized_warnings
 from cvms.selection import (
     CVArchitectureSelector,
     Experiment,
+    Metric,
     Scoring,
     Split,
+    Trials,
     make_splits,
-    take,
 )
-from cvms.strategies import Plan, Strategy, Tiers
-from cvms.studies._nested_result import NestedResult
+from cvms.strategies import Plan, Strategy, Tiers, describe
+from cvms._description import Described, Description, TableSection, digits
+from cvms.strategies import linearized
 
-_ESTIMATES = ("refit", "ensemble", "members")
+_YARDSTICKS = ("simplest", "best", "worst", "average")
+
+
+@dataclass(frozen=True, repr=False)
+class NestedResult(Described):
+    """What `nested_cv` found; ``str()`` shows the table.
+
+    Attributes
+    ----------
+    scores : DataFrame, outer folds by strategies
+        The outer score of what each strategy chose.
+    chosen : DataFrame, outer folds by strategies
+        The parameters that it chose.
+    table : DataFrame
+        The columns of the paper's Table 2: the ``simplest`` tier, each strategy, and
+        the ``best``, ``worst`` and ``average`` tier in hindsight. A strategy that has
+        one of those names is headed "best strategy" or "simplest strategy". The rows
+        are the ``mean`` outer score, its ``standard_error`` over the outer folds,
+        ``picked_best`` (the share of folds in which the pick was the best tier) and,
+        under ``average``, the ``correlation``.
+    correlation : float
+        Between the tiers' inner and outer scores, averaged over the outer folds.
+    inner, outer : DataFrame, outer folds by tiers, simplest first
+        Each tier's mean inner score and its outer score.
+    metric : str
+        The name of the outer score.
+    n_fits : int
+    weights : ndarray or None
+        Each outer fold's share in the mean, if R-squared is pooled.
+    n_repeats : float
+        How often a held-out row is held out, on average. Repeats add no rows, so they
+        do not shrink the standard error.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cvms import CVArchitectureSelector, nested_cv
+    >>> selector = CVArchitectureSelector(cv=3)
+    >>> nested_cv(selector, *load_iris(return_X_y=True), cv=3).outer.shape
+    (3, 3)
+    """
+
+    scores: pd.DataFrame
+    chosen: pd.DataFrame
+    inner: pd.DataFrame
+    outer: pd.DataFrame
+    metric: str
+    n_fits: int
+    weights: np.ndarray | None = None
+    n_repeats: float = 1.0
+
+    @property
+    def correlation(self) -> float:
+        """Between the tiers' inner and outer scores, averaged over the outer folds."""
+        varied = (self.inner.nunique(axis=1) > 1) & (self.outer.nunique(axis=1) > 1)
+        return float(self.inner[varied].corrwith(self.outer[varied], axis=1).mean())
+
+    @property
+    def by_fold(self) -> pd.DataFrame:
+        """The columns of `table`, for each outer fold."""
+        strategies = {
+            f"{name} strategy" if name in _YARDSTICKS else name: column
+            for name, column in self.scores.items()
+        }
+        return pd.DataFrame(
+            {
+                "simplest": self.outer.iloc[:, 0],
+                **strategies,
+                "best": self.outer.max(axis=1),
+                "worst": self.outer.min(axis=1),
+                "average": self.outer.mean(axis=1),
+            }
+        )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The paper's Table 2, for one data set."""
+        folds = self.by_fold
+        picked_best = folds.ge(folds["best"], axis=0).mean()
+        picked_best["average"] = self.outer.ge(folds["best"], axis=0).mean(axis=None)
+        if self.weights is not None:
+            folds[:] = linearized(folds.to_numpy().T, self.weights).T
+        rows = {
+            "mean": folds.mean(),
+            "standard_error": folds.sem() * np.sqrt(self.n_repeats),
+            "picked_best": picked_best,
+            "correlation": pd.Series({"average": self.correlation}),
+        }
+        return pd.DataFrame(rows, index=folds.columns).T
+
+    @property
+    def description(self) -> Description:
+        """The table, with a row for each way of choosing."""
+        headings = {"standard_error": "std. error", "picked_best": "picked best"}
+        frame = self.table.T.rename(columns=headings).dropna(axis=1, how="all")
+        shares = dict.fromkeys(["picked best", "correlation"], digits([1], 3))
+        section = TableSection(
+            f"Outer {self.metric} over {len(self.scores)} folds",
+            frame.rename_axis("choice"),
+            "No choice saw these folds. Best, worst and average are over the tiers, in "
+            "hindsight.",
+            formats=shares | {"std. error": digits(frame["mean"])},
+        )
+        return Description("Nested cross-validation", [section])
 
 
 def nested_cv(
-    selector: Any,
+    selector: CVArchitectureSelector,
     X: Any,
     y: Any,
     *,
@@ -35,8 +142,8 @@ def nested_cv(
     estimate: str = "refit",
     scoring: Any = None,
     n_jobs: int | None = None,
-    memory: Any = None,
-    random_state: Any = None,
+    memory: object = None,
+    random_state: object = None,
     verbose: int | str = 0,
 ) -> NestedResult:
     """Estimate how well the model that a selector chooses does on new rows.
@@ -62,7 +169,8 @@ def nested_cv(
         set, the vote of its inner models, or their mean score (equation 11). A
         selector with ``ensemble=True`` never refits, so its vote is scored instead.
     scoring : str or callable, optional
-        The outer score; by default, ``estimator.score``.
+        The outer score; by default, ``estimator.score``. That default's R-squared is
+        pooled: each fold's error is set against the variance of all held-out rows.
     n_jobs, memory, random_state : optional
         As in the selector, whose own are the defaults.
     verbose : int or str, default=0
@@ -90,32 +198,66 @@ def nested_cv(
     """
     if not isinstance(selector, CVArchitectureSelector):
         raise TypeError(f"selector must be a CVArchitectureSelector, not {selector!r}.")
-    if estimate not in _ESTIMATES:
-        raise ValueError(f"estimate={estimate!r} is unknown; use one of {_ESTIMATES}.")
-    plans = _plans([selector.strategy] if strategies is None else strategies)
+    check_choice("estimate", estimate, ("refit", "ensemble", "members"))
+    estimate = "ensemble" if estimate == "refit" and selector.ensemble else estimate
+    if strategies is None:  # "auto" is the significance rule, under its default floor
+        name = (
+            "significance" if selector.strategy == "auto" else _name(selector.strategy)
+        )
+        strategies = {name: selector.strategy}
+    plans = _plans(strategies)
     memory = selector.memory if memory is None else memory
     seed = selector.random_state if random_state is None else random_state
+    outer_seed, inner_seed, fit_seed = draw_seeds(seed, 3, memory)
+
     with summarized_warnings():
-        study = _Study(selector, X, y, groups, sample_weight, scoring, estimate)
-        for plan in plans.values():  # a strategy that cannot work fails before the fits
-            plan.shortlist(
-                study.experiment.complexity, len(study.experiment.candidates)
+        experiment = _experiment(selector, X, y, groups, sample_weight)
+        by_group = {} if groups is None else {"groups": groups}
+        outer = make_splits(cv, experiment.data, outer_seed, **by_group)
+        tests = [test for _, test in outer]
+        metric = _outer_metric(experiment, scoring, sample_weight, tests)
+        blocks = [
+            _block(experiment, split, seed, estimate)
+            for split, seed in zip(
+                outer, draw_seeds(inner_seed, len(outer)), strict=True
             )
-        folds = study.run(
-            cv,
-            draw_seeds(seed, 3, memory),
+        ]
+        for plan in plans.values():
+            experiment.check(plan, len(blocks[0]) - (estimate == "refit"))
+        splits = [split for block in blocks for split in block]
+        trials = experiment.run(
+            splits,
+            draw_seeds(fit_seed, len(splits)),
+            keep=frozenset(["models"] if estimate == "ensemble" else []),
+            outer=metric,
             n_jobs=selector.n_jobs if n_jobs is None else n_jobs,
             memory=memory,
             verbose=bool(verbose),
             title=verbose if isinstance(verbose, str) else "Nested fits",
         )
-        rows = [study.judge(*fold, plans) for fold in folds]
-    scores, chosen, inner, outer = (
+        trials.warn_if_undertrained()
+        ends = np.cumsum([0, *map(len, blocks)])
+        rows = [
+            _OuterFold(
+                experiment, trials.on(range(*span)), test, metric, estimate
+            ).judge(plans)
+            for span, test in zip(pairwise(ends), tests, strict=True)
+        ]
+
+    scores, chosen, inner, by_tier = (
         pd.DataFrame(list(part)).rename_axis("fold") for part in zip(*rows, strict=True)
     )
-    inner, outer = inner.sort_index(axis=1), outer.sort_index(axis=1)
-    n_fits = sum(len(row) for _, results in folds for row in results.outcomes)
-    return NestedResult(scores, chosen, inner, outer, study.scoring.name, n_fits)
+    held_out = np.concatenate(tests)
+    return NestedResult(
+        scores,
+        chosen,
+        inner.sort_index(axis=1),
+        by_tier.sort_index(axis=1),
+        metric.scoring.name,
+        n_fits=len(splits) * len(experiment.candidates),
+        weights=metric.weights(tests),
+        n_repeats=len(held_out) / len(np.unique(held_out)),
+    )
 
 
 def _plans(strategies: Any) -> dict[str, Plan]:
@@ -125,99 +267,76 @@ def _plans(strategies: Any) -> dict[str, Plan]:
     return {name: Plan(strategy) for name, strategy in strategies.items()}
 
 
-def _name(strategy: Any) -> str:
-    return "+".join(
-        map(str, strategy if isinstance(strategy, list | tuple) else [strategy])
+def _name(strategy: Strategy) -> str:
+    steps = strategy if isinstance(strategy, list | tuple) else [strategy]
+    return "+".join(map(str, steps))
+
+
+def _experiment(
+    selector: CVArchitectureSelector, X: Any, y: Any, groups: Any, weights: Any
+) -> Experiment:
+    if callable(selector.refit):
+        raise ValueError(
+            "A nested study needs a selector that chooses by a strategy, not by a "
+            "refit function."
+        )
+    routing = get_config()["enable_metadata_routing"]
+    if routing and not selector.get_metadata_routing().consumes("fit", ["groups"]):
+        groups = None  # only the outer folds want them
+    return Experiment.of(selector, X, y, {"sample_weight": weights, "groups": groups})
+
+
+def _outer_metric(
+    experiment: Experiment, scoring: Any, weights: Any, tests: list[np.ndarray]
+) -> Metric:
+    outer = Scoring(scoring, experiment.first_candidate)
+    if outer.several:
+        raise ValueError("A nested study needs one metric as its scoring.")
+    metadata = {} if weights is None else {"sample_weight": np.asarray(weights)}
+    metric = Metric(outer, {"score": metadata})
+    is_default = scoring is None or outer.is_auto
+    return metric.pooled(experiment.data, tests) if is_default else metric
+
+
+def _block(
+    experiment: Experiment, outer: Split, seed: int, estimate: str
+) -> list[Split]:
+    """List one outer fold's inner splits, and then any refit."""
+    inner = experiment.splits(seed, outer.train)
+    if estimate == "members":
+        return [Split(train, test, outer.test) for train, test in inner]
+    return (
+        [*inner, Split(outer.train, None, outer.test)] if estimate == "refit" else inner
     )
 
 
-class _Study:
-    """All the inner fits of all the outer folds, as one search."""
+@dataclass(frozen=True)
+class _OuterFold:
+    """The fits within one outer training set, and the rows that judge them."""
 
-    def __init__(
-        self,
-        selector: Any,
-        X: Any,
-        y: Any,
-        groups: Any,
-        weights: Any,
-        scoring: Any,
-        estimate: str,
-    ) -> None:
-        params = {"sample_weight": weights, "groups": groups}
-        routing = get_config()["enable_metadata_routing"]
-        if routing and not selector.get_metadata_routing().consumes("fit", ["groups"]):
-            del params["groups"]  # only the outer folds want them
-        self.experiment = Experiment(selector, X, y, params)
-        self.scoring = Scoring(scoring, self.experiment.estimator)
-        if self.scoring.several or callable(selector.refit):
-            raise ValueError(
-                "A nested study needs one metric as its scoring, and a selector that "
-                "chooses by a strategy, not by a refit function."
-            )
-        votes = estimate == "refit" and selector.ensemble
-        self.estimate = "ensemble" if votes else estimate
-        self.complexity = self.experiment.complexity
-        self.groups = {} if groups is None else {"groups": groups}
-        self.weights = {} if weights is None else {"sample_weight": np.asarray(weights)}
+    experiment: Experiment
+    trials: Trials
+    rows: np.ndarray
+    metric: Metric
+    estimate: str
 
-    def run(
-        self, cv: Any, seeds: list[int], **options: Any
-    ) -> list[tuple[list[Split], SearchResults]]:
-        """Return each outer fold's splits and outcomes; a refit comes last."""
-        experiment, (outer_seed, inner_seed, fit_seed) = self.experiment, seeds
-        data = experiment.X, experiment.y, experiment.labels
-        outer = make_splits(cv, *data, outer_seed, **self.groups)
-        blocks = []
-        for (train, test), seed in zip(
-            outer, draw_seeds(inner_seed, len(outer)), strict=True
-        ):
-            block = experiment.splits(seed, train)
-            if self.estimate == "members":
-                blocks.append([split._replace(outer=test) for split in block])
-            else:
-                blocks.append([*block, Split(train, None, test)])
-        # An ensemble needs no refit, only the outer rows that the last split names.
-        fitted = [
-            block[:-1] if self.estimate == "ensemble" else block for block in blocks
-        ]
-        splits = [split for block in fitted for split in block]
-        results = experiment.search(
-            splits,
-            draw_seeds(fit_seed, len(splits)),
-            keep_models=self.estimate == "ensemble",
-            outer=(self.scoring, self.weights),
-            **options,
+    def judge(self, plans: dict[str, Plan]) -> tuple[dict, ...]:
+        """Return this fold's row of the result's scores, chosen, inner and outer."""
+        inner = self.trials.on(
+            range(len(self.trials.splits) - (self.estimate == "refit"))
         )
-        self.complexity = experiment.measured_complexity(results)
-        ends = np.cumsum([0, *map(len, fitted)])
-        return [
-            (block, replace(results, outcomes=[row[a:b] for row in results.outcomes]))
-            for block, a, b in zip(blocks, ends, ends[1:], strict=False)
-        ]
-
-    def judge(
-        self, splits: list[Split], results: SearchResults, plans: dict[str, Plan]
-    ) -> tuple[dict[Any, Any], ...]:
-        """Return one outer fold's row of scores, chosen, inner and outer."""
-        inner_splits = [split for split in splits if split.test is not None]
-        inner = replace(
-            results, outcomes=[r[: len(inner_splits)] for r in results.outcomes]
-        )
-        metric = self.experiment.metric(inner.metrics) or inner.metrics[0]
-        inner.check(metric)
-        table = self.experiment.table(inner, inner_splits, metric, self.complexity)
+        metrics = inner.results.metrics
+        metric = self.experiment.chosen_by(metrics) or metrics[0]
+        inner.results.check(metric)
+        table = inner.table(metric)
         tiers = Tiers(table)
-        outer = {
-            row: self._outer_score(results, row, splits[-1].outer)
-            for row in tiers.candidates
-        }
+        outer = {row: self._outer_score(row) for row in tiers.candidates}
 
         scores, chosen = {}, {}
         for name, plan in plans.items():
-            among = plan.shortlist(self.experiment.complexity, len(table.params))
-            row = plan.choose(table, among).index
-            scores[name], chosen[name] = outer[row], table.params[row]
+            among = plan.shortlist(table.complexity, len(table.params))
+            selection = plan.choose(table, among)
+            scores[name], chosen[name] = outer[selection.index], selection.params
         ranks = np.arange(len(table.params))
         if table.complexity is not None:
             ranks = np.unique(table.complexity, return_inverse=True)[1]
@@ -228,25 +347,25 @@ class _Study:
             {ranks[row]: score for row, score in outer.items()},
         )
 
-    def _outer_score(self, results: SearchResults, row: int, rows: Any) -> float:
-        outcomes, experiment = results.outcomes[row], self.experiment
+    def _outer_score(self, candidate: int) -> float:
+        outcomes, data = self.trials.results.outcomes[candidate], self.experiment.data
+        name = describe(self.trials.results.params[candidate])
         if self.estimate == "ensemble":
-            weights = {name: value[rows] for name, value in self.weights.items()}
-            data = take(experiment.X, rows), take(experiment.y, rows)
-            score = self.scoring.of(experiment.ensemble(outcomes), *data, weights)[
-                "score"
-            ]
+            vote, rows = self.trials.ensemble(candidate, data.classes), data[self.rows]
+            score = self.metric.on(data, self.rows).of(vote, rows.X, rows.y)["score"]
         elif self.estimate == "members":
             score = np.mean([each.extra.outer_score for each in outcomes if each.extra])
         elif (error := outcomes[-1].error) is not None:
             raise ValueError(
-                f"An outer fold failed for {results.params[row]}: {error}"
+                f"An outer fold failed for {name}: " + str(error)
             ) from error
         else:
             score = outcomes[-1].extra.outer_score
         if not np.isfinite(score):
             raise ValueError(
-                f"The outer {self.scoring.name} of {results.params[row]} is {score} "
-                f"on a fold of {len(rows)} rows; use fewer folds or another scoring."
+                f"The outer {self.metric.scoring.name} of {name} is {score} on a fold "
+                f"of {len(self.rows)} rows; use fewer folds or another "
+                + argument("scoring")
+                + "."
             )
         return float(score)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from cvms._description import Described, Description, Section, TableSection, digits
 from cvms.network import CGMLPClassifier
-from cvms.preprocessing import TablePreprocessor, as_table
-from cvms.search import configure, draw_seeds
-from cvms.selection import CVArchitectureSelector, check_target, make_splits
+from cvms.preprocessing import TablePreprocessor
+from cvms.search import draw_seeds
+from cvms.selection import CVArchitectureSelector, Data, Split, make_splits
 from cvms.strategies import Shortlist, Significance, Strategy, paired_pvalues
 from cvms.studies import _published as published
 from cvms.studies._nested import nested_cv
-from cvms.studies._nested_result import NestedResult
+from cvms.studies._nested import NestedResult
 
 WIDTHS = range(2, 21)
 _SUBSETS = [
@@ -211,8 +211,8 @@ def paper_study(
     *,
     cv: int = 10,
     n_jobs: int | None = None,
-    memory: Any = None,
-    random_state: Any = None,
+    memory: object = None,
+    random_state: object = None,
     verbose: int = 0,
 ) -> PaperStudy:
     """Rerun Andersen and Martinez's study.
@@ -258,12 +258,10 @@ def paper_study(
     split_seed, seed = draw_seeds(random_state, 2, memory)
     nested, folds, n_networks = {}, {}, 0
     for name, (X, y) in datasets.items():
-        labels = check_target(networks, y)
-        if labels is None:
+        data = Data.checked(networks, X, y)
+        if data.codes is None:
             raise ValueError(f"Data set {name!r} needs one class for each row.")
-        y = np.unique(labels, return_inverse=True)[1]  # quicker to compare than text
-        outer = make_splits(cv, X, y, y, split_seed)
-        shared = {"cv": outer, "n_jobs": n_jobs, "memory": memory, "random_state": seed}
+        y, outer = data.codes, make_splits(cv, data, split_seed)
         with warnings.catch_warnings():  # without weight decay there is no minimum
             warnings.simplefilter("ignore", ConvergenceWarning)
             nested[name] = result = nested_cv(
@@ -273,7 +271,10 @@ def paper_study(
                 strategies=rules,
                 estimate="members",
                 verbose=str(name) if verbose else 0,
-                **shared,
+                cv=outer,
+                n_jobs=n_jobs,
+                memory=memory,
+                random_state=seed,
             )
         n_networks += result.n_fits
         ours = result.by_fold.rename(columns={"simplest": "n=2", "average": "avg"})
@@ -289,15 +290,16 @@ def paper_study(
     )
 
 
-def _rivals(X: Any, labels: Any, outer: list[Any], seed: int) -> pd.DataFrame:
+def _rivals(X: Any, y: np.ndarray, outer: list[Split], seed: int) -> pd.DataFrame:
     """Score the rivals on the outer folds, with the inputs that the networks get."""
-    table, rows = as_table(X), []
-    for train, test in outer:
-        encoder = configure(_PLAIN_INPUTS, {})
-        seen = encoder.fit_transform(table.take(train)), labels[train]
-        unseen = encoder.transform(table.take(test)), labels[test]
-        models = {name: configure(rival, {}, seed) for name, rival in _RIVALS.items()}
-        rows.append(
-            {name: each.fit(*seen).score(*unseen) for name, each in models.items()}
-        )
-    return pd.DataFrame(rows)
+    search = CVArchitectureSelector(
+        Pipeline([("inputs", _PLAIN_INPUTS), ("rival", None)]),
+        {"rival": list(_RIVALS.values())},
+        strategy="best",
+        cv=outer,
+        refit=False,
+        random_state=seed,
+    )
+    results = search.fit(X, y).cv_results_
+    scores = [results[f"split{split.number}_test_score"] for split in outer]
+    return pd.DataFrame(scores, columns=list(_RIVALS))

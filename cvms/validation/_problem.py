@@ -1,13 +1,14 @@
 """The validator's work, as the shared search sees it."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cvms.order import OrderTestResult
-from cvms.search import Outcome, configure
+from cvms.search import Outcome, Problem, configure
 from cvms.validation._design import Design
 from cvms.validation._folds import Fold, Scoring
 
@@ -21,7 +22,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class MapProblem:
+class MapProblem(Problem):
     """The maps, then the hypotheses, then any baseline, on the same held-out data."""
 
     design: Design
@@ -45,8 +46,13 @@ class MapProblem:
         """Cut the data in two."""
         return self.design.fold(split, self.scoring, seed)
 
-    def evaluate(self, fold: Fold, candidate: int, seed: int) -> Outcome:
-        """Score and test one row of the search on one fold."""
+    def evaluate(
+        self, fold: Fold, chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        """Score and test some rows of the search on one fold."""
+        return (self._outcome(fold, candidate, seed) for candidate in chain)
+
+    def _outcome(self, fold: Fold, candidate: int, seed: int) -> Outcome:
         if candidate >= len(self.models):
             given: list[Any] = [*self.hypotheses.values(), fold.baseline]
             result = fold.test_hypothesis(given[candidate - len(self.models)], seed)

@@ -12,7 +12,7 @@ from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
 
 from cvms import CVArchitectureSelector, OrderHypothesisValidator, compare, nested_cv
-from cvms.search import Outcome, run_search
+from cvms.search import Outcome, Problem, run_search
 
 distributed = pytest.importorskip("distributed")
 X, Y = load_iris(return_X_y=True)
@@ -74,7 +74,7 @@ def test_a_cluster_gives_the_local_result(client, run):
     assert_array_equal(remote, run())
 
 
-class Fragile:
+class Fragile(Problem):
     """Counts its trips, and kills the first worker that reaches `fuse`."""
 
     params, releases_gil, trips = ({},) * 4, False, 0
@@ -92,9 +92,9 @@ class Fragile:
             os._exit(1)
         return split
 
-    def evaluate(self, fold, candidate, seed):
+    def evaluate(self, fold, chain, seed):
         time.sleep(0.01)
-        return Outcome({"score": 10 * candidate + fold})
+        yield Outcome({"score": 10 * chain[0] + fold})
 
 
 def test_the_data_travel_once(client):
