@@ -68,8 +68,8 @@ def benchmark(
         if paper:
             result = report.describe_paper(studies.paper_study(arrays, **search))
         else:
-            rivals, metric = _learners(job, learners), scoring or options.own_score(job)
-            comparison = studies.compare(rivals, arrays, scoring=metric, **search)
+            rivals = _learners(job, learners)
+            comparison = studies.compare(rivals, arrays, scoring=scoring, **search)
             result = report.describe_comparison(comparison)
     size = counted(len(datasets), "data set")
     targets = ", ".join(f"{name} ({data.target})" for name, data in datasets.items())

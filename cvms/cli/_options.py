@@ -22,11 +22,6 @@ _NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out")
 _UNSET: tuple[Any, ...] = (None, "", [])
 
 
-def own_score(task: str) -> str:
-    """Return the name of the score that an estimator gives itself."""
-    return "accuracy" if task == "classification" else "r2"
-
-
 def option(
     help: str, metavar: str = "", *names: str, panel: str = "", **more: Any
 ) -> Any:

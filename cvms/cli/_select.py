@@ -86,7 +86,9 @@ def select(
         data = _demo()
     new = data.read_new(predict) if predict else None  # fail before the work
     grid = {"alpha": decays} if decays else None
-    selector = CVArchitectureSelector(None, grid, task=data.task, **search, **run.search())
+    selector = CVArchitectureSelector(
+        None, grid, task=data.task, **search, **run.search()
+    )
     with run.workers():
         selector.fit(data.X, data.y, **({"groups": data.groups} if groups else {}))
         estimate = _estimate(selector, data, scoring) if nested else None

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from cvms._messages import argument, phrase
+from cvms._messages import phrase
 from cvms.preprocessing import Table, infer_task
 
 _TARGET = "The target" + phrase(python=" y")

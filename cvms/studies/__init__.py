@@ -2,8 +2,7 @@
 
 from cvms.studies._compare import Comparison, compare
 from cvms.studies._learners import standard_learners
-from cvms.studies._nested import nested_cv
-from cvms.studies._nested import NestedResult
+from cvms.studies._nested import NestedResult, nested_cv
 from cvms.studies._paper import PaperStudy, paper_study
 
 __all__ = [

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -242,14 +241,19 @@ def _common_scoring(estimators: Mapping[str, BaseEstimator]) -> str | None:
     """Name the default metric of all learners; None leaves each to its own `score`."""
     learners = list(estimators.values())
     steps = [last_step(each)[1] for each in learners]
+    usual = "accuracy" if is_classifier(steps[0]) else "r2"
     if any(getattr(step, "scoring", None) not in (None, "auto") for step in steps):
-        return "accuracy" if is_classifier(steps[0]) else "r2"
-    # A search has a score of its own, which is that of the estimator in it.
-    uses_r2 = [
-        own_metric(each) == "r2" or (is_regressor(each) and hasattr(step, "scoring"))
+        return usual
+    # A search's own score is that of the estimator in it.
+    is_usual = [
+        own_metric(each) == usual or (_predicts(each) and hasattr(step, "scoring"))
         for each, step in zip(learners, steps, strict=True)
     ]
-    return "r2" if all(uses_r2) else None
+    return usual if all(is_usual) else None
+
+
+def _predicts(estimator: BaseEstimator) -> bool:
+    return is_classifier(estimator) or is_regressor(estimator)
 
 
 class _Contest(Problem):

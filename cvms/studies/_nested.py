@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 
+from cvms._description import Described, Description, TableSection, digits
 from cvms._messages import argument, check_choice
 from cvms.search import draw_seeds, summarized_warnings
 from cvms.selection import (
@@ -20,9 +21,7 @@ from cvms.selection import (
     Trials,
     make_splits,
 )
-from cvms.strategies import Plan, Strategy, Tiers, describe
-from cvms._description import Described, Description, TableSection, digits
-from cvms.strategies import linearized
+from cvms.strategies import Plan, Strategy, Tiers, describe, linearized
 
 _YARDSTICKS = ("simplest", "best", "worst", "average")
 

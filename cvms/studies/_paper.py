@@ -19,8 +19,7 @@ from cvms.search import draw_seeds
 from cvms.selection import CVArchitectureSelector, Data, Split, make_splits
 from cvms.strategies import Shortlist, Significance, Strategy, paired_pvalues
 from cvms.studies import _published as published
-from cvms.studies._nested import nested_cv
-from cvms.studies._nested import NestedResult
+from cvms.studies._nested import NestedResult, nested_cv
 
 WIDTHS = range(2, 21)
 _SUBSETS = [

@@ -2,13 +2,15 @@
 
 from copy import deepcopy
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_diabetes, load_wine
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, KFold
@@ -46,7 +48,64 @@ def sees_everything(pipeline, X, y):
     return pipeline.score(X, y) + X[:, -1].mean() * len(pipeline.steps)
 
 
+class ShallowIsBest(Pipeline):
+    def score(self, X, y):
+        return -self[-1].get_depth()
+
+
+class Weighted(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.is_fitted_ = True
+        return self
+
+    def transform(self, X, gain=None):
+        return X * gain[:, None]
+
+
+KERNEL = SCALED[0] @ SCALED[0].T, WINE[1]
 CASES = {
+    "pipeline with its own score": (
+        ShallowIsBest([("m", TREE)]),
+        {"m__max_depth": [3, 1]},
+        WINE,
+        {},
+    ),
+    "last step from the grid": (
+        piped(StandardScaler(), None),
+        {"m": [TREE, SVC()]},
+        WINE,
+        {"scoring": "accuracy"},
+    ),
+    "passthrough filled by the grid": (
+        piped(StandardScaler(), "passthrough"),
+        {"m": [Ridge(), Ridge(100)]},
+        DIABETES,
+        {"scoring": "r2"},
+    ),
+    "scorer without a target": (
+        KMeans(random_state=0),
+        {"n_clusters": [2, 3]},
+        (SCALED[0], None),
+        {"scoring": lambda model, X: model.score(X)},
+    ),
+    "kernel from the grid": (
+        SVC(),
+        {"kernel": ["precomputed", "rbf"]},
+        KERNEL,
+        {"scoring": lambda model, X, y: model.score(X, y)},
+    ),
+    "kernel into a shared step": (
+        piped(KernelPCA(3, kernel="precomputed", random_state=0), TREE),
+        {"m__max_depth": [1, 3]},
+        KERNEL,
+        {},
+    ),
+    "two outputs": (
+        Ridge(),
+        {"alpha": [0.1, 1]},
+        (DIABETES[0], np.c_[DIABETES[1], DIABETES[0][:, 0] ** 2]),
+        {},
+    ),
     "tree": (TREE, DEPTHS, WINE, {}),
     "svm": (piped(StandardScaler(), SVC()), {"m__C": [0.1, 1]}, WINE, {}),
     "kinds": (
@@ -159,3 +218,54 @@ def test_routed_weights_reach_every_step_that_asks(name):
         theirs = GridSearchCV(estimator, NETWORKS, **options)
         assert_same(ours.fit(*WINE, **weights), theirs.fit(*WINE, **weights))
         assert ours.score(*WINE, **weights) == theirs.score(*WINE, **weights)
+
+
+def test_metadata_reaches_a_leading_steps_transform():
+    gain = np.random.default_rng(0).uniform(1, 2, len(WINE[1]))
+    with config_context(enable_metadata_routing=True):
+        estimator = piped(Weighted().set_transform_request(gain=True), TREE)
+        grid = {"m__max_depth": [1, 3]}
+        ours = CVArchitectureSelector(estimator, grid, strategy="best", cv=CV)
+        theirs = GridSearchCV(estimator, grid, cv=CV)
+        assert_same(ours.fit(*WINE, gain=gain), theirs.fit(*WINE, gain=gain))
+
+
+def test_shared_memory_can_be_required():
+    with joblib.parallel_config(require="sharedmem"):
+        ours = CVArchitectureSelector(TREE, DEPTHS, strategy="best", cv=CV, n_jobs=2)
+        assert_same(ours.fit(*WINE), GridSearchCV(TREE, DEPTHS, cv=CV).fit(*WINE))
+
+
+@pytest.mark.parametrize(
+    ("index", "error"), [(-1, IndexError), (3, IndexError), (0.5, TypeError)]
+)
+def test_a_refit_function_must_return_a_row(index, error):
+    with pytest.raises(error, match="best_index_"):
+        CVArchitectureSelector(TREE, DEPTHS, refit=lambda _: index, cv=2).fit(*WINE)
+
+
+class Log:
+    """A scikit-learn callback that notes each task's start."""
+
+    def __init__(self):
+        self.tasks = []
+
+    def setup(self, estimator, context):
+        self.tasks.append("setup")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.tasks.append(context.task_name)
+
+    def on_fit_task_end(self, estimator, context):
+        self.tasks.append(f"end of {context.task_name}")
+
+    def teardown(self, estimator, context):
+        self.tasks.append("teardown")
+
+
+def test_callbacks_hear_what_they_hear_from_grid_search():
+    ours, theirs = Log(), Log()
+    search = CVArchitectureSelector(network(), NETWORKS, strategy="best", cv=CV)
+    search.set_callbacks(ours).fit(*WINE)
+    GridSearchCV(network(), NETWORKS, cv=CV).set_callbacks(theirs).fit(*WINE)
+    assert ours.tasks == theirs.tasks

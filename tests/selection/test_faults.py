@@ -1,16 +1,32 @@
 """Faults that users of other searches report."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import config_context
+from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_iris
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, median_absolute_error
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    LeaveOneOut,
+    StratifiedGroupKFold,
+)
 from sklearn.neural_network import MLPClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from cvms import CGMLPClassifier, CVArchitectureSelector
+from cvms import CGMLPClassifier, CVArchitectureSelector, Simplest, nested_cv
+from cvms.selection import Data, make_splits
 
 X, Y = load_iris(return_X_y=True)
 TREE = DecisionTreeClassifier()
@@ -143,3 +159,127 @@ def test_balanced_class_weight_finds_the_rare_class():
 def test_errors_name_the_cause(estimator, data, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(*data)
+
+
+def test_each_member_of_a_committee_gets_its_own_seed():
+    committee = VotingClassifier([(f"t{i}", ExtraTreeClassifier()) for i in range(5)])
+    trees = selector(committee).fit(X, Y).best_estimator_.estimators_
+    assert len({tree.tree_.threshold.tobytes() for tree in trees}) == 5
+
+
+def test_an_ensemble_keeps_its_members_threshold():
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.15
+    points = rng.normal(size=(600, 1)) + y[:, None]
+    eager = FixedThresholdClassifier(LogisticRegression(), threshold=0.08)
+    fitted = selector(eager, scoring="recall", ensemble=True).fit(points, y)
+    assert fitted.best_score_ > 0.8
+    assert fitted.score(points, y) == pytest.approx(fitted.best_score_, abs=0.05)
+
+
+class Median(Ridge):
+    def score(self, X, y):
+        return -median_absolute_error(y, self.predict(X))
+
+
+def test_an_ensemble_is_scored_as_its_members_are():
+    learner = make_pipeline(StandardScaler(), Median())
+    fitted = selector(learner, ensemble=True).fit(X, Y)
+    assert fitted.score(X, Y) == -median_absolute_error(Y, fitted.predict(X))
+
+
+@pytest.mark.parametrize("unit", [1 / 150, 5000])
+@pytest.mark.parametrize("estimator", [None, CGMLPClassifier()])
+def test_the_default_search_ignores_the_unit_of_the_weights(estimator, unit):
+    search = selector(estimator, architectures=[3])
+    expected = search.fit(X, Y).predict_proba(X)
+    weighted = search.fit(X, Y, sample_weight=np.full(150, unit))
+    np.testing.assert_allclose(weighted.predict_proba(X), expected, atol=1e-6)
+
+
+def test_the_default_score_honours_a_refusal_of_weights():
+    weights = np.where(Y == 2, 9.0, 1.0)
+    with config_context(enable_metadata_routing=True):
+        network = CGMLPClassifier().set_fit_request(sample_weight=True)
+        network.set_score_request(sample_weight=False)
+        fitted = selector(network, architectures=[3]).fit(X, Y, sample_weight=weights)
+    proba = fitted.predictions_.filter(like="probability")
+    assert fitted.best_score_ == pytest.approx(-log_loss(Y, proba))
+
+
+def test_a_shortlist_counts_the_weights_that_the_networks_have():
+    options = {"architectures": [(3,), (2, 4)], "param_grid": {}}
+    table = selector(**options).fit(X, Y == 1).selection_.table
+    assert "(2, 4)" in table["params"].iloc[0]  # on the raw columns, it has more
+    shortlisted = selector(**options, strategy=Simplest(1)).fit(X, Y == 1)
+    assert shortlisted.selection_.table["complexity"].tolist() == [table.iloc[0, 0]]
+    nested = nested_cv(selector(**options), X, Y == 1, cv=2, strategies=[Simplest(1)])
+    assert {each["hidden_layer_sizes"] for each in nested.chosen.iloc[:, 0]} == {(2, 4)}
+
+
+class Counted(DecisionTreeClassifier):
+    depths = []  # noqa: RUF012
+
+    def fit(self, X, y):
+        self.depths.append(self.max_depth)
+        return super().fit(X, y)
+
+
+def test_a_candidate_added_to_a_cached_search_is_the_only_one_fitted(tmp_path):
+    search = selector(Counted(), strategy="best", refit=False, memory=tmp_path)
+    search.set_params(param_grid={"max_depth": [2, 4]}).fit(X, Y)
+    Counted.depths.clear()
+    cached = search.set_params(param_grid={"max_depth": [1, 2, 4]}).fit(X, Y)
+    assert Counted.depths == [1, 1, 1]
+    fresh = clone(search).set_params(memory=None).fit(X, Y)
+    assert cached.predictions_.equals(fresh.predictions_)
+
+
+def test_task_picks_the_default_estimator():
+    prices = (1000 * X[:, 3] + np.arange(150)).round()
+    with pytest.raises(ValueError, match='like a quantity.*task="regression"'):
+        selector().fit(X, prices)
+    fitted = selector(None, {"alpha": [1]}, task="regression").fit(X, prices)
+    assert is_regressor(fitted)
+    assert fitted.best_score_ > 0.9
+    with pytest.raises(ValueError, match="is no regressor"):
+        selector(TREE, task="regression").fit(X, Y)
+    with pytest.raises(ValueError, match="most occur once, as free text"):
+        selector().fit(X, [f"note {i}" for i in range(150)])
+
+
+def test_one_long_label_is_not_copied_to_every_row():
+    labels = ["x" * 5000] * 4 + ["a", "b"] * 5000
+    points = np.arange(len(labels))[:, None] % 2
+    search = selector(None, {}, architectures=[1]).fit(points[:12], labels[:12])
+    tracemalloc.start()
+    fitted = search.fit(points, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fitted.predict(points[4:6]).tolist() == ["a", "b"]
+    assert peak < 20e6  # padding would take 200 MB
+
+
+@given(st.integers(0, 10_000))
+def test_groups_stay_whole_and_classes_spread_as_evenly_as_in_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(0, 40, 400)
+    y = (rng.random(400) < rng.beta(1, 3, 40)[groups]).astype(int)
+    ours = make_splits(5, Data.checked(TREE, y[:, None], y), seed, groups=groups)
+    assert sorted(np.concatenate([test for _, test in ours])) == list(range(400))
+    assert not any(set(groups[train]) & set(groups[test]) for train, test in ours)
+
+    def unevenness(splits):
+        counts = [np.bincount(y[test], minlength=2) for _, test in splits]
+        return (counts / np.bincount(y)).std(axis=0).mean()
+
+    assert (
+        unevenness(ours) < unevenness(StratifiedGroupKFold().split(y, y, groups)) + 0.01
+    )
+
+
+def test_leave_one_out_holds_a_bit_for_each_training_row():
+    data = Data(np.zeros((2000, 1)), None)
+    splits = make_splits(LeaveOneOut(), data, 0)
+    assert splits[5].train.tolist() == [*range(5), *range(6, 2000)]
+    assert len(pickle.dumps(splits)) < 2000 * 400

@@ -89,3 +89,9 @@ def test_refit_rule_chooses_as_the_selector_does(strategy):
         *setup, cv=cv, strategy=strategy, complexity="max_depth"
     )
     assert theirs.fit(X, y).best_params_ == ours.fit(X, y).best_params_
+
+
+def test_no_limit_is_the_most_complex_however_it_is_spelled():
+    depths = [{"m__max_depth": depth} for depth in (-1, 0, None, 3)]
+    assert complexities("max_depth", depths).tolist() == [np.inf] * 3 + [3]
+    assert complexities("power", [{"power": -1}, {"power": 0}]).tolist() == [-1, 0]

@@ -124,3 +124,39 @@ def test_one_tier_says_so():
 def test_one_split_has_no_variance(rule):
     with pytest.raises(ValueError, match=r'at least 2 splits.*strategy="best"'):
         choose(rule, [[0.1], [0.2]])
+
+
+def test_a_gain_must_exceed_min_gain():
+    scores = [0.8 + WIGGLE, 0.803 + WIGGLE]
+    assert choose(Significance(min_gain=0.002), scores) == 1
+    assert choose(Significance(min_gain=0.004), scores) == 0
+    with pytest.raises(ValueError, match="min_gain=-1"):
+        Significance(min_gain=-1)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "significance"])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_rounding_never_wins(strategy, spread):
+    scores = -0.1 + spread * WIGGLE
+    assert choose(strategy, [scores, scores + 5e-9]) == 0
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
+def test_auto_ignores_a_gain_under_1_per_cent_unless_the_score_is_that_precise(unit):
+    def chosen(gain, spread):
+        scores = -0.8 + spread * WIGGLE
+        return choose("auto", unit * np.array([scores, scores + gain]))
+
+    assert [chosen(0.004, 5), chosen(0.012, 5), chosen(0.004, 0.1)] == [0, 1, 1]
+
+
+def test_weighted_splits_give_a_ratio_estimate_and_its_standard_error():
+    rng = np.random.default_rng(0)
+    sizes, means = rng.integers(1, 30, 8), rng.normal(size=8)
+    row = Plan("best").choose(table([means], weights=sizes)).table.iloc[0]
+    ratio = sizes @ means / sizes.sum()
+    residuals = sizes * means - ratio * sizes
+    assert row["mean"] == pytest.approx(ratio)
+    assert row["standard_error"] == pytest.approx(
+        np.sqrt(residuals @ residuals / (8 * 7)) / sizes.mean()
+    )
