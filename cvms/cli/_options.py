@@ -263,7 +263,7 @@ def choices(text: str, name: str, valid: Iterable[str]) -> list[str]:
 
 def strategies(text: str) -> list[str]:
     """Read ``--strategy``."""
-    names = ["auto", "significance", "one_se", "best", "dissimilar", "simplest"]
+    names = ["significance", "one_se", "best", "auto", "dissimilar", "simplest"]
     return choices(text, "--strategy", names)
 
 

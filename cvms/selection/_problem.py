@@ -319,7 +319,7 @@ class FitProblem(Problem):
             inputs = partial(self.fitter.inputs, model, features, fold.split)
             responses = Responses(model, inputs, rows.classes)
             scores[name] = metric(responses, rows, whole)
-            if name == "test" and "predictions" in self.keep:
+            if name == "test" and "predictions" in self.keep and not metric.feeds_steps:
                 predictions = responses.packed(n_rows(fold.split.test))
         details = FitDetails(
             getattr(last_step(model)[1], "n_features_in_", None),

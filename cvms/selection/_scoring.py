@@ -28,6 +28,7 @@ from cvms.selection._predictions import Responses
 from cvms.selection._steps import last_step, own_metric
 
 Scorer: TypeAlias = Callable[..., Any]
+_WEIGHTS = {"sample_weight"}
 _FROM_PREDICTIONS = type(make_scorer(np.mean))  # the scorers that need nothing else
 
 
@@ -96,7 +97,10 @@ def _scorer(spec: Any, estimator: BaseEstimator, weighted: bool | str) -> Scorer
         return check_scoring(estimator, spec)
     if spec not in get_scorer_names():
         raise ValueError(
-            argument("scoring", spec) + " is not a valid scoring value. Try accuracy, "
+            argument("scoring", spec)
+            + " is not a valid scoring value. Try "
+            + argument("scoring", "accuracy")
+            + ", "
             "roc_auc, neg_log_loss, r2 or another of scikit-learn's scorers."
         )
     with config_context(enable_metadata_routing=True):
@@ -157,6 +161,12 @@ class Metric:
         weights = self.metadata["score"].get("sample_weight")
         return None if weights is None else np.asarray(weights, dtype=float)
 
+    @property
+    def feeds_steps(self) -> bool:
+        """Whether a pipeline's own score passes metadata on to its transformers."""
+        own = [name for name, spec in self.scoring.specs.items() if spec is None]
+        return any(self.metadata[name].keys() - _WEIGHTS for name in own)
+
     def on(self, data: Data, rows: np.ndarray) -> Self:
         """Keep only the metadata of `rows`."""
         cut = {name: data.cut(each, rows) for name, each in self.metadata.items()}
@@ -206,9 +216,6 @@ class Metric:
         if spec == "accuracy" and rows.codes is not None:
             return _accuracy
         return partial(_r2, variance=self.variance) if spec == "r2" else None
-
-
-_WEIGHTS = {"sample_weight"}
 
 
 def _call(

@@ -61,6 +61,9 @@ class Weighted(TransformerMixin, BaseEstimator):
     def transform(self, X, gain=None):
         return X * gain[:, None]
 
+    def fit_transform(self, X, y=None, gain=None):
+        return self.fit(X).transform(X, gain)
+
 
 KERNEL = SCALED[0] @ SCALED[0].T, WINE[1]
 CASES = {
@@ -81,12 +84,6 @@ CASES = {
         {"m": [Ridge(), Ridge(100)]},
         DIABETES,
         {"scoring": "r2"},
-    ),
-    "scorer without a target": (
-        KMeans(random_state=0),
-        {"n_clusters": [2, 3]},
-        (SCALED[0], None),
-        {"scoring": lambda model, X: model.score(X)},
     ),
     "kernel from the grid": (
         SVC(),
@@ -228,6 +225,13 @@ def test_metadata_reaches_a_leading_steps_transform():
         ours = CVArchitectureSelector(estimator, grid, strategy="best", cv=CV)
         theirs = GridSearchCV(estimator, grid, cv=CV)
         assert_same(ours.fit(*WINE, gain=gain), theirs.fit(*WINE, gain=gain))
+
+
+def test_a_scorer_need_not_take_a_target():
+    options = {"cv": CV, "scoring": lambda model, X: model.score(X)}
+    means, grid = KMeans(random_state=0), {"n_clusters": [2, 3]}
+    ours = CVArchitectureSelector(means, grid, strategy="best", **options)
+    assert_same(ours.fit(WINE[0]), GridSearchCV(means, grid, **options).fit(WINE[0]))
 
 
 def test_shared_memory_can_be_required():

@@ -237,7 +237,7 @@ def test_a_candidate_added_to_a_cached_search_is_the_only_one_fitted(tmp_path):
 
 def test_task_picks_the_default_estimator():
     prices = (1000 * X[:, 3] + np.arange(150)).round()
-    with pytest.raises(ValueError, match='like a quantity.*task="regression"'):
+    with pytest.raises(ValueError, match=r'like a quantity.*task="regression"'):
         selector().fit(X, prices)
     fitted = selector(None, {"alpha": [1]}, task="regression").fit(X, prices)
     assert is_regressor(fitted)

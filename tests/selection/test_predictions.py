@@ -34,7 +34,7 @@ RIDGES = {"estimator": Ridge(), "param_grid": {"alpha": [1e4, 0.1]}}
 
 
 def patients(n=12, seed=0):
-    """Simulate visits of unequal number, whose target hardly varies within a patient."""
+    """Simulate unequal numbers of visits, with one target for each patient."""
     rng = np.random.default_rng(seed)
     groups = np.repeat(np.arange(n), rng.integers(1, 9, n))
     features = rng.normal(size=(n, 2))[groups]
