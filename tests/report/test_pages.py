@@ -82,7 +82,7 @@ def test_selection_gives_the_verdict_and_marks_the_choice():
 
 
 def test_selection_shows_failures():
-    assert "failed" in Page(selection_report(results.selector((-1, 2, None)))).texts
+    assert "failed" in Page(selection_report(results.selector((-2, 2, None)))).texts
 
 
 def test_validation_shows_the_labels_in_plot_and_table():
