@@ -1,22 +1,91 @@
 """The one way that cvms compiles a loop."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
-from numba import njit
+from numba import config, njit
+from numba.core import event
+from numba.core.caching import FunctionCache
 
 # These let sums vectorise; the other fast-math flags would erase NaN checks.
 REORDER = {"reassoc", "contract"}
 
 
-def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+def kernel(**options: object) -> Callable[[Callable], Any]:
     """Compile a function on its first call, without the GIL, and cache it on disk."""
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def decorate(function: Callable) -> Callable:
+        if vars(config)["DISABLE_JIT"]:
+            return _refuse
         compiled = njit(nogil=True, error_model="numpy", **options)(function)
+        compiled.compile = _holding_interrupts()(compiled.compile)
         with suppress(RuntimeError):  # a read-only install has nowhere to cache
-            compiled.enable_caching()
+            compiled._cache = _ExpendableCache(function)
         return compiled
 
     return decorate
+
+
+def _refuse(*arguments: object) -> NoReturn:
+    raise RuntimeError(
+        "cvms needs numba's compiler, which NUMBA_DISABLE_JIT has switched off. "
+        "Unset that variable."
+    )
+
+
+class _ExpendableCache(FunctionCache):
+    """A disk cache whose faults cost only the time to compile again."""
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that must stay
+            super().save_overload(sig, data)
+
+
+class _HeldInterrupt(event.Listener):
+    """A handler of Ctrl-C that passes it on when the compiler starts a pass."""
+
+    def __init__(self, handler: Callable) -> None:
+        self.handler, self.is_pending = handler, False
+
+    def __call__(self, *signal_and_frame: object) -> None:
+        self.is_pending = True
+
+    def on_start(self, _: object = None) -> None:
+        if self.is_pending and threading.current_thread() is threading.main_thread():
+            self.is_pending = False
+            self.handler(signal.SIGINT, None)
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Keep Ctrl-C out of the compiler's callbacks and destructors.
+
+    Python drops an exception that is raised there, and numba then fails with another.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and callable(handler)):
+        yield
+        return
+    held = _HeldInterrupt(handler)
+    signal.signal(signal.SIGINT, held)
+    try:
+        with event.install_listener("numba:run_pass", held):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        held.on_start()
