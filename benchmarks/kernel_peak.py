@@ -8,9 +8,16 @@ import numpy as np
 from benchmarks.harness import markdown
 from benchmarks.speed.networks import teacher
 from cvms import CGMLPClassifier
-from cvms.network._blocks import aligned
-from cvms.network._functions import tanh
-from cvms.network._simd import VECTOR_BYTES, Variable, along, entry, loop, vectorized
+from cvms.network._kernels._arithmetic import tanh
+from cvms.network._kernels._blocks import aligned
+from cvms.network._kernels._simd import (
+    VECTOR_BYTES,
+    Variable,
+    along,
+    entry,
+    loop,
+    vectorized,
+)
 
 SHAPES = [
     (300, 15, 6),

@@ -14,7 +14,7 @@ from numba.core.caching import FunctionCache
 REORDER = {"reassoc", "contract"}
 
 
-def kernel(**options: object) -> Callable[[Callable], Any]:
+def kernel(**options: Any) -> Callable[[Callable], Any]:
     """Compile a function on its first call, without the GIL, and cache it on disk."""
 
     def decorate(function: Callable) -> Callable:

@@ -1,9 +1,8 @@
 """Multi-layer perceptrons on a compiled conjugate-gradient trainer."""
 
-from cvms.network._base import CGNetwork
-from cvms.network._blocks import Inputs
 from cvms.network._checks import count_weights
-from cvms.network._estimators import CGMLPClassifier, CGMLPRegressor
+from cvms.network._estimators import CGMLPClassifier, CGMLPRegressor, CGNetwork
+from cvms.network._kernels import Inputs
 from cvms.network._training_set import TrainingSet
 
 __all__ = [

@@ -1,29 +1,37 @@
 """Checks on a network's parameters, size, labels and weights."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
-from cvms.network._objective import ACTIVATIONS
+from cvms.network._kernels import ACTIVATIONS
 from cvms.network._training_set import Targets
+
+if TYPE_CHECKING:
+    from cvms.network._estimators import CGNetwork
+
+Sizes: TypeAlias = int | Iterable[int]
+ClassWeight: TypeAlias = dict | str | None
 
 MAX_WEIGHTS = 50_000_000  # training takes about 60 bytes for each: 3 GB
 MAX_UNITS = 100_000  # each takes 1.5 kB
 MAX_CLASSES = 10_000
 
 
-def hidden_widths(sizes: Any) -> tuple[int, ...]:
+def hidden_widths(sizes: Sizes) -> tuple[int, ...]:
     """Return `hidden_layer_sizes` as a tuple."""
     return tuple(map(int, sizes)) if np.iterable(sizes) else (int(sizes),)
 
 
-def check_parameters(network: Any) -> None:
+def check_parameters(network: "CGNetwork") -> None:
     sizes = network.hidden_layer_sizes
     rules = {
         "hidden_layer_sizes": (
@@ -67,9 +75,8 @@ def check_size(widths: tuple[int, ...]) -> None:
             )
 
 
-def class_targets(y: Any) -> Targets:
+def class_targets(y: np.ndarray) -> Targets:
     """Encode one class for each row, or a 0/1 matrix of several labels."""
-    y = _as_array(y)
     if y.dtype.kind in "fO":
         n_missing = (
             sum(map(_is_missing, y.flat)) if y.dtype == object else np.isnan(y).sum()
@@ -108,15 +115,17 @@ def class_targets(y: Any) -> Targets:
     return Targets(values, "softmax", len(classes), classes)
 
 
-def real_targets(y: Any) -> Targets:
-    y = check_array(_as_array(y), ensure_2d=False, dtype=np.float64, input_name="y")
+def real_targets(y: np.ndarray) -> Targets:
+    y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     values = np.ascontiguousarray(y.reshape(len(y), -1))
     return Targets(values, "identity", values.shape[1])
 
 
-def row_weights(sample_weight: Any, targets: Targets, class_weight: Any) -> np.ndarray:
+def row_weights(
+    sample_weight: ArrayLike | None, targets: Targets, class_weight: ClassWeight
+) -> np.ndarray:
     """Return the product of each row's own weight and its class's."""
     n_rows = len(targets.values)
     weights = np.ones(n_rows)
@@ -138,7 +147,9 @@ def row_weights(sample_weight: Any, targets: Targets, class_weight: Any) -> np.n
     return weights
 
 
-def _class_weights(class_weight: Any, targets: Targets, weights: np.ndarray) -> Any:
+def _class_weights(
+    class_weight: ClassWeight, targets: Targets, weights: np.ndarray
+) -> np.ndarray:
     if targets.values.shape[1] > 1 or targets.classes is None:
         raise ValueError("class_weight needs one class per row; use sample_weight.")
     codes = targets.values[:, 0].astype(np.intp)
@@ -167,29 +178,29 @@ def _check_discrete(y: np.ndarray) -> None:
     check_classification_targets(y)
 
 
-def _as_array(y: Any) -> np.ndarray:
+def as_array(y: ArrayLike) -> np.ndarray:
     if y is None:
         raise ValueError(
             "The network requires y to be passed, but the target y is None."
         )
-    array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    array = sparse.csr_array(y).toarray() if sparse.issparse(y) else np.asarray(y)
     # Among strings in a list, NumPy would turn a NaN into a class called "nan".
     is_text_list = array.dtype.kind == "U" and not isinstance(y, np.ndarray)
     return np.array(y, object) if is_text_list and "nan" in array else array
 
 
-def _is_missing(label: Any) -> bool:
+def _is_missing(label: object) -> bool:
     same = label == label  # False for NaN, and neither True nor False for pd.NA
     return label is None or not (same is True or same is np.True_)
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, Integral) and int(value) >= 1
 
 
-def _is_amount(value: Any) -> bool:
+def _is_amount(value: object) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < np.inf
 
 
-def _is_float_type(dtype: Any) -> bool:
+def _is_float_type(dtype: object) -> bool:
     return any(dtype in (kind, kind.__name__) for kind in (np.float32, np.float64))

@@ -1,17 +1,256 @@
 """Multi-layer perceptrons trained by conjugate gradient."""
 
-from typing import Any
+import copy
+import warnings
+from collections.abc import Callable
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
 from scipy.special import log_expit, log_softmax
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms.network._base import CGNetwork
-from cvms.network._checks import class_targets, real_targets
-from cvms.network._training_set import Targets
+from cvms.network import _checks as checks
+from cvms.network._kernels import Excerpt, Inputs, Matrix, layout_of, pack, score_chunks
+from cvms.network._trainer import Seed, random_weights, stopping_rule, train
+from cvms.network._training_set import (
+    Targets,
+    TrainingSet,
+    arrange,
+    to_data_units,
+    to_training_units,
+)
 
+Rows: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
+_FLOATS = (np.float64, np.float32)
 _AGAINST_AND_FOR = np.array([[-1.0], [1.0]])
 _LARGEST_LOG_ODDS = 700  # its exponential is still a float
+
+
+class CGNetwork:
+    """The base of `CGMLPClassifier` and `CGMLPRegressor`.
+
+    `fit` is `check_params`, `prepare` and `fit_prepared` in turn. A search calls them
+    itself, so as to prepare each fold once for all its candidates.
+
+    Attributes
+    ----------
+    PREPARED_BY : tuple of str
+        The only parameters that `prepare` and `prepare_inputs` read.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cvms import CGMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> net = CGMLPClassifier(random_state=0)
+    >>> training_set = net.prepare(X[::2], y[::2])
+    >>> held_out = net.prepare_inputs(X[1::2])
+    >>> for alpha in (0.1, 1.0):
+    ...     net.set_params(alpha=alpha).fit_prepared(training_set).predict(held_out)[:3]
+    array([0, 0, 0])
+    array([0, 0, 0])
+    """
+
+    PREPARED_BY: ClassVar[tuple[str, ...]] = ("dtype",)
+
+    hidden_layer_sizes: checks.Sizes
+    activation: str
+    alpha: float
+    max_iter: int
+    tol: float
+    warm_start: bool
+    dtype: DTypeLike
+    random_state: Seed
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
+
+    def fit(
+        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Finite numbers. A sparse matrix stays sparse.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as a repeated row.
+
+        Returns
+        -------
+        self
+        """
+        self.check_params()
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) == 2:  # refuse before packing takes memory
+            checks.check_size(self._widths(shape[1], 1))
+        self.fit_prepared(self.prepare(X, y, sample_weight))
+        if self.undertrained_:
+            warnings.warn(
+                f"Training stopped at max_iter={self.max_iter} while the loss was "
+                "still falling fast. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    @available_if(lambda self: False)
+    def partial_fit(self, X: Rows, y: ArrayLike) -> None:
+        """Not offered: conjugate gradient needs all the rows. See `warm_start`."""
+
+    def check_params(self) -> None:
+        """Raise a ValueError if a parameter is invalid."""
+        checks.check_parameters(self)
+
+    def n_weights(self, n_features: int, n_outputs: int) -> int:
+        """Count the weights and intercepts; two classes take one output."""
+        return checks.count_weights(self._widths(int(n_features), int(n_outputs)))
+
+    def prepare(
+        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> TrainingSet:
+        """Check and pack the arguments of `fit`, leaving the network as it is."""
+        # Validation records the column names on the estimator that it is given.
+        scratch = copy.copy(self)
+        matrix = scratch._checked(X, reset=not self._continues())
+        targets = self._targets(checks.as_array(y))
+        n_rows, n_features = matrix.shape
+        if n_rows != len(targets.values):
+            raise ValueError(
+                "X and y have inconsistent numbers of samples: "
+                f"{n_rows} and {len(targets.values)}."
+            )
+        checks.check_size((n_features, 1))
+        class_weight = getattr(self, "class_weight", None)
+        weights = checks.row_weights(sample_weight, targets, class_weight)
+        names = getattr(scratch, "feature_names_in_", None)
+        return arrange(matrix, targets, weights, np.dtype(self.dtype), names)
+
+    def prepare_inputs(self, X: Rows) -> Inputs:
+        """Check and pack rows once, to pass to `predict` and the like in place of X."""
+        matrix = copy.copy(self)._checked(X, reset=not hasattr(self, "coefs_"))
+        excerpt = Excerpt.unchanged(0, *matrix.shape)
+        return pack(matrix, excerpt, np.promote_types(matrix.dtype, self.dtype))
+
+    def fit_prepared(self, training_set: TrainingSet) -> Self:
+        """Train on what `prepare` returned, without checks or warnings.
+
+        `undertrained_` then says whether `fit` would have warned.
+        """
+        data = training_set
+        widths = self._widths(data.inputs.shape[1], data.n_outputs)
+        checks.check_size(widths)
+        layout = layout_of(widths)
+        if self._continues():
+            self._check_same_problem(widths, data)
+            start = to_training_units(self._flat_weights(np.float64), layout, data)
+        else:
+            start = random_weights(
+                layout, self.activation, self.alpha, self.random_state
+            )
+        rule = stopping_rule(data, layout, self.max_iter, self.tol)
+        descent = train(data, layout, self.activation, start, self.alpha, rule)
+        matrices = to_data_units(descent.weights, layout, data)
+        self.coefs_ = [matrix[:-1] for matrix in matrices]
+        self.intercepts_ = [matrix[-1] for matrix in matrices]
+        self._describe(data)
+        self.loss_curve_, self.n_iter_ = descent.curve[1:], len(descent.curve) - 1
+        self.loss_ = self.best_loss_ = descent.curve[-1]
+        self.converged_, self.undertrained_ = descent.converged, descent.undertrained
+        return self
+
+    def _targets(self, y: np.ndarray) -> Targets:
+        raise NotImplementedError
+
+    def _widths(self, n_features: int, n_outputs: int) -> tuple[int, ...]:
+        return n_features, *checks.hidden_widths(self.hidden_layer_sizes), n_outputs
+
+    def _fitted_widths(self) -> tuple[int, ...]:
+        return len(self.coefs_[0]), *[matrix.shape[1] for matrix in self.coefs_]
+
+    def _flat_weights(self, dtype: DTypeLike) -> np.ndarray:
+        layers = zip(self.coefs_, self.intercepts_, strict=True)
+        parts = [part for layer in layers for part in layer]
+        return np.concatenate(parts, axis=None, dtype=dtype)
+
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "coefs_")
+
+    def _check_same_problem(self, widths: tuple[int, ...], data: TrainingSet) -> None:
+        before = getattr(self, "classes_", None)
+        if not np.array_equal(before, data.classes):  # type: ignore[arg-type]
+            raise ValueError(
+                "warm_start can only be used where `y` has the same classes as in the "
+                f"previous call to fit: {before} then, {data.classes} now."
+            )
+        if widths != self._fitted_widths():
+            raise ValueError(
+                "warm_start needs the layers of the previous fit: "
+                f"{self._fitted_widths()} then, {widths} now."
+            )
+
+    def _describe(self, data: TrainingSet) -> None:
+        self.n_features_in_, self.n_outputs_ = data.inputs.shape[1], data.n_outputs
+        self.n_layers_, self.out_activation_ = len(self.coefs_) + 1, data.out_activation
+        if data.classes is not None:
+            self.classes_ = data.classes
+        if data.feature_names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = data.feature_names
+
+    def _checked(self, X: Rows, reset: bool) -> Matrix:
+        """Return a float array or CSR matrix; packing checks that it is finite."""
+        is_ready = (
+            type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size > 0
+        )
+        matrix = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_ready,
+            accept_sparse="csr",
+            dtype=_FLOATS,
+            ensure_all_finite=False,
+        )
+        if not sparse.issparse(matrix):
+            return matrix if matrix.flags.aligned else matrix.copy()
+        matrix = sparse.csr_array(matrix)
+        matrix.check_format()  # the kernels trust its indices
+        return matrix
+
+    def _outputs(
+        self, X: Rows | Inputs, finish: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Apply `finish` to the output units' scores, a chunk of rows at a time."""
+        if not hasattr(self, "coefs_"):
+            check_is_fitted(self)
+        rows = X if isinstance(X, Inputs) else self._checked(X, reset=False)
+        widths = self._fitted_widths()
+        layout = layout_of(widths)
+        dtype = np.promote_types(rows.dtype, self.coefs_[0].dtype)
+        weights = self._flat_weights(dtype)
+        if rows.shape[1] != widths[0] or len(weights) != layout.n_weights:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, which do not fit coefs_ and "
+                f"intercepts_ of a network with layers {widths}."
+            )
+        start = 0
+        for part in map(finish, score_chunks(rows, layout, self.activation, weights)):
+            if start == 0:
+                shape = rows.shape[0], *part.shape[1:]
+                result = np.empty(shape, part.dtype)
+            result[start : start + len(part)] = part
+            start += len(part)
+        return result
 
 
 class CGMLPClassifier(CGNetwork, MLPClassifier):
@@ -70,16 +309,16 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (20,),
+        hidden_layer_sizes: checks.Sizes = (20,),
         activation: str = "tanh",
         *,
         alpha: float = 1.0,
         max_iter: int = 200,
         tol: float = 1e-4,
-        class_weight: Any = None,
+        class_weight: checks.ClassWeight = None,
         warm_start: bool = False,
-        dtype: Any = np.float32,
-        random_state: Any = None,
+        dtype: DTypeLike = np.float32,
+        random_state: Seed = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -91,20 +330,20 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
         self.dtype = dtype
         self.random_state = random_state
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows | Inputs) -> np.ndarray:
         """Return each row's likeliest class, or a 0/1 column for each label."""
         return self._outputs(X, self._decisions)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows | Inputs) -> np.ndarray:
         """Return float64 probabilities, a column for each class or label."""
         return self._outputs(X, self._probabilities)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Rows | Inputs) -> np.ndarray:
         """Return the probabilities' logarithms, which are always finite."""
         return self._outputs(X, self._log_probabilities)
 
-    def _targets(self, y: Any) -> Targets:
-        return class_targets(y)
+    def _targets(self, y: np.ndarray) -> Targets:
+        return checks.class_targets(y)
 
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
         if self.out_activation_ == "softmax":
@@ -159,15 +398,15 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (20,),
+        hidden_layer_sizes: checks.Sizes = (20,),
         activation: str = "tanh",
         *,
         alpha: float = 1.0,
         max_iter: int = 200,
         tol: float = 1e-4,
         warm_start: bool = False,
-        dtype: Any = np.float32,
-        random_state: Any = None,
+        dtype: DTypeLike = np.float32,
+        random_state: Seed = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -178,9 +417,9 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
         self.dtype = dtype
         self.random_state = random_state
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows | Inputs) -> np.ndarray:
         """Return float64 predictions, with a column for each of several outputs."""
         return self._outputs(X, lambda y: y[:, 0] if self.n_outputs_ == 1 else y)
 
-    def _targets(self, y: Any) -> Targets:
-        return real_targets(y)
+    def _targets(self, y: np.ndarray) -> Targets:
+        return checks.real_targets(y)

@@ -7,22 +7,26 @@ a rare feature, which lets every other block leave that feature out.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
 from cvms._compile import kernel
-from cvms.network._blocks import (
+from cvms.network._kernels import (
+    Excerpt,
     Inputs,
-    Selection,
+    Layout,
+    Matrix,
+    entry,
     pack,
     pack_targets,
+    part,
     read_only,
+    split_mix,
     unusable_values,
 )
-from cvms.network._hashing import hash_dense, hash_sparse
 
 _SAMPLE_ROWS = 63  # enough to tell a feature's usual value, and roughly how usual
 _SHUFFLED_ROWS = 2**15  # more keep their own order: gathering would miss the cache
@@ -68,7 +72,7 @@ class TrainingSet:
 
 
 def arrange(
-    X: Any,
+    X: Matrix,
     targets: Targets,
     weights: np.ndarray,
     dtype: np.dtype,
@@ -94,7 +98,7 @@ def arrange(
         values = (values - outputs.mean) * outputs.gain
         needs_double |= _outgrows_single(outputs)
     return TrainingSet(
-        inputs=pack(X, Selection(rows, shift, gain), dtype),
+        inputs=pack(X, Excerpt(rows, shift, gain), dtype),
         targets=pack_targets(np.column_stack([shares * len(rows), values]), dtype),
         total_weight=total_weight,
         null_loss=_null_loss(values, shares, targets.activation),
@@ -110,17 +114,53 @@ def arrange(
     )
 
 
+def to_data_units(
+    weights: np.ndarray, layout: Layout, data: TrainingSet
+) -> list[np.ndarray]:
+    """Return each layer's matrix, changed to take raw features and give raw targets."""
+    weights = weights.astype(np.float64)
+    matrices = layout.split(weights)
+    first, last = matrices[0], matrices[-1]
+    first[:-1] *= data.features.gain[:, None]
+    first[-1] -= _project(data.features.mean, first[:-1])
+    if data.outputs is not None:
+        last /= data.outputs.gain
+        last[-1] += data.outputs.mean
+    return layout.split(weights.astype(data.coef_dtype, copy=False))
+
+
+def to_training_units(
+    weights: np.ndarray, layout: Layout, data: TrainingSet
+) -> np.ndarray:
+    """Undo `to_data_units` on flat weights."""
+    weights = weights.astype(np.float64)
+    matrices = layout.split(weights)
+    first, last = matrices[0], matrices[-1]
+    if data.outputs is not None:
+        last[-1] -= data.outputs.mean
+        is_constant = data.outputs.gain > 1e299
+        last *= np.where(is_constant, 0, data.outputs.gain)
+    first[-1] += _project(data.features.mean, first[:-1])
+    first[:-1] /= data.features.gain[:, None]
+    return weights
+
+
+def _project(vector: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    # Not `@`: BLAS may round differently with the number of threads.
+    return np.einsum("i,ij->j", vector, matrix)
+
+
 def _distinct_rows(
-    X: Any, targets: np.ndarray, weights: np.ndarray
+    X: Matrix, targets: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one index for each distinct row, and its total weight."""
     keys = np.zeros(len(targets), np.uint64)
-    hash_dense(read_only(targets), keys)
+    _hash_dense(read_only(targets), keys)
     keys >>= 24  # targets get only the low bits, so that their units keep the order
-    if sparse.issparse(X):
-        hash_sparse(X.data, X.indices, X.indptr, keys)
+    if isinstance(X, sparse.csr_array):
+        _hash_sparse(X.data, X.indices, X.indptr, keys)
     else:
-        hash_dense(read_only(X), keys)
+        _hash_dense(read_only(X), keys)
     order = np.argsort(keys)
     keys = keys[order]
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
@@ -150,7 +190,7 @@ def _survey_dense(X: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> tuple:
     return np.argsort(patterns[rows], kind="stable"), usual, means, variances
 
 
-def _survey_sparse(X: Any, rows: np.ndarray, shares: np.ndarray) -> tuple:
+def _survey_sparse(X: sparse.csr_array, rows: np.ndarray, shares: np.ndarray) -> tuple:
     """Do as `_survey_dense` where the usual value is zero and order gains nothing."""
     row_shares = np.zeros(X.shape[0])
     row_shares[rows] = shares
@@ -210,3 +250,28 @@ def _add_patterns(
         if places[column] > 0:
             for row in range(len(X)):
                 patterns[row] += places[column] * (X[row, column] != usual[column])
+
+
+@entry
+def _hash_dense(X: np.ndarray, keys: np.ndarray) -> None:
+    """Add 64 bits to each row's key, which in practice only equal rows share."""
+    for row in range(len(X)):
+        key = keys[row]
+        for column in range(X.shape[1]):
+            key += _hash_cell(X[row, column], column)
+        keys[row] = key
+
+
+@entry
+def _hash_sparse(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, keys: np.ndarray
+) -> None:
+    """Do as `_hash_dense` for a CSR matrix."""
+    for row in range(len(keys)):
+        for i in range(indptr[row], indptr[row + 1]):
+            keys[row] += _hash_cell(data[i], indices[i])
+
+
+@part
+def _hash_cell(value: float, column: int) -> np.uint64:
+    return split_mix(np.float64(value).view(np.uint64), column) * np.uint64(value != 0)

@@ -9,11 +9,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from cvms.network import _engine, _functions
-from cvms.network._descent import CONVERGED
-from cvms.network._layout import layout_of
-from cvms.network._simd import along, entry, vectorized
-from cvms.network._weights import to_data_units
+from cvms.network._kernels import (
+    _arithmetic,
+    entry,
+    layout_of,
+    loss_and_gradient,
+    new_objective,
+    new_vectors,
+)
+from cvms.network._kernels._simd import along, vectorized
+from cvms.network._training_set import to_data_units
 from tests.network import reference
 from tests.network.reference import FUNCTIONS, TASKS, problem
 
@@ -21,9 +26,9 @@ from tests.network.reference import FUNCTIONS, TASKS, problem
 @vectorized
 def _apply(x, out) -> None:
     for i in along(x):
-        out[0, i] = _functions.exp(x[i])
-        out[1, i] = _functions.tanh(x[i])
-        out[2, i] = _functions.log(abs(x[i]))
+        out[0, i] = _arithmetic.exp(x[i])
+        out[1, i] = _arithmetic.tanh(x[i])
+        out[2, i] = _arithmetic.log(abs(x[i]))
 
 
 @entry
@@ -43,28 +48,16 @@ def test_vector_functions_are_accurate(dtype):
     assert_allclose(out[2], np.log(np.abs(exact)), rtol=4 * eps)
 
 
-def first_evaluation(monkeypatch, data, layout, activation, point, alpha):
-    """Return the loss and gradient that the trainer itself computes at `point`."""
-    descend, gradients = _engine._descend, []
-
-    def one_pass(network, objective, curvature, state, vectors, curve, _):
-        n_blocks = len(objective.targets)
-        descend(network, objective, curvature, state, vectors, curve, n_blocks)
-        gradients.append(vectors.best_gradient[: len(point)])
-        return CONVERGED, 0
-
-    monkeypatch.setattr(_engine, "_descend", one_pass)
-    result = _engine.train(data, layout, activation, point, alpha, 1, 0)
-    return result.curve[0], gradients[0]
+@entry
+def evaluate(objective, point, gradient):
+    return loss_and_gradient(objective, point, gradient, -1)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("hidden", [(), (7,), (23, 2), (3, 37, 5)])
 @pytest.mark.parametrize("activation", FUNCTIONS)
 @pytest.mark.parametrize("task", TASKS)
-def test_gradient_matches_finite_differences(
-    monkeypatch, task, activation, hidden, container
-):
+def test_gradient_matches_finite_differences(task, activation, hidden, container):
     kind, X, y = problem(task, n_rows=450)  # two blocks and part of a third
     X[:, 0] = 30 * X[:, 0] + 5
     rng = np.random.default_rng(1)
@@ -77,7 +70,13 @@ def test_gradient_matches_finite_differences(
         matrices = to_data_units(point, layout, data)
         return reference.objective(matrices, activation, 0.7, task, X, y, weights)
 
-    loss, gradient = first_evaluation(monkeypatch, data, layout, activation, point, 0.7)
+    decay = 0.7 / data.total_weight
+    objective = new_objective(
+        data, layout, activation, decay, decay * data.features.gain**2
+    )
+    padded, gradient = new_vectors(2, layout, point.dtype)
+    padded[: len(point)] = point
+    loss, gradient = evaluate(objective, padded, gradient), gradient[: len(point)]
     assert loss == pytest.approx(loss_at(point), rel=1e-11)
     # A wrong element anywhere changes the slope along a random direction.
     for direction in rng.normal(size=(3, len(point))):
@@ -86,16 +85,9 @@ def test_gradient_matches_finite_differences(
         assert gradient @ direction == pytest.approx(slope, rel=1e-5, abs=1e-6)
 
 
-def test_pausing_between_blocks_changes_nothing(monkeypatch):
-    kind, X, y = problem("multiclass", n_rows=2000)
-    whole = kind(random_state=0).fit(X, y)
-    monkeypatch.setattr(_engine, "_WORK_PER_CALL", 1)
-    assert kind(random_state=0).fit(X, y).loss_curve_ == whole.loss_curve_
-
-
 OVERRUN = """
 import numba, numpy
-from cvms.network._simd import along, vectorized
+from cvms.network._kernels._simd import along, vectorized
 
 @vectorized
 def clear(array) -> None:

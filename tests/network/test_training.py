@@ -73,14 +73,23 @@ def test_no_hidden_layer_is_logistic_or_ridge_regression():
     assert_allclose(net.predict(X), peer.predict(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_plateau_at_the_start_is_not_the_end(seed):
-    X = np.random.default_rng(seed).normal(size=(1500, 5))
-    parity = X[:, :3].prod(axis=1) > 0
-    assert CGMLPClassifier(random_state=seed).fit(X, parity).score(X, parity) > 0.9
-    corners, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
-    net = CGMLPClassifier((8,), alpha=0, random_state=seed).fit(corners, xor)
-    assert net.predict(corners).tolist() == xor
+def test_a_step_stays_within_the_trust_radius():
+    kind, X, y = problem("binary")
+    X = X / 2  # so that training does not rescale it
+    net = kind((), alpha=0, max_iter=1, warm_start=True, random_state=0)
+    training_set = net.prepare(X - X.mean(axis=0), y)
+    for _ in range(3):
+        (before,) = matrices_of(net.fit_prepared(training_set))
+        (after,) = matrices_of(net.fit_prepared(training_set))
+        radius = 0.3 * max(np.linalg.norm(before), 1)
+        assert np.linalg.norm(after - before) == pytest.approx(radius, rel=1e-4)
+
+
+def test_without_decay_the_random_start_leaves_little_noise():
+    kind, X, y = problem("regression", n_rows=1000, n_features=60)
+    nets = [kind(alpha=0, random_state=seed).fit(X[:30], y[:30]) for seed in range(20)]
+    # From Glorot's start at full size it is -0.7.
+    assert np.mean([net.score(X[30:], y[30:]) for net in nets]) > -0.3
 
 
 @pytest.mark.parametrize("alpha", [1e4, 1e9])

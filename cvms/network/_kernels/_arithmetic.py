@@ -1,16 +1,37 @@
-"""The matrix products of one layer on one block of rows.
+"""The arithmetic of training: matrix products, vector sums, exp and its relatives.
 
-A block is laid out units x rows, so a vector holds one unit's values in neighbouring
-rows and even a layer of two units fills every lane. Weights are inputs x units.
+The products are those of one layer on one block of rows. A block is laid out units x
+rows, so a vector holds one unit's values in neighbouring rows and even a layer of two
+units fills every lane. Weights are inputs x units.
 """
 
+import math
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
 
-from cvms.network._blocks import SparseRows
-from cvms.network._simd import TILE, Array, Value, Variable, lane_sums, loop
+import numpy as np
+from llvmlite import ir
+
+from cvms.network._kernels._blocks import SparseRows
+from cvms.network._kernels._simd import (
+    TILE,
+    Array,
+    Value,
+    Variable,
+    along,
+    lane_sums,
+    loop,
+    maximum,
+    minimum,
+    part,
+    vectorized,
+)
 
 _UNIT_TILES = (4, 2, 1)
+# exp(-40) vanishes beside 1 in either precision, yet its square is no slow subnormal.
+_LARGEST_EXPONENT = 40.0
+_LOG_2 = math.log(2)
 
 
 def multiply(
@@ -111,3 +132,94 @@ def _tiles(count: Value, widths: tuple[int, ...]) -> Iterator[list[Value]]:
         for first in loop(start, stop, width):
             yield [first + i for i in range(width)]
         start = stop
+
+
+@vectorized
+def copy(out: Array, x: Array) -> None:
+    for i in along(out):
+        out[i] = x[i]
+
+
+@vectorized
+def combine(out: Array, a: Value, x: Array, b: Value, y: Array) -> None:
+    """Compute `out = a * x + b * y`."""
+    for i in along(out):
+        out[i] = x[i] * a + y[i] * b
+
+
+@vectorized
+def dot(x: Array, y: Array) -> Value:
+    total = Variable(x.zeros())
+    for i in along(x):
+        total.add(x[i] * y[i])
+    return total.sum()
+
+
+@vectorized
+def max_norm(x: Array) -> Value:
+    top = Variable(x.zeros())
+    for i in along(x):
+        top.set(maximum(top, abs(x[i])))
+    return reduce(maximum, [top.lane(x.shape[0].like(i)) for i in range(x.lanes)])
+
+
+def exp(x: Value) -> Value:
+    """Return the exponential; like `tanh` and `log`, within a few roundings."""
+    power, excess = _split_exp(x, 1)
+    return power * excess + power
+
+
+def tanh(x: Value) -> Value:
+    power, excess = _split_exp(x, 2)
+    expm1 = power * excess + (power - 1)
+    return expm1 / (expm1 + 2)
+
+
+def log(x: Value) -> Value:
+    """Return the logarithm of positive numbers."""
+    digits = _format(x).nmant
+    exponent = (_bits(x) - _bits(x.like(math.sqrt(0.5)))) >> digits
+    mantissa = x.emit("bitcast", _bits(x) - (exponent << digits), x.raw.type)
+    # log(m) = 2 artanh(s), and each term of that series gains five bits.
+    s = (mantissa - 1) / (mantissa + 1)
+    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(digits // 5 + 1)])
+    return s * series + exponent.to_real(x.raw.type.element) * _LOG_2
+
+
+def _split_exp(x: Value, rate: int) -> tuple[Value, Value]:
+    """Write exp(rate * x) as power * (1 + excess), with a whole power of two."""
+    digits, bias = _format(x).nmant, _format(x).maxexp - 1
+    limit = _LARGEST_EXPONENT / rate
+    x = minimum(maximum(x, -limit), limit)
+    # Adding this rounds to a whole number and leaves it, biased, in the lowest bits.
+    rounder = 1.5 * 2**digits + bias
+    rounded = x * (rate / _LOG_2) + rounder
+    power = x.emit("bitcast", _bits(rounded) << digits, x.raw.type)
+    rest = (rounded - rounder) * (-_LOG_2 / rate) + x
+    taylor = [rate**k / math.factorial(k) for k in range(1, digits // 4 + 2)]
+    return power, rest * _polynomial(rest, taylor)
+
+
+def _polynomial(x: Value, coefficients: list[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def _format(x: Value) -> np.finfo:
+    is_single = isinstance(x.raw.type.element, ir.FloatType)
+    return np.finfo("float32" if is_single else "float64")
+
+
+def _bits(x: Value) -> Value:
+    return x.emit("bitcast", x, ir.VectorType(ir.IntType(_format(x).bits), x.lanes))
+
+
+@part
+def split_mix(seed: np.uint64, position: int) -> np.uint64:
+    """Return the bits at this position of a SplitMix64 sequence."""
+    bits = seed + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,15 +1,17 @@
 """Lay rows out in the blocks that the kernels read."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from cvms.network._simd import (
+from cvms.network._kernels._simd import (
     TILE,
     VECTOR_BYTES,
     Array,
+    Shared,
     Value,
     Variable,
     along,
@@ -22,6 +24,8 @@ from cvms.network._simd import (
     where,
 )
 
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # of floats
+
 # Long enough to repay summing across lanes, short enough to stay near the core.
 _BLOCK_ROWS = 192
 _AHEAD = 64  # rows between asking for memory and reading it
@@ -31,38 +35,39 @@ _SIDE = 8  # rows packed at a time: their addresses fit in registers
 class DenseBlocks(NamedTuple):
     """Blocks of features x rows, without the features that are zero in the block."""
 
-    data: Any  # (features kept in all blocks, rows in a block)
-    names: Any  # the feature in each row of `data`; a block ends with a constant one
-    starts: Any  # where each block begins in `data`
-    n_rows: Any
+    data: Shared  # (features kept in all blocks, rows in a block)
+    names: Shared  # the feature in each row of `data`; a block ends with a constant one
+    starts: Shared  # where each block begins in `data`
+    n_rows: Shared
 
 
 class SparseRows(NamedTuple):
     """A CSR matrix, padded with empty rows to whole blocks."""
 
-    data: Any
-    indices: Any
-    indptr: Any
-    n_rows: Any
+    data: Shared
+    indices: Shared
+    indptr: Shared
+    n_rows: Shared
 
 
-class Selection(NamedTuple):
+class Excerpt(NamedTuple):
     """What to pack: `(X[rows] - shift) * gain`."""
 
-    rows: Any
-    shift: Any
-    gain: Any
+    rows: Shared
+    shift: Shared
+    gain: Shared
 
     @classmethod
-    def unchanged(cls, start: int, stop: int, n_features: int) -> "Selection":
+    def unchanged(cls, start: int, stop: int, n_features: int) -> "Excerpt":
         return cls(np.arange(start, stop), np.zeros(n_features), np.ones(n_features))
 
 
 class Inputs:
     """Rows packed for a network, as `prepare_inputs` returns them; read-only."""
 
-    def __init__(self, blocks: Any, n_features: int) -> None:
-        self.blocks = blocks._make([*map(read_only, blocks[:-1]), blocks.n_rows])
+    def __init__(self, blocks: DenseBlocks | SparseRows, n_features: int) -> None:
+        data, names, starts = map(read_only, blocks[:-1])
+        self.blocks = type(blocks)(data, names, starts, blocks.n_rows)
         self.shape: tuple[int, int] = (blocks.n_rows, n_features)
         self.dtype: np.dtype = blocks.data.dtype
         self.block_size = block_size(blocks.n_rows)
@@ -70,12 +75,12 @@ class Inputs:
     def __reduce__(self) -> tuple:
         return Inputs, (self.blocks, self.shape[1])
 
-    def astype(self, dtype: Any) -> "Inputs":
+    def astype(self, dtype: np.dtype) -> "Inputs":
         """Return the same rows in this type, which is no narrower."""
         if dtype == self.dtype:
             return self
-        blocks = self.blocks._replace(data=self.blocks.data.astype(dtype))
-        return Inputs(blocks, self.shape[1])
+        data, *rest = self.blocks
+        return Inputs(type(self.blocks)(data.astype(dtype), *rest), self.shape[1])
 
 
 def block_size(n_rows: int) -> int:
@@ -85,7 +90,7 @@ def block_size(n_rows: int) -> int:
 
 
 def aligned(
-    shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros
+    shape: tuple[int, ...], dtype: np.dtype, allocate: Callable = np.zeros
 ) -> np.ndarray:
     """Return an array whose vectors do not straddle cache lines."""
     memory = allocate(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
@@ -99,13 +104,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def pack(X: Any, selection: Selection, dtype: np.dtype) -> Inputs:
+def pack(X: Matrix, excerpt: Excerpt, dtype: np.dtype) -> Inputs:
     """Pack part of a float array or CSR matrix; the latter is not shifted."""
-    n_rows, n_features = len(selection.rows), X.shape[1]
+    n_rows, n_features = len(excerpt.rows), X.shape[1]
     blocks: DenseBlocks | SparseRows
-    if sparse.issparse(X):
-        size, part = block_size(n_rows), X[selection.rows]
-        data = (part.data * selection.gain[part.indices]).astype(dtype)
+    if isinstance(X, sparse.csr_array):
+        size, part = block_size(n_rows), X[excerpt.rows]
+        data = (part.data * excerpt.gain[part.indices]).astype(dtype)
         indptr = np.full(-(-n_rows // size) * size + 1, part.nnz, np.int64)
         indptr[: n_rows + 1] = part.indptr
         blocks = SparseRows(
@@ -115,7 +120,7 @@ def pack(X: Any, selection: Selection, dtype: np.dtype) -> Inputs:
     else:
         # Pages that stay unwritten, as where features are left out, take no memory.
         data, names, starts, _ = room = empty_blocks(n_rows, n_features, dtype)
-        is_finite = fill(any_order(X), selection, 0, room)
+        is_finite = fill(any_order(X), excerpt, 0, room)
         blocks = DenseBlocks(data[: starts[-1]], names[: starts[-1]], starts, n_rows)
     if not is_finite:
         raise unusable_values(X)
@@ -143,12 +148,12 @@ def pack_targets(columns: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.ascontiguousarray(padded.transpose(0, 2, 1))
 
 
-def unusable_values(X: Any) -> ValueError:
+def unusable_values(X: Matrix) -> ValueError:
     """Return the error for a matrix that made the arithmetic NaN or infinite."""
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if isinstance(X, sparse.csr_array) else X
     worst = int(np.argmax(np.abs(values)))  # the first NaN, if there is one
     value = values.flat[worst]
-    column = X.indices[worst] if sparse.issparse(X) else worst % X.shape[1]
+    column = X.indices[worst] if isinstance(X, sparse.csr_array) else worst % X.shape[1]
     if np.isnan(value):
         advice = "Fill in missing values first, for example with TablePreprocessor."
         return ValueError(f"X contains NaN in column {column}. {advice}")
@@ -162,16 +167,14 @@ def unusable_values(X: Any) -> ValueError:
 
 
 @entry
-def fill(
-    source: np.ndarray, selection: Selection, skip: int, blocks: DenseBlocks
-) -> bool:
+def fill(source: np.ndarray, excerpt: Excerpt, skip: int, blocks: DenseBlocks) -> bool:
     """Fill `blocks` from all but `skip` selected rows; say whether all is finite."""
     data, names, starts, _ = blocks
     kept, total = 0, 0.0
     for block in range(len(starts) - 1):
         starts[block] = first = kept
-        _gather(source, selection, skip + block * data.shape[1], data, first)
-        for feature in range(len(selection.shift) + 1):
+        _gather(source, excerpt, skip + block * data.shape[1], data, first)
+        for feature in range(len(excerpt.shift) + 1):
             magnitude = _move(data, first + feature, kept)
             names[kept] = feature
             kept += magnitude != 0
@@ -182,10 +185,10 @@ def fill(
 
 @vectorized
 def _gather(
-    source: Array, selection: Selection, skip: Value, data: Array, first: Value
+    source: Array, excerpt: Excerpt, skip: Value, data: Array, first: Value
 ) -> None:
     """Write every feature of a block, and the constant. The last row fills it out."""
-    rows, shift, gain = selection
+    rows, shift, gain = excerpt
     X, size, n_features = source.part(0), data.shape[1], shift.shape[0]
 
     def write(feature: Value, start: Value, values: Value) -> None:

@@ -4,16 +4,19 @@ All three run on a block while it is in cache, so a fit needs no memory per row.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import NamedTuple
 
-from cvms.network import _products as products
-from cvms.network._blocks import Inputs, SparseRows, aligned
-from cvms.network._functions import exp, log, tanh
-from cvms.network._layout import FIRST_UNIT, FIRST_WEIGHT, N_INPUTS, N_UNITS, Layout
-from cvms.network._simd import (
+import numpy as np
+
+from cvms.network._kernels import _arithmetic as products
+from cvms.network._kernels._arithmetic import exp, log, tanh
+from cvms.network._kernels._blocks import DenseBlocks, Inputs, SparseRows, aligned
+from cvms.network._kernels._simd import (
     TILE,
     Array,
+    Shared,
     Value,
     Variable,
     along,
@@ -34,26 +37,57 @@ ACTIVATIONS: dict[str, tuple[Callable, Callable]] = {
 }
 OUTPUTS = ("identity", "logistic", "softmax")
 VALUES, DELTAS = 0, 1
+# The columns of `Layout.layers`.
+N_INPUTS, N_UNITS, FIRST_WEIGHT, FIRST_UNIT = range(4)
+
+
+class Layout(NamedTuple):
+    """Each layer is a matrix of inputs x units, whose last input is a constant one."""
+
+    layers: np.ndarray  # a row for each layer
+    n_weights: int
+    n_units: int  # with the constant that follows each layer
+
+    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Return a view of each layer's matrix."""
+        return [
+            flat[first : first + n_inputs * n_units].reshape(n_inputs, n_units)
+            for n_inputs, n_units, first, _ in self.layers.tolist()
+        ]
+
+
+@lru_cache(maxsize=256)
+def layout_of(widths: tuple[int, ...]) -> Layout:
+    """Lay out a network of these widths, from its features to its outputs."""
+    layers, n_weights, n_units = [], 0, 0
+    for below, above in pairwise(widths):
+        layers.append((below + 1, above, n_weights, n_units))
+        n_weights += (below + 1) * above
+        n_units += above + 1
+    return Layout(np.array(layers, np.int64), n_weights, n_units)
 
 
 class Network(NamedTuple):
     """A network's shape, and room for its units' values on one block."""
 
-    layers: Any  # as in `Layout`
-    activation: Any  # a position in ACTIVATIONS
-    units: Any  # (2, units, rows): values and deltas; a constant follows each layer
+    layers: Shared  # as in `Layout`
+    activation: Shared  # a position in ACTIVATIONS
+    units: Shared  # (2, units, rows): values and deltas; a constant follows each layer
 
 
 class Objective(NamedTuple):
     """The data and penalty of a fit, and the state of a pass over the data."""
 
-    inputs: Any
-    targets: Any  # as in `TrainingSet`
-    output: Any  # a position in OUTPUTS
-    centres: Any  # of the features
-    penalties: Any  # for each weight
-    weights: Any  # the point being evaluated, as it applies to uncentred features
-    loss: Any  # one number: the sum over the blocks so far
+    network: Network
+    inputs: DenseBlocks | SparseRows
+    targets: Shared  # as in `TrainingSet`
+    output: Shared  # a position in OUTPUTS
+    centres: Shared  # of the features
+    penalties: Shared  # for each weight
+    weights: Shared  # the point being evaluated, as it applies to uncentred features
+    loss: Shared  # one number: the sum over the blocks so far
+    moments: Shared  # for the preconditioner; see `observe`
+    work: Shared  # one number: weights x rows since Ctrl-C last had a turn
 
 
 def new_network(layout: Layout, activation: str, inputs: Inputs) -> Network:
@@ -65,7 +99,9 @@ def new_network(layout: Layout, activation: str, inputs: Inputs) -> Network:
 class Block:
     """Views of one block of rows, layer by layer."""
 
-    def __init__(self, network: Network, inputs: Any, index: Value) -> None:
+    def __init__(
+        self, network: Network, inputs: DenseBlocks | SparseRows, index: Value
+    ) -> None:
         self.network, self.last = network, network.layers.shape[0] - 1
         size, strip = network.units.shape[2], TILE * network.units.lanes
         padded = inputs.n_rows - index * size + (strip - 1)
@@ -83,7 +119,9 @@ class Block:
             self.multiply = partial(products.multiply, inputs=columns, names=names)
             self.accumulate = partial(products.accumulate, columns, names=names)
 
-    def units(self, side: Value | int, layer: Value | int, extra: Any = 0) -> Array:
+    def units(
+        self, side: Value | int, layer: Value | int, extra: Value | int = 0
+    ) -> Array:
         n_units, first = (
             self.network.layers.item(layer, i) for i in (N_UNITS, FIRST_UNIT)
         )
@@ -98,19 +136,14 @@ def layer_matrix(layers: Array, flat: Array, layer: Value | int) -> Array:
 
 
 @vectorized
-def begin_pass(
-    network: Network, objective: Objective, point: Array, gradient: Array
-) -> None:
+def begin_pass(objective: Objective, point: Array, gradient: Array) -> None:
     """Clear the sums, and set the weights to `point`.
 
     The optimiser sees centred features, which it trains on much faster. The data stay
     uncentred, so that their zeros can be skipped; the intercepts make up for it.
     """
-    loss, centres, n_features = (
-        objective.loss,
-        objective.centres,
-        objective.centres.shape[0],
-    )
+    network, loss, centres = objective.network, objective.loss, objective.centres
+    n_features = centres.shape[0]
     loss.put((0,), loss.item(0).like(0))
     for i in along(point):
         objective.weights[i], gradient[i] = point[i], gradient.zeros()
@@ -123,24 +156,17 @@ def begin_pass(
 
 
 @vectorized
-def end_pass(
-    network: Network, objective: Objective, point: Array, gradient: Array
-) -> Value:
+def end_pass(objective: Objective, point: Array, gradient: Array) -> Value:
     """Turn the sums over rows into the objective's gradient, and return its value."""
-    loss, centres, n_features = (
-        objective.loss,
-        objective.centres,
-        objective.centres.shape[0],
-    )
+    network, loss, centres = objective.network, objective.loss, objective.centres
+    n_features = centres.shape[0]
     first = layer_matrix(network.layers, gradient, 0)
     for unit, size in products.runs(first.shape[1]):
         intercepts = first.read((n_features, unit), size)
         for i in loop(0, n_features):
             first[i, unit] = first.read((i, unit), size) - intercepts * centres.item(i)
-    share, penalty = (
-        1 / objective.inputs.n_rows.to_real(loss.element),
-        Variable(point.zeros()),
-    )
+    share = 1 / objective.inputs.n_rows.to_real(loss.element)
+    penalty = Variable(point.zeros())
     for i in along(point):
         pull = objective.penalties[i] * point[i]
         gradient[i] = gradient[i] * share + pull
@@ -149,7 +175,9 @@ def end_pass(
 
 
 @vectorized
-def forward(network: Network, weights: Array, inputs: Any, index: Value) -> None:
+def forward(
+    network: Network, weights: Array, inputs: DenseBlocks | SparseRows, index: Value
+) -> None:
     """Compute the units' values, stopping short of the output activation."""
     block, matrix = Block(network, inputs, index), partial(layer_matrix, network.layers)
     block.multiply(matrix(weights, 0), out=block.units(VALUES, 0))
@@ -162,11 +190,9 @@ def forward(network: Network, weights: Array, inputs: Any, index: Value) -> None
 
 
 @vectorized
-def backward(
-    network: Network, objective: Objective, index: Value, gradient: Array
-) -> None:
+def backward(objective: Objective, index: Value, gradient: Array) -> None:
     """After `forward`, add the block's loss and gradient to the running sums."""
-    inputs, targets, output, _, _, weights, loss = objective
+    network, inputs, targets, output, _, _, weights, loss, _, _ = objective
     block, matrix = Block(network, inputs, index), partial(layer_matrix, network.layers)
     scores, errors = block.units(VALUES, block.last), block.units(DELTAS, block.last)
     total = Variable(scores.zeros())

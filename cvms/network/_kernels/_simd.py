@@ -10,14 +10,17 @@ an innermost loop, and takes far longer to compile it.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partialmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
+from numba.core.cpu import CPUContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, register_jitable
 
 from cvms._compile import REORDER, kernel
@@ -37,6 +40,11 @@ _CHECKSUM = zlib.crc32(
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _LEAVE_ALONE = [("llvm.loop.unroll.disable",), ("llvm.loop.isvectorized", _LANE(1))]
 
+# A field of a named tuple that is passed to a `vectorized` function: an ndarray or a
+# number outside, and an `Array` or a `Value` inside.
+Shared: TypeAlias = Any
+Index: TypeAlias = "Value | int | tuple[Value | int, ...]"
+
 
 class Value:
     """An integer, a real number or a vector of them, known only at run time."""
@@ -52,7 +60,7 @@ class Value:
     def lanes(self) -> int:
         return self.raw.type.count
 
-    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
+    def emit(self, instruction: str, *operands: object, **options: object) -> Value:
         """Return the result of one of the IR builder's instructions."""
         raws = [item.raw if isinstance(item, Value) else item for item in operands]
         return Value(self.builder, getattr(self.builder, instruction)(*raws, **options))
@@ -71,7 +79,7 @@ class Value:
         first = self.emit("insert_element", kind(None), other, _LANE(0))
         return first.shuffled(first, [0] * kind.count)
 
-    def shuffled(self, other: Value, lanes: Any) -> Value:
+    def shuffled(self, other: Value, lanes: Sequence[int]) -> Value:
         """Pick lanes from this vector followed by `other`."""
         mask = ir.VectorType(_LANE, len(lanes))(list(lanes))
         return self.emit("shuffle_vector", self, other, mask)
@@ -162,7 +170,9 @@ class Array:
     contiguous last axis; `item`, `put` and `gather` do not.
     """
 
-    def __init__(self, context: Any, data: Value, shape: list, strides: list) -> None:
+    def __init__(
+        self, context: CPUContext, data: Value, shape: list, strides: list
+    ) -> None:
         self._context, self._data = context, data
         self.shape, self.strides = shape, strides
         self.element = data.raw.type.pointee
@@ -180,7 +190,7 @@ class Array:
         data = self._address((index,))
         return Array(self._context, data, self.shape[1:], self.strides[1:])
 
-    def window(self, corner: Any, *shape: Value) -> Array:
+    def window(self, corner: Index, *shape: Value) -> Array:
         """Return the view of this shape whose first element is at `corner`."""
         index = corner if isinstance(corner, tuple) else (corner,)
         self._address(
@@ -205,10 +215,10 @@ class Array:
         is_integer = isinstance(self.element, ir.IntType)
         return number.emit("sext", number, _INDEX) if is_integer else number
 
-    def put(self, index: Any, number: Value) -> None:
+    def put(self, index: tuple, number: Value) -> None:
         number.emit("store", number, self._address(index))
 
-    def read(self, index: Any, lanes: int) -> Value:
+    def read(self, index: Index, lanes: int) -> Value:
         return self._data.emit("load", self._vector_address(index, lanes), align=1)
 
     def gather(self, rows: list[Value], column: Value) -> Value:
@@ -231,13 +241,13 @@ class Array:
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(hint, arguments)
 
-    def __getitem__(self, index: Any) -> Value:
+    def __getitem__(self, index: Index) -> Value:
         return self.read(index, self.lanes)
 
-    def __setitem__(self, index: Any, vector: Value) -> None:
+    def __setitem__(self, index: Index, vector: Value) -> None:
         vector.emit("store", vector, self._vector_address(index, vector.lanes), align=1)
 
-    def _vector_address(self, index: Any, lanes: int) -> Value:
+    def _vector_address(self, index: Index, lanes: int) -> Value:
         *outer, last = index if isinstance(index, tuple) else (index,)
         self._address((*outer, last + (lanes - 1)))
         kind = ir.VectorType(self.element, lanes).as_pointer()
@@ -276,7 +286,7 @@ def along(array: Array) -> Iterator[Value]:
     return loop(0, array.shape[-1], array.lanes)
 
 
-def when(condition: Value) -> Any:
+def when(condition: Value) -> AbstractContextManager:
     """Return a context whose body runs only if `condition` holds."""
     return condition.builder.if_then(condition.raw)
 
@@ -332,13 +342,37 @@ def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
 # A `part` is an ordinary numba function, compiled into the `entry` that uses it.
 # Neither can allocate, and so they count no references for threads to contend for.
 part = register_jitable(_nrt=False, error_model="numpy", fastmath=REORDER)
+# LLVM optimises a part once alone and again in each caller; this kind only there.
+inlined = njit(inline="always")
 
 
-def entry(function: Callable[..., Any]) -> Any:
+def entry(function: Callable) -> Any:
     """Make a kernel that Python calls, and that uses code from this package's files."""
     # Numba's disk cache would watch only the kernel's own file, but it files by name.
     function.__qualname__ += f"_{_CHECKSUM}"
     return kernel(_nrt=False, fastmath=REORDER)(function)
+
+
+def _check_signals(typing_context: object) -> tuple:
+    """In a kernel, run Python's signal handlers and raise what they raise."""
+
+    def generate(context: CPUContext, builder: ir.IRBuilder, *_: object) -> ir.Value:
+        python = context.get_python_api(builder)
+        kind = ir.FunctionType(_LANE, [])
+        check = cgutils.get_or_insert_function(
+            builder.module, kind, "PyErr_CheckSignals"
+        )
+        gil = python.gil_ensure()
+        status = builder.call(check, [])
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
+check_signals: Callable = intrinsic(_check_signals)
 
 
 def vectorized(function: Callable[..., Value | None]) -> Any:
@@ -348,7 +382,12 @@ def vectorized(function: Callable[..., Value | None]) -> Any:
     """
     result = types.void if function.__annotations__["return"] is None else types.float64
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, raws: Any) -> Any:
+    def generate(
+        context: CPUContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        raws: list[ir.Value],
+    ) -> ir.Value:
         pairs = zip(
             signature.args[0], cgutils.unpack_tuple(builder, raws[0]), strict=True
         )
@@ -357,13 +396,15 @@ def vectorized(function: Callable[..., Value | None]) -> Any:
             return context.get_dummy_value()
         return value.to_real(ir.DoubleType()).raw
 
-    def declare(typing_context: Any, *arguments: Any) -> Any:
+    def declare(typing_context: object, *arguments: types.Type) -> tuple:
         return result(types.StarArgTuple.from_types(arguments)), generate
 
     return intrinsic(declare)
 
 
-def _stand_in(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> Any:
+def _stand_in(
+    context: CPUContext, builder: ir.IRBuilder, kind: types.Type, raw: ir.Value
+) -> object:
     if isinstance(kind, types.BaseNamedTuple):
         named: Any = kind
         members = zip(named, cgutils.unpack_tuple(builder, raw), strict=True)

@@ -1,22 +1,45 @@
 """A preconditioner from Kronecker factors of each layer's curvature.
 
-A layer's Hessian is roughly the Kronecker product of two small matrices: the second
-moments of its inputs and those of its deltas. Their inverses, applied on either side
-of the layer's gradient, undo the correlation between units that slows conjugate
-gradient most. Only units within a group are correlated, and the features not at all,
-so the cost stays linear in the number of weights.
+A layer's Hessian is roughly the Kronecker product of A, the second moments of its
+inputs, and G, those of its deltas. So its gradient, inputs x units, becomes
+
+    inv(A + a I) @ gradient @ inv(G + g I),
+
+where the ridges multiply to the penalty's curvature: K-FAC with factored Tikhonov
+damping (Martens and Grosse 2015). This undoes the correlation between units that slows
+conjugate gradient most. Only units within a group are correlated, and the features not
+at all, so the cost stays linear in the number of weights.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from cvms.network._blocks import aligned
-from cvms.network._layout import FIRST_UNIT, N_INPUTS, N_UNITS, Layout
-from cvms.network._objective import DELTAS, VALUES, Block, Network, layer_matrix
-from cvms.network._products import accumulate, multiply, runs
-from cvms.network._simd import Array, Value, loop, minimum, part, vectorized, when
-from cvms.network._training_set import TrainingSet
+from cvms.network._kernels._arithmetic import accumulate, multiply, runs
+from cvms.network._kernels._backprop import (
+    DELTAS,
+    FIRST_UNIT,
+    N_INPUTS,
+    N_UNITS,
+    OUTPUTS,
+    VALUES,
+    Block,
+    Objective,
+    layer_matrix,
+)
+from cvms.network._kernels._blocks import aligned
+from cvms.network._kernels._simd import (
+    Array,
+    Shared,
+    Value,
+    inlined,
+    loop,
+    minimum,
+    part,
+    vectorized,
+    when,
+)
 
 GROUP = 32
 
@@ -24,49 +47,49 @@ GROUP = 32
 _VALUE_DAMPING, _DELTA_DAMPING = 0.3, 0.05
 # Without decay, directions that the data hardly constrain would take huge steps.
 _LEAST_ALPHA = 0.01
+_SQUARED_ERROR = OUTPUTS.index("identity")
 
 
-class Curvature(NamedTuple):
+class Preconditioner(NamedTuple):
     """The factors. Each unit has a row: its entries for the units of its group."""
 
-    layers: Any
-    moments: Any  # (2, units, GROUP), of values and of deltas, summed over rows
-    inverses: Any  # the same shape
-    variances: Any  # of the features
-    decays: Any  # the features' penalties
-    feature_inverses: Any  # with one more entry, for the constant
-    scratch: Any  # (2, GROUP, GROUP)
-    exact: Any  # (GROUP, GROUP) in float64, which keeps an inverse positive definite
+    layers: Shared
+    moments: Shared  # (2, units, GROUP), of values and of deltas, summed over rows
+    inverses: Shared  # the same shape
+    variances: Shared  # of the features
+    decays: Shared  # the features' penalties
+    feature_inverses: Shared  # with one more entry, for the constant
+    scratch: Shared  # (2, GROUP, GROUP)
+    exact: Shared  # (GROUP, GROUP) in float64, which keeps an inverse positive definite
     decay: float
     n_rows: int
 
 
-def new_curvature(
-    layout: Layout, data: TrainingSet, decay: float, decays: np.ndarray
-) -> Curvature:
+def new_preconditioner(
+    objective: Objective, variances: np.ndarray, decay: float, decays: np.ndarray
+) -> Preconditioner:
     """Allocate the factors, which `observe` and `refresh` then fill."""
-    dtype = data.inputs.dtype
-    moments, inverses = aligned((2, 2, layout.n_units, GROUP), dtype)
-    return Curvature(
-        layers=layout.layers,
+    moments = objective.moments
+    room = aligned((2 * moments.shape[1] + 2 * GROUP, GROUP), moments.dtype)
+    return Preconditioner(
+        layers=objective.network.layers,
         moments=moments,
-        inverses=inverses,
-        variances=data.variances,
+        inverses=room[2 * GROUP :].reshape(moments.shape),
+        variances=variances,
         decays=decays,
-        feature_inverses=np.zeros(len(decays) + 1, dtype),
-        scratch=aligned((2, GROUP, GROUP), dtype),
+        feature_inverses=np.zeros(len(decays) + 1, moments.dtype),
+        scratch=room[: 2 * GROUP].reshape(2, GROUP, GROUP),
         exact=np.zeros((GROUP, GROUP)),
         decay=decay,
-        n_rows=data.inputs.shape[0],
+        n_rows=objective.inputs.n_rows,
     )
 
 
 @vectorized
-def observe(
-    network: Network, inputs: Any, index: Value, moments: Array, anew: Value
-) -> None:
+def observe(objective: Objective, index: Value, anew: Value) -> None:
     """After `backward`, add the block's values and deltas to their moments."""
-    block = Block(network, inputs, index)
+    network, moments = objective.network, objective.moments
+    block = Block(network, objective.inputs, index)
     for side in loop(0, moments.shape[0]):
         with when(anew):
             for unit in loop(0, moments.shape[1]):
@@ -82,60 +105,60 @@ def observe(
                 accumulate(group, group, sums)
 
 
-@part
-def refresh(curvature: Curvature, output_curvature: float) -> None:
-    """Damp and invert the moments, given the loss's curvature in the outputs."""
-    layers = curvature.layers
-    # Squared deltas have the curvature's shape but not its size.
-    outputs = _trace(curvature, DELTAS, layers[-1, FIRST_UNIT], layers[-1, N_UNITS])
+@inlined
+def refresh(factors: Preconditioner, objective: Objective) -> None:
+    """Damp and invert the moments that the last pass observed."""
+    layers = factors.layers
+    # Squared deltas have the Hessian's shape but not its size, which its trace in the
+    # scores supplies. That of log loss is about the loss itself.
+    trace = objective.loss[0] / factors.n_rows
+    if objective.output == _SQUARED_ERROR:
+        trace = layers[-1, N_UNITS]
+    outputs = _trace(factors, DELTAS, layers[-1, FIRST_UNIT], layers[-1, N_UNITS])
     for layer in range(len(layers)):
-        _refresh_layer(curvature, layer, output_curvature / max(outputs, 1e-30))
+        _refresh_layer(factors, layer, trace / max(outputs, 1e-30))
 
 
 @part
-def _refresh_layer(curvature: Curvature, layer: int, delta_scale: float) -> None:
-    layers = curvature.layers
+def _refresh_layer(factors: Preconditioner, layer: int, delta_scale: float) -> None:
+    layers = factors.layers
     n_inputs, source = layers[layer, N_INPUTS], layers[layer - 1, FIRST_UNIT]
     n_units, first = layers[layer, N_UNITS], layers[layer, FIRST_UNIT]
     value_scale = value_size = 0.0  # a factor's size is its mean diagonal
     if layer == 0:
-        for variance in curvature.variances:
+        for variance in factors.variances:
             value_size += variance / (n_inputs - 1)
     else:  # the constant's square has counted the rows
         constant = n_inputs - 1
-        value_scale = 1 / curvature.moments[VALUES, source + constant, constant % GROUP]
-        value_size = (
-            value_scale * _trace(curvature, VALUES, source, n_inputs) / n_inputs
-        )
+        value_scale = 1 / factors.moments[VALUES, source + constant, constant % GROUP]
+        value_size = value_scale * _trace(factors, VALUES, source, n_inputs) / n_inputs
     value_size = max(value_size, 1e-20)
-    delta_size = delta_scale * _trace(curvature, DELTAS, first, n_units) / n_units
+    delta_size = delta_scale * _trace(factors, DELTAS, first, n_units) / n_units
     delta_size = max(delta_size, 1e-12)
 
     # The two factors' ridges multiply to the penalty's curvature.
-    least = _LEAST_ALPHA * value_size / curvature.n_rows
-    ridge = np.sqrt((curvature.decay + least) * delta_size / value_size)
+    least = _LEAST_ALPHA * value_size / factors.n_rows
+    ridge = np.sqrt((factors.decay + least) * delta_size / value_size)
     ridge = min(ridge, delta_size) + _DELTA_DAMPING * delta_size
-    _invert(curvature, DELTAS, first, n_units, delta_scale, ridge, ridge)
+    _invert(factors, DELTAS, first, n_units, delta_scale, ridge, ridge)
     floor = least / ridge + _VALUE_DAMPING * value_size
-    value_ridge = floor + curvature.decay / ridge
+    value_ridge = floor + factors.decay / ridge
     # However strong the decay, the outputs' intercepts must stay free to move.
     last_ridge = floor if layer == len(layers) - 1 else value_ridge
     if layer == 0:
         for i in range(n_inputs - 1):
-            size = curvature.variances[i] + floor + curvature.decays[i] / ridge
-            curvature.feature_inverses[i] = 1 / size
-        curvature.feature_inverses[-1] = 1 / (1 + last_ridge)
+            size = factors.variances[i] + floor + factors.decays[i] / ridge
+            factors.feature_inverses[i] = 1 / size
+        factors.feature_inverses[-1] = 1 / (1 + last_ridge)
     else:
-        _invert(
-            curvature, VALUES, source, n_inputs, value_scale, value_ridge, last_ridge
-        )
+        _invert(factors, VALUES, source, n_inputs, value_scale, value_ridge, last_ridge)
 
 
 @vectorized
-def precondition(curvature: Curvature, gradient: Array, out: Array) -> None:
+def precondition(factors: Preconditioner, gradient: Array, out: Array) -> None:
     """Multiply each layer's gradient by its two inverse factors."""
-    layers, scratch = curvature.layers, curvature.scratch
-    values, deltas = (curvature.inverses.part(side) for side in (VALUES, DELTAS))
+    layers, scratch = factors.layers, factors.scratch
+    values, deltas = (factors.inverses.part(side) for side in (VALUES, DELTAS))
     for layer in loop(0, layers.shape[0]):
         source, target = (layer_matrix(layers, flat, layer) for flat in (gradient, out))
         for left, width in _groups(source.shape[1]):
@@ -151,7 +174,7 @@ def precondition(curvature: Curvature, gradient: Array, out: Array) -> None:
                 tile = source.window((top, left), height, width)
                 multiply(tile.transposed(), right_factor, half, n_vectors=1)
                 with when(layer.equals(0)):
-                    _scale(half, curvature.feature_inverses.window(top, height), whole)
+                    _scale(half, factors.feature_inverses.window(top, height), whole)
                 with when(layer > 0):
                     first = layers.item(layer - 1, FIRST_UNIT) + top
                     left_factor = values.window(first, height, height)
@@ -163,7 +186,7 @@ def precondition(curvature: Curvature, gradient: Array, out: Array) -> None:
                         )
 
 
-def _groups(count: Value) -> Any:
+def _groups(count: Value) -> Iterator[tuple[Value, Value]]:
     for start in loop(0, count, GROUP):
         yield start, minimum(count - start, GROUP)
 
@@ -175,16 +198,16 @@ def _scale(matrix: Array, factors: Array, out: Array) -> None:
 
 
 @part
-def _trace(curvature: Curvature, side: int, first: int, count: int) -> float:
+def _trace(factors: Preconditioner, side: int, first: int, count: int) -> float:
     total = 0.0
     for i in range(count):
-        total += curvature.moments[side, first + i, i % GROUP]
+        total += factors.moments[side, first + i, i % GROUP]
     return total
 
 
 @part
 def _invert(
-    curvature: Curvature,
+    factors: Preconditioner,
     side: int,
     first: int,
     count: int,
@@ -193,17 +216,17 @@ def _invert(
     last_ridge: float,
 ) -> None:
     """Invert each group's scaled moments, with a ridge, by Gauss-Jordan elimination."""
-    matrix = curvature.exact
+    matrix = factors.exact
     for start in range(0, count, GROUP):
         size = min(count - start, GROUP)
         for i in range(size):
             for j in range(GROUP):
-                matrix[i, j] = scale * curvature.moments[side, first + start + i, j]
+                matrix[i, j] = scale * factors.moments[side, first + start + i, j]
             matrix[i, i] += last_ridge if start + i == count - 1 else ridge
         _eliminate(matrix, size)
         for i in range(size):
             for j in range(GROUP):
-                curvature.inverses[side, first + start + i, j] = matrix[i, j]
+                factors.inverses[side, first + start + i, j] = matrix[i, j]
 
 
 @vectorized

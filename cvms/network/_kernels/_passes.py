@@ -1,0 +1,191 @@
+"""Whole passes over the rows: the loss and its gradient, and a network's scores."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from cvms.network._kernels._backprop import (
+    FIRST_UNIT,
+    N_UNITS,
+    OUTPUTS,
+    VALUES,
+    Layout,
+    Network,
+    Objective,
+    backward,
+    begin_pass,
+    end_pass,
+    forward,
+    new_network,
+)
+from cvms.network._kernels._blocks import (
+    DenseBlocks,
+    Excerpt,
+    Inputs,
+    Matrix,
+    SparseRows,
+    aligned,
+    any_order,
+    block_size,
+    empty_blocks,
+    fill,
+    pack,
+    unusable_values,
+)
+from cvms.network._kernels._preconditioner import GROUP, observe
+from cvms.network._kernels._simd import check_signals, entry, inlined
+
+if TYPE_CHECKING:
+    from cvms.network._training_set import TrainingSet
+
+_CHUNK_SCORES = 2**15  # they stay in cache while the caller finishes them
+_WORK_PER_TURN = 10**9  # weights x rows, or about 0.1 s, after which Ctrl-C gets a turn
+_LOSS_WORK = 100  # a row's loss costs about as much as this many weights
+
+
+def new_vectors(count: int, layout: Layout, dtype: np.dtype) -> np.ndarray:
+    """Return rows of zeros, one for each weight and more to fill the last vector."""
+    return aligned((count, -(-layout.n_weights // 64) * 64), dtype)
+
+
+def new_objective(
+    data: "TrainingSet",
+    layout: Layout,
+    activation: str,
+    decay: float,
+    decays: np.ndarray,
+) -> Objective:
+    """Set up the mean loss plus `decay * w**2 / 2`; the features have own `decays`."""
+    dtype = data.inputs.dtype
+    penalties, weights = new_vectors(2, layout, dtype)
+    for layer, matrix in enumerate(layout.split(penalties)):
+        matrix[:-1] = decay if layer else decays[:, None]
+    return Objective(
+        network=new_network(layout, activation, data.inputs),
+        inputs=data.inputs.blocks,
+        targets=data.targets,
+        output=OUTPUTS.index(data.out_activation),
+        centres=data.centres,
+        penalties=penalties,
+        weights=weights,
+        loss=np.zeros(1),
+        moments=aligned((2, layout.n_units, GROUP), dtype),
+        work=np.zeros(1, np.int64),
+    )
+
+
+@inlined
+def loss_and_gradient(
+    objective: Objective, point: np.ndarray, gradient: np.ndarray, sample: int
+) -> float:
+    """Return the objective at `point`, and write its gradient.
+
+    Unless `sample` is negative, it picks some blocks to observe for the preconditioner.
+    """
+    n_blocks, _, block_rows = objective.targets.shape
+    stride = max(int(np.sqrt(n_blocks / 2)), 1)
+    begin_pass(objective, point, gradient)
+    for block in range(n_blocks):
+        forward(objective.network, objective.weights, objective.inputs, block)
+        backward(objective, block, gradient)
+        if sample >= 0 and block % stride == sample % stride:
+            observe(objective, block, block < stride)
+        objective.work[0] += (len(point) + _LOSS_WORK) * block_rows
+        if objective.work[0] > _WORK_PER_TURN:
+            objective.work[0] = 0
+            check_signals()
+    return end_pass(objective, point, gradient)
+
+
+def score_chunks(
+    X: Matrix | Inputs, layout: Layout, activation: str, weights: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield float64 scores for one run of rows after another.
+
+    They are rows x outputs in Fortran order, so that NumPy too works along the rows.
+    """
+    (n_rows, n_features), dtype = X.shape, weights.dtype
+    n_outputs = int(layout.layers[-1, N_UNITS])
+    if isinstance(X, Inputs):
+        yield _packed_scores(X.astype(dtype), layout, activation, weights)
+        return
+    chunk = max(
+        min(_CHUNK_SCORES // n_outputs, 10 * _WORK_PER_TURN // layout.n_weights), 1
+    )
+    for start in range(0, n_rows, chunk):
+        excerpt = Excerpt.unchanged(start, min(start + chunk, n_rows), n_features)
+        if sparse.issparse(X):
+            yield _packed_scores(pack(X, excerpt, dtype), layout, activation, weights)
+        else:
+            yield _dense_scores(X, excerpt, layout, activation, weights)
+
+
+def _packed_scores(
+    inputs: Inputs, layout: Layout, activation: str, weights: np.ndarray
+) -> np.ndarray:
+    out = np.empty((layout.layers[-1, N_UNITS], inputs.shape[0]))
+    network = new_network(layout, activation, inputs)
+    if not _run(network, weights, inputs.blocks, out, 0):
+        raise ValueError(
+            "X is too large to compute with. Rescale it, as TablePreprocessor does."
+        )
+    return out.T
+
+
+def _dense_scores(
+    X: np.ndarray,
+    excerpt: Excerpt,
+    layout: Layout,
+    activation: str,
+    weights: np.ndarray,
+) -> np.ndarray:
+    out = np.empty((layout.layers[-1, N_UNITS], len(excerpt.rows)))
+    room = empty_blocks(block_size(len(excerpt.rows)), X.shape[1], weights.dtype)
+    inputs = Inputs(room, X.shape[1])
+    network = new_network(layout, activation, inputs)
+    if not _pack_and_run(
+        network, weights, any_order(X), excerpt, room, inputs.blocks, out
+    ):
+        raise unusable_values(X)
+    return out.T
+
+
+@entry
+def _run(
+    network: Network,
+    weights: np.ndarray,
+    inputs: DenseBlocks | SparseRows,
+    out: np.ndarray,
+    skip: int,
+) -> bool:
+    """Write the scores from row `skip` of `out` on, and say whether all are finite."""
+    size, first = network.units.shape[2], network.layers[-1, FIRST_UNIT]
+    magnitude = 0.0
+    for start in range(0, inputs.n_rows, size):
+        forward(network, weights, inputs, start // size)
+        for unit in range(len(out)):
+            rows = out[unit, skip + start : skip + start + size]
+            for row in range(len(rows)):
+                rows[row] = value = network.units[VALUES, first + unit, row]
+                magnitude += abs(value)
+    return magnitude < np.inf
+
+
+@entry
+def _pack_and_run(
+    network: Network,
+    weights: np.ndarray,
+    source: np.ndarray,
+    excerpt: Excerpt,
+    room: DenseBlocks,
+    inputs: DenseBlocks,
+    out: np.ndarray,
+) -> bool:
+    """Pass the rows through one block, of which `inputs` is the read-only view."""
+    is_finite = True
+    for skip in range(0, len(excerpt.rows), room.n_rows):
+        is_finite &= fill(source, excerpt, skip, room)
+        is_finite &= _run(network, weights, inputs, out, skip)
+    return is_finite
