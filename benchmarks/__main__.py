@@ -13,6 +13,7 @@ SECTIONS = {
     "kernel_peak": "The network kernel against the core's peak",
     "accuracy": "Accuracy of the default selector",
     "andersen_martinez": "Andersen and Martinez's study",
+    "comparisons": "False claims in comparisons of learners",
     "calibration": "Calibration and power of the validator",
     "dimension": "Finding the dimension",
     "heiser_meulman": "Heiser and Meulman's tables",

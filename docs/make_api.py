@@ -11,7 +11,10 @@ MODULES = {
     "cvms": None,
     "cvms.strategies": "Selection Rule Shortlist Tiers",
     "cvms.selection": "FoldEnsemble",
-    "cvms.studies": "NestedResult Comparison paper_study PaperStudy standard_learners",
+    "cvms.studies": (
+        "NestedResult compare_scores Comparison paper_study PaperStudy "
+        "standard_learners"
+    ),
     "cvms.order": "OrderTestResult",
     "cvms.scaling": "match",
     "cvms.constraints": None,

@@ -41,16 +41,30 @@ def benchmark(
         str | None,
         option("A scikit-learn scorer. By default accuracy, or R-squared.", "NAME"),
     ] = None,
+    control: Annotated[
+        str | None, option("Test only against this learner, or the best.", "NAME|best")
+    ] = None,
+    rope: Annotated[
+        float | None,
+        option("Add a Bayesian test, in which scores this close are equal.", "GAP"),
+    ] = None,
+    out: Annotated[
+        Path | None, option("Where to write the scores; .tex for LaTeX.", "FILE")
+    ] = None,
     run: Run,
     reading: Reading,
 ) -> None:
     """Compare cvms with standard learners on a folder of tables."""
     if paper and (learners or scoring or groups or task == "regression"):
         raise misuse("--paper", "the study has its own learners, score and folds.")
+    if paper and (control or out or rope is not None):
+        raise misuse("--paper", "--control, --rope and --out are for comparisons.")
+    if rope is not None and not 0 <= rope < float("inf"):
+        raise misuse("--rope", "it must be a number, at least 0.")
     if not paths and (target or task or groups):
         raise misuse("FOLDER", "--target, --task and --groups need one.")
     files = [file for path in paths or [] for file in _tables(path)]
-    run.check_outputs(files)
+    run.check_outputs(files, out)
 
     from cvms import io, report, studies
     from cvms._description import counted
@@ -61,6 +75,8 @@ def benchmark(
         for file in files
     }
     datasets = _of_one_task(read, paper) if files else _uci() if paper else _bundled()
+    if rope is not None and len(datasets) < 2:
+        raise misuse("--rope", "the Bayesian test needs 2 or more tables.")
     arrays = {name: _arrays(data) for name, data in datasets.items()}
     search = {"cv": folds, **run.search()}
     job = next(iter(datasets.values())).task
@@ -69,8 +85,13 @@ def benchmark(
             result = report.describe_paper(studies.paper_study(arrays, **search))
         else:
             rivals = _learners(job, learners)
-            comparison = studies.compare(rivals, arrays, scoring=scoring, **search)
-            result = report.describe_comparison(comparison)
+            comparison = studies.compare(
+                rivals, arrays, scoring=scoring, control=control, **search
+            )
+            result = report.describe_comparison(comparison, rope)
+            if out:
+                is_latex = out.suffix.lower() == ".tex"
+                (comparison.to_latex if is_latex else comparison.to_csv)(out)
     size = counted(len(datasets), "data set")
     targets = ", ".join(f"{name} ({data.target})" for name, data in datasets.items())
     result.subject = [f"{job.capitalize()} of {size}, over {folds} folds", targets]
@@ -83,7 +104,7 @@ def benchmark(
         "seed": run.seed,
         "datasets": described,
     } | result.data
-    run.show(result)
+    run.show(result, f"Wrote the scores to {out}." if out else "")
 
 
 def _learners(task: str, listed: str | None) -> dict[str, Any]:

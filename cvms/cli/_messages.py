@@ -21,7 +21,7 @@ _RENAMED = {
     "random_state": "seed",
 }
 _ALIKE = (
-    "architectures|columns|dates|decimal|drop|drop_unlabelled|encoding|groups|"
+    "architectures|control|columns|dates|decimal|drop|drop_unlabelled|encoding|groups|"
     "header_line|input|missing|numeric|scale|scoring|separator|sheet|strategy|target|"
     "task|text"
 )

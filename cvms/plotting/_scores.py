@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from cvms.studies import Comparison, PaperStudy
 
 _MAX_TICKS = 10
+_BAR: dict[str, Any] = {"lw": 3.5, "solid_capstyle": "round", "marker": "o", "ms": 3}
+_LINK: dict[str, Any] = {"lw": 1.2, "ls": ":", "marker": "o", "ms": 4}
 _GAP = "\N{EN SPACE}"  # between a name and its line
 
 
@@ -103,12 +105,15 @@ class SelectionDisplay(Display):
 class CriticalDifferenceDisplay(Display):
     """Learners along their mean ranks; a bar joins those that the test cannot part.
 
+    A bar never passes over a learner that differs from one of its own. Two that cannot
+    be parted, but have such a learner between them, are joined by a dotted line.
+
     Parameters
     ----------
     ranks : Series
         Each learner's mean rank; 1 is the best.
     pairwise : DataFrame, learners by learners
-        The p-values of their differences.
+        The p-values of their differences; NaN for a pair that was not tested.
     alpha : float, default=0.05
         The level below which two learners differ.
 
@@ -139,41 +144,53 @@ class CriticalDifferenceDisplay(Display):
     @property
     def figsize(self) -> tuple[float, float]:
         """Wide enough for names on both sides, and as tall as they need."""
-        return 6.4, 1.2 + 0.18 * len(self.ranks)
+        lines = (len(self.ranks) + 1) // 2 + sum(map(len, self._joins())) / 2
+        return 6.4, 1.0 + 0.28 * lines
 
     def _draw(self, ax: Axes) -> None:
-        from scikit_posthocs import critical_difference_diagram
-
-        # It sees positions, so that no name can clash with another once shortened.
-        names = self.ranks.index
-        alike = self.pairwise.loc[names, names].ge(self.alpha).astype(float)
-        drawn = critical_difference_diagram(
-            self.ranks.reset_index(drop=True),
-            alike.reset_index(drop=True).set_axis(range(len(names)), axis=1),
-            ax=ax,
-            label_fmt_left="{label}",
-            label_fmt_right="{label}",
-            text_h_margin=0.04 * len(names),
-            label_props={"fontsize": "medium"},
-            elbow_props={"linewidth": 1},
-            marker_props={"s": 24, "zorder": 3},
-            crossbar_props={
-                "color": ORANGE,
-                "linewidth": 3.5,
-                "solid_capstyle": "round",
-            },
-            color_palette=[BLUE] * len(names),
-        )
-        for text in drawn["labels"]:
-            position = int(text.get_text())
-            name, rank = literal(names[position]), f"({self.ranks.iloc[position]:.2f})"
-            on_left = text.get_horizontalalignment() == "right"
-            text.set_text(f"{name} {rank}{_GAP}" if on_left else f"{_GAP}{rank} {name}")
-            text.set_color("black")
-        ax.spines["top"].set_visible(True)
-        ax.set_xticks(range(1, len(names) + 1))
-        ax.spines["top"].set_bounds(1, len(names))
+        bars, links = self._joins()
+        for row, ends in enumerate(bars + links, start=1):
+            style = _BAR if row <= len(bars) else _LINK
+            ax.plot(ends, [row / 2] * 2, color=ORANGE, zorder=3, **style)
+        top = (len(bars) + len(links)) / 2 + 1
+        ranks = self.ranks.sort_values(kind="stable")
+        n, n_left = len(ranks), (len(ranks) + 1) // 2
+        edges = 1 - 0.04 * n, n + 0.04 * n
+        for k, (name, rank) in enumerate(ranks.items()):
+            if k < n_left:
+                x, y, side = edges[0], top + k, "right"
+                text = f"{literal(name)} ({rank:.2f}){_GAP}"
+            else:
+                x, y, side = edges[1], top + n - 1 - k, "left"
+                text = f"{_GAP}({rank:.2f}) {literal(name)}"
+            ax.plot([rank, rank, x], [0, y, y], color=BLUE, lw=1, clip_on=False)
+            ax.text(x, y, text, ha=side, va="center")
+        ax.scatter(ranks, np.zeros(n), 24, BLUE, clip_on=False, zorder=3)
+        ax.set(xlim=edges, ylim=(top + n_left - 0.5, 0), yticks=[])
+        ax.set_xticks(range(1, n + 1, -(-n // (2 * _MAX_TICKS))))
+        ax.xaxis.tick_top()
+        ax.spines[:].set_visible(False)
+        ax.spines["top"].set(visible=True, bounds=(1, n))
         ax.set_title("Mean rank (1 is best)", fontsize="medium")
+
+    def _joins(self) -> tuple[list[tuple[float, float]], list[tuple[float, float]]]:
+        """Return the ends of the bars, and of lines for pairs that no bar covers."""
+        ranks = self.ranks.to_numpy()
+        pvalues = self.pairwise.loc[self.ranks.index, self.ranks.index].to_numpy()
+        alike = np.argwhere(np.triu(pvalues >= self.alpha, 1))
+        spans = sorted({(min(pair), max(pair)) for pair in ranks[alike].tolist()})
+
+        def is_clear(low: float, high: float) -> bool:
+            under = (low <= ranks) & (ranks <= high)
+            return not (pvalues[np.ix_(under, under)] < self.alpha).any()
+
+        clear = [span for span in spans if is_clear(*span)]
+        bars = [
+            (low, high)
+            for low, high in clear
+            if sum(a <= low and high <= b for a, b in clear) == 1  # only within itself
+        ]
+        return bars, [span for span in spans if span not in clear]
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cvms._description import Description, PlotSection
+from cvms._description import Description, PlotSection, TableSection, digits
 from cvms.plotting import CriticalDifferenceDisplay, WidthDisplay
 from cvms.report._page import Settings, page
 
@@ -43,12 +43,25 @@ def comparison_report(
     return page(describe_comparison(result), settings, title)
 
 
-def describe_comparison(result: Comparison) -> Description:
-    """Add the diagram to what a comparison says of itself."""
+def describe_comparison(result: Comparison, rope: float | None = None) -> Description:
+    """Add the diagram, and any Bayesian test, to what a comparison says of itself."""
     description = result.description
+    if rope is not None:
+        chances = result.bayesian(rope)
+        table = TableSection(
+            f"The probability of each outcome against {result.reference}",
+            chances,
+            f"By the Bayesian signed-rank test. Scores within {rope:g} are equivalent.",
+            formats=dict.fromkeys(chances, digits([1], 3)),
+        )
+        description.sections.append(table)
+        description.data["bayesian"] = chances.to_dict("index")
+    joined = "learners that do not differ"
+    if result.control is not None:
+        joined = f"{result.control} to the {joined} from it"
     diagram = PlotSection(
         "Critical-difference diagram",
-        f"A bar joins learners that do not differ at the 5% level ({result.posthoc}).",
+        f"A bar, or a dotted line, joins {joined} at the 5% level ({result.posthoc}).",
         partial(CriticalDifferenceDisplay.from_result, result),
     )
     description.sections.append(diagram)

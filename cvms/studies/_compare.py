@@ -1,8 +1,8 @@
 """Compare learners across data sets."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import check_consistent_length
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from cvms._description import (
-    Described,
-    Description,
-    Section,
-    TableSection,
-    digits,
-    probability,
-)
+from cvms._description import counted
 from cvms._messages import check_choice
 from cvms.search import (
     Outcome,
@@ -44,123 +37,9 @@ from cvms.selection import (
     own_metric,
 )
 from cvms.strategies import linearized
-from cvms.studies._ranking import POSTHOCS, Test, across_datasets, across_folds
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Described):
-    """What `compare` found; ``str()`` shows the verdict and the scores.
-
-    Attributes
-    ----------
-    scores, times : DataFrame, data sets by learners
-        The mean held-out score, NaN if any fold failed, and the mean seconds per fit.
-    fold_scores : DataFrame, (data set, fold) by learners
-    ranks : Series
-        Each learner's mean rank; 1 is the best.
-    test : named tuple (name, statistic, pvalue)
-        Friedman's test that all do equally well; Wilcoxon's for two learners; for one
-        data set, Nadeau and Bengio's corrected t-test over its folds.
-    pairwise : DataFrame, learners by learners
-        Two-sided p-values that allow for the number of pairs, by `posthoc`.
-    posthoc, metric : str
-    failures : dict
-        The cause for each (data set, learner) that failed. Those data sets are left
-        out of `ranks` and the tests.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.dummy import DummyClassifier
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> from cvms import compare
-    >>> learners = {"guess": DummyClassifier(), "bayes": GaussianNB()}
-    >>> compare(learners, {"iris": load_iris(return_X_y=True)}).test.name
-    'Corrected paired t'
-    """
-
-    scores: pd.DataFrame
-    times: pd.DataFrame
-    fold_scores: pd.DataFrame
-    ranks: pd.Series
-    test: Test
-    pairwise: pd.DataFrame
-    posthoc: str
-    metric: str
-    failures: dict[tuple[str, str], str]
-
-    @property
-    def verdict(self) -> str:
-        """Who leads, and whether the lead is more than chance."""
-        leader = self.ranks.idxmin()
-        beaten = [str(name) for name in self.ranks.index[self.pairwise[leader] < 0.05]]
-        text = (
-            f"{leader} has the best mean rank ({self.ranks[leader]:.2f}). "
-            f"{self.test.name} test: p = {self.test.pvalue:.2g}. "
-        )
-        if self.test.pvalue < 0.05 and beaten:
-            text += (
-                f"At the 5% level it differs from {', '.join(beaten)} ({self.posthoc})."
-            )
-        else:
-            text += "At the 5% level it cannot be told apart from any other learner."
-        if left_out := dict.fromkeys(str(dataset) for dataset, _ in self.failures):
-            text += f" Left out, because a learner failed: {', '.join(left_out)}."
-        return text
-
-    @property
-    def description(self) -> Description:
-        """Each learner's scores, rank and time, and who leads."""
-        scores, pairwise = self.scores, self.pairwise
-        # Scores can be in other units on each data set.
-        written = scores.apply(lambda row: row.map(digits(row), "ignore"), axis=1)
-        learners = {"mean rank": self.ranks, "seconds a fit": self.times.mean()}
-        sections: list[Section] = [
-            TableSection(
-                f"Mean held-out {self.metric}",
-                written.rename_axis("data set"),
-                marked=scores.eq(scores.max(axis=1), axis=0),
-                formats=dict.fromkeys(scores, str),
-            ),
-            TableSection(
-                "The learners",
-                pd.DataFrame(learners).rename_axis("learner"),
-                formats={name: digits(each, 3) for name, each in learners.items()},
-            ),
-            TableSection(
-                "Pairwise p-values",
-                pairwise.mask(np.eye(len(pairwise), dtype=bool)).rename_axis(""),
-                f"Two-sided, by {self.posthoc}. Those under 0.05 are marked.",
-                marked=pairwise < 0.05,
-                formats=dict.fromkeys(pairwise, probability),
-                only="html",
-            ),
-            self.verdict,
-        ]
-        failures = [
-            {"dataset": name, "learner": learner, "cause": " ".join(cause.split())}
-            for (name, learner), cause in self.failures.items()
-        ]
-        if failures:
-            note = "These data sets are left out of the ranks and tests."
-            causes = TableSection("Failures", pd.DataFrame(failures), note, only="html")
-            sections.insert(0, causes)
-        data = {
-            "metric": self.metric,
-            "scores": scores.to_dict("index"),
-            "seconds": self.times.to_dict("index"),
-            "ranks": self.ranks.to_dict(),
-            "test": self.test._asdict(),
-            "pairwise": pairwise.to_dict("index"),
-            "failures": failures,
-            "verdict": self.verdict,
-        }
-        facts = {
-            f"{self.test.name} p-value": probability(self.test.pvalue),
-            "learners": str(scores.shape[1]),
-            "data sets": str(scores.shape[0]),
-        }
-        return Description("Comparison of learners", sections, data, facts)
+from cvms.studies import _ranking
+from cvms.studies._comparison import Comparison, check_learner
+from cvms.studies._ranking import BEST, LEVEL, POSTHOCS
 
 
 def compare(
@@ -170,6 +49,7 @@ def compare(
     cv: Any = 10,
     scoring: Any = None,
     posthoc: str = "wilcoxon",
+    control: str | None = None,
     n_jobs: int | None = None,
     memory: object = None,
     random_state: object = None,
@@ -192,6 +72,9 @@ def compare(
         default R-squared is that of all held-out rows together.
     posthoc : {"wilcoxon", "nemenyi"}, default="wilcoxon"
         The pairwise test across data sets; Wilcoxon's has Holm's correction.
+    control : str, optional
+        A learner's name, or "best" for whichever leads. The others are then tested
+        against it alone, which takes fewer data sets than testing every pair.
     n_jobs, memory, random_state, verbose
         As in `CVArchitectureSelector`.
 
@@ -212,11 +95,11 @@ def compare(
     >>> result.ranks.to_dict()
     {'guess': 2.0, 'bayes': 1.0}
     """
-    check_choice("posthoc", posthoc, POSTHOCS)
     if not (isinstance(estimators, Mapping) and isinstance(datasets, Mapping)):
         raise TypeError("estimators and datasets must be dicts, by name.")
     if len(estimators) < 2 or not datasets:
         raise ValueError("A comparison needs at least two estimators and one data set.")
+    _check_tests(list(estimators), posthoc, control)
     split_seed, fit_seed = draw_seeds(random_state, 2, memory)
     options = {"n_jobs": n_jobs, "memory": memory, "verbose": verbose}
     contests, results = {}, {}
@@ -234,7 +117,67 @@ def compare(
                 contest, contest.splits, seeds, title=str(name), **options
             )
             results[name] = replace(found, weights=contest.weights)
-    return _summarize(contests, results, posthoc)
+    return _from_contests(contests, results, posthoc, control)
+
+
+def compare_scores(
+    scores: pd.DataFrame | Mapping[str, Sequence[float]],
+    *,
+    metric: str = "score",
+    greater_is_better: bool = True,
+    posthoc: str = "wilcoxon",
+    control: Hashable = None,
+    test_train_ratio: float | None = None,
+) -> Comparison:
+    """Test a table of scores that were computed elsewhere.
+
+    Parameters
+    ----------
+    scores : DataFrame or dict
+        A column for each learner, and a row for each data set. Rows that share a
+        name, or the first level of one, are that data set's folds. A data set
+        with a NaN is left out.
+    metric : str, default="score"
+        What to call the scores.
+    greater_is_better : bool, default=True
+        False for errors and losses.
+    posthoc, control
+        As in `compare`.
+    test_train_ratio : float, optional
+        Held-out rows over training rows: 1/9 for ten folds. Only the folds of a
+        lone data set need it.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from cvms.studies import compare_scores
+    >>> old, new = [84, 70, 80, 82, 76, 74, 94, 95], [86, 74, 81, 86, 75, 76, 93, 97]
+    >>> compare_scores({"old": old, "new": new}).test.pvalue
+    0.0546875
+    """
+    folds = _as_folds(scores)
+    _check_tests(list(folds), posthoc, control)
+    if test_train_ratio is not None and not 0 < test_train_ratio < np.inf:
+        raise ValueError(f"test_train_ratio={test_train_ratio!r} must be positive.")
+    gaps = folds.isna().groupby("dataset", sort=False).any()
+    failures = {
+        (name, learner): "the score is missing or not finite."
+        for learner, column in gaps.items()
+        for name in gaps.index[column]
+    }
+    return _summarize(
+        folds,
+        times=folds * np.nan,
+        ratios=dict.fromkeys(gaps.index, test_train_ratio),
+        failures=failures,
+        metric=metric,
+        posthoc=posthoc,
+        control=control,
+        greater_is_better=greater_is_better,
+    )
 
 
 def _common_scoring(estimators: Mapping[str, BaseEstimator]) -> str | None:
@@ -336,8 +279,11 @@ def _fit_params(model: BaseEstimator, metadata: Params) -> Params:
     return {prefix + k: v for k, v in metadata.items() if splits or k != "groups"}
 
 
-def _summarize(
-    contests: dict[str, _Contest], results: dict[str, SearchResults], posthoc: str
+def _from_contests(
+    contests: dict[str, _Contest],
+    results: dict[str, SearchResults],
+    posthoc: str,
+    control: str | None,
 ) -> Comparison:
     first = next(iter(contests.values()))
 
@@ -345,41 +291,121 @@ def _summarize(
         frames = {k: pd.DataFrame(v.T, columns=first.names) for k, v in values.items()}
         return pd.concat(frames, names=["dataset", "fold"])
 
-    def means(folds: pd.DataFrame) -> pd.DataFrame:
-        return folds.groupby("dataset", sort=False).agg(pd.Series.mean, skipna=False)
-
     raw = {name: each.scores() for name, each in results.items()}
     raw = {name: np.where(np.isfinite(v), v, np.nan) for name, v in raw.items()}
     balanced = per_fold({k: linearized(v, results[k].weights) for k, v in raw.items()})
-    scores = means(balanced)
     failures = {
         (name, learner): results[name].cause(row, int(np.isnan(folds[row]).argmax()))
         for name, folds in raw.items()
         for row, learner in enumerate(first.names)
         if np.isnan(folds[row]).any()
     }
-    complete = scores.dropna()
-    if failures:
-        (name, learner), cause = next(iter(failures.items()))
-        cause = f"{learner!r} failed on {name!r}: " + cause
-        if complete.empty:
-            raise ValueError("No data set has a score from every learner. " + cause)
-        left_out = len(scores) - len(complete)
-        message = (
-            f"{left_out} data set(s) are left out of the ranks and tests. " + cause
-        )
-        warnings.warn(message, FitFailedWarning, stacklevel=3)
-
-    complete = complete.round(12)  # the order of a sum must not break a tie
-    if len(complete) > 1:
-        tests = across_datasets(complete, posthoc)
-    else:
-        ratio = split_overlap(contests[complete.index[0]].splits)["test_train_ratio"]
-        tests = across_folds(balanced.loc[complete.index[0]], ratio)
-    ranks = complete.rank(axis=1, ascending=False).mean()
-    times = means(
-        per_fold({k: each.collect("fit_time") for k, each in results.items()})
+    comparison = _summarize(
+        balanced,
+        times=per_fold({k: each.collect("fit_time") for k, each in results.items()}),
+        ratios={
+            k: split_overlap(c.splits)["test_train_ratio"] for k, c in contests.items()
+        },
+        failures=failures,
+        metric=first.metric,
+        posthoc=posthoc,
+        control=control,
     )
+    return replace(comparison, fold_scores=per_fold(raw))
+
+
+def _check_tests(learners: list[Hashable], posthoc: str, control: Hashable) -> None:
+    """Refuse a choice of tests that could not be run."""
+    check_choice("posthoc", posthoc, POSTHOCS)
+    check_learner("control", control, [None, "best", *learners])
+
+
+def _summarize(
+    folds: pd.DataFrame,
+    *,
+    times: pd.DataFrame,
+    ratios: Mapping[str, float | None],
+    failures: dict[tuple[str, str], str],
+    metric: str,
+    posthoc: str,
+    control: Hashable,
+    greater_is_better: bool = True,
+) -> Comparison:
+    """Average each data set's folds, and test the data sets on which none failed."""
+
+    def means(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.groupby("dataset", sort=False).agg(pd.Series.mean, skipna=False)
+
+    scores, learners = means(folds), list(folds)
+    sign = 1 if greater_is_better else -1
+    complete = sign * scores.dropna()
+    if failures:
+        _report_failures(failures, len(scores), len(complete))
+    ranks = pd.Series(_ranking.ranks(complete.to_numpy()).mean(axis=0), folds.columns)
+    position = learners.index(control) if control in learners else None
+    if position is None and control is not None:
+        position, control = BEST, ranks.idxmin()
+
+    needed = None
+    if len(complete) > 1:
+        tests = _ranking.across_datasets(complete.to_numpy(), posthoc, position)
+        if np.nanmin(tests.pairwise) >= LEVEL:
+            n, k = complete.shape
+            fewest = _ranking.datasets_needed(n, k, posthoc, position)
+            needed = fewest if fewest > n else None
+    else:
+        name = complete.index[0]
+        lone, ratio = sign * folds.loc[name].to_numpy(), ratios[name]
+        if len(lone) < 2 or ratio is None:
+            raise ValueError(
+                f"Only {name!r} has a score from every learner. A lone data set needs "
+                "a row for each fold, and test_train_ratio= (1/9 for ten folds)."
+            )
+        tests = _ranking.across_folds(lone, ratio, position)
     return Comparison(
-        scores, times, per_fold(raw), ranks, *tests, first.metric, failures
+        scores=scores,
+        times=means(times),
+        fold_scores=folds,
+        ranks=ranks,
+        test=tests.overall,
+        pairwise=pd.DataFrame(tests.pairwise, folds.columns, folds.columns),
+        posthoc=tests.method,
+        metric=metric,
+        failures=failures,
+        control=control,
+        greater_is_better=greater_is_better,
+        datasets_needed=needed,
+    )
+
+
+def _report_failures(failures: dict[tuple[str, str], str], n: int, n_kept: int) -> None:
+    (name, learner), cause = next(iter(failures.items()))
+    cause = f"{learner!r} failed on {name!r}: " + cause
+    if not n_kept:
+        raise ValueError("No data set has a score from every learner. " + cause)
+    left_out = f"The ranks and tests leave out {counted(n - n_kept, 'data set')}. "
+    warnings.warn(left_out + cause, FitFailedWarning, stacklevel=4)
+
+
+def _as_folds(scores: pd.DataFrame | Mapping[str, Sequence[float]]) -> pd.DataFrame:
+    """Return (data set, fold) by learners, with NaN for whatever is not finite."""
+    table = pd.DataFrame(scores).infer_objects()
+    if table.shape[1] < 2 or table.empty or table.columns.has_duplicates:
+        raise ValueError(
+            "scores needs a row for each data set, and a column for each of two or "
+            "more learners, each with its own name."
+        )
+    if text := [name for name, kind in table.dtypes.items() if kind.kind not in "iuf"]:
+        raise ValueError(
+            f"Column {text[0]!r} does not hold numbers. If it names the data sets, "
+            f"make it the index: scores.set_index({text[0]!r})."
+        )
+    names = table.index.get_level_values(0)
+    if names.hasnans:
+        raise ValueError("A row of scores has no name; name each row's data set.")
+    fold = table.groupby(level=0).cumcount()
+    index = pd.MultiIndex.from_arrays([names, fold], names=["dataset", "fold"])
+    values = table.to_numpy(float, na_value=np.nan)
+    return pd.DataFrame(
+        np.where(np.isfinite(values), values, np.nan), index, list(table)
     )

@@ -1,9 +1,12 @@
 """The usual picks, for cvms to be compared with."""
 
+import warnings
+from typing import Self
+
 from sklearn import ensemble, linear_model, neural_network
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cvms._messages import check_choice
@@ -11,10 +14,19 @@ from cvms.preprocessing import TablePreprocessor
 from cvms.selection import CVArchitectureSelector
 
 
+class _Baseline(Pipeline):
+    """A learner at its defaults. Its advice to change them is not for the user."""
+
+    def fit(self, X: object, y: object = None, **params: object) -> Self:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return super().fit(X, y, **params)
+
+
 def standard_learners(task: str = "classification") -> dict[str, BaseEstimator]:
     """Return cvms's default selector and four of scikit-learn's learners, by name.
 
-    Each takes a raw table, through `TablePreprocessor`.
+    Each takes a raw table, through `TablePreprocessor`. scikit-learn's keep their
+    default limits on iterations, and stop there without a warning.
 
     Parameters
     ----------
@@ -48,7 +60,7 @@ def standard_learners(task: str = "classification") -> dict[str, BaseEstimator]:
             "forest": ensemble.RandomForestRegressor(200),
         }
     piped = {
-        name: make_pipeline(TablePreprocessor(n_steps=0), each)
+        name: _Baseline(make_pipeline(TablePreprocessor(n_steps=0), each).steps)
         for name, each in theirs.items()
     }
     return {"cvms": CVArchitectureSelector(task=task), **piped}

@@ -1,15 +1,24 @@
-"""Test whether learners differ, by the test that fits the shape of the comparison."""
+"""Test whether learners differ. Scores are rows by learners, and higher is better.
 
-import warnings
+Demšar (2006), JMLR 7, 1-30, describes the tests of Friedman, Wilcoxon and Nemenyi, and
+Holm's correction.
+"""
+
+from functools import lru_cache
+from itertools import combinations, count
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from cvms.strategies import paired_pvalues
 
+LEVEL = 0.05
 POSTHOCS = ("wilcoxon", "nemenyi")
+BEST = -1  # as a control: whichever learner leads
+_ROUNDING = 1e-10  # scores that agree to this share of their size are tied, in any unit
+_MAX_EXACT = 200  # data sets; beyond, the normal curve is as good and quicker
+_DRAWS = 20_000  # of a posterior, which gives its probabilities to 0.004
 
 
 class Test(NamedTuple):
@@ -20,55 +29,171 @@ class Test(NamedTuple):
     pvalue: float
 
 
-def across_datasets(
-    scores: pd.DataFrame, posthoc: str
-) -> tuple[Test, pd.DataFrame, str]:
-    """Return Demšar's (2006) overall test, the pairwise p-values and their method."""
-    import scikit_posthocs
+class Tests(NamedTuple):
+    """The overall test, each pair's p-value (NaN if untested), and their method."""
 
-    columns = list(scores.to_numpy().T)
-    with warnings.catch_warnings():  # of ties and few data sets, both allowed for
-        warnings.simplefilter("ignore")
-        if len(columns) == 2:
-            name, result = "Wilcoxon", stats.wilcoxon(*columns, zero_method="zsplit")
-        else:
-            name, result = "Friedman", stats.friedmanchisquare(*columns)
-        if posthoc == "nemenyi":
+    overall: Test
+    pairwise: np.ndarray
+    method: str
+
+
+def ranks(scores: np.ndarray) -> np.ndarray:
+    """Rank the learners in each row; 1 is the best, and ties share their mean rank."""
+    return np.array([_midranks(-row, _ROUNDING * np.abs(row)) for row in scores])
+
+
+def across_datasets(scores: np.ndarray, posthoc: str, control: int | None) -> Tests:
+    """Test every pair of learners, or each learner against `control`."""
+    n, k = scores.shape
+    if control == BEST:
+        method = "step-down Friedman tests against the best"
+        return Tests(_overall(scores), _against_the_best(scores), method)
+    pairs = _pairs(k, control)
+    if posthoc == "wilcoxon":
+        raw = [signed_rank(scores[:, i], scores[:, j]).pvalue for i, j in pairs]
+        pvalues, method = _holm(raw), "Wilcoxon with Holm's correction"
+    else:
+        means = ranks(scores).mean(axis=0)
+        z = np.abs(np.diff(means[pairs])[:, 0]) / np.sqrt(k * (k + 1) / (6 * n))
+        if control is None:
+            pvalues = stats.studentized_range.sf(z * np.sqrt(2), k, np.inf)
             method = "Nemenyi"
-            pairwise = scikit_posthocs.posthoc_nemenyi_friedman(scores.to_numpy())
         else:
-            method = "Wilcoxon with Holm's correction"
-            long = pd.DataFrame(scores.to_numpy()).melt()
-            pairwise = scikit_posthocs.posthoc_wilcoxon(
-                long, "value", "variable", zero_method="zsplit", p_adjust="holm"
-            )
-    # Only ties throughout give NaN, and they are no evidence.
-    tied = np.isnan(result.pvalue)
-    test = Test(name, 0.0, 1.0) if tied else Test(name, *map(float, result))
-    return test, _labelled(pairwise.fillna(1.0).to_numpy(), scores), method
+            pvalues = _holm(2 * stats.norm.sf(z))
+            method = "mean ranks with Holm's correction"
+    return Tests(_overall(scores), _square(k, pairs, pvalues), method)
 
 
-def across_folds(scores: pd.DataFrame, ratio: float) -> tuple[Test, pd.DataFrame, str]:
-    """Return the same for one data set, whose folds share their training rows."""
-    rows = scores.to_numpy().T
-    one_sided = np.array([paired_pvalues(row, rows, ratio) for row in rows])
-    upper = np.triu_indices(len(rows), 1)
-    raw = 2 * np.minimum(one_sided, one_sided.T)[upper]
+def across_folds(scores: np.ndarray, ratio: float, control: int | None) -> Tests:
+    """Test them on one data set, whose folds share their training rows."""
+    n, k = scores.shape
+    # The best was picked from every pair, so it is corrected for them all.
+    pairs = _pairs(k, None if control == BEST else control)
+    one_sided = np.array([paired_pvalues(row, scores.T, ratio) for row in scores.T])
+    raw = np.minimum(2 * np.minimum(one_sided, one_sided.T)[tuple(pairs.T)], 1)
+    pvalues, largest_t = _holm(raw), stats.t.isf(raw.min() / 2, n - 1)
+    overall = Test("Corrected paired t", float(largest_t), float(pvalues.min()))
+    method = "corrected paired t with Holm's correction"
+    return Tests(overall, _square(k, pairs, pvalues), method)
+
+
+def datasets_needed(n: int, k: int, posthoc: str, control: int | None) -> int:
+    """Return the fewest data sets, from `n` up, on which two of `k` could differ."""
+    control = control if control in (None, BEST) else 0
+    for size in count(n):
+        unanimous = np.tile(-np.arange(k, dtype=float), (size, 1))
+        if np.nanmin(across_datasets(unanimous, posthoc, control).pairwise) < LEVEL:
+            break
+    return size
+
+
+def signed_rank(first: np.ndarray, second: np.ndarray) -> Test:
+    """Run Wilcoxon's two-sided test, which here stays exact when there are ties.
+
+    Differences of 0 are ranked, and then count for neither side (Pratt 1959).
+    """
+    gains, slack = _gains(first, second)
+    sizes = _midranks(np.abs(gains), slack)
+    smaller = min(sizes[gains > 0].sum(), sizes[gains < 0].sum())
+    signed = sizes[gains != 0]
+    if len(signed) > _MAX_EXACT:
+        tail = stats.norm.cdf(smaller, signed.sum() / 2, np.linalg.norm(signed) / 2)
+    else:
+        doubled = tuple(sorted((2 * signed).astype(int).tolist()))
+        tail = _subset_sums(doubled)[: int(2 * smaller) + 1].sum()
+    statistic = smaller + sizes[gains == 0].sum() / 2
+    return Test("Wilcoxon", float(statistic), min(2 * float(tail), 1.0))
+
+
+def bayesian_signed_rank(
+    first: np.ndarray, second: np.ndarray, rope: float
+) -> np.ndarray:
+    """Return the probabilities that `first` is better, equivalent and worse.
+
+    This is the test of Benavoli et al. (2017), JMLR 18(77): a Dirichlet process over
+    the differences, whose prior is half an observation at 0. Each draw weighs the means
+    of all pairs of differences, and votes for the region that holds the most weight.
+    """
+    gains, slack = (np.r_[0, each] for each in _gains(first, second))
+    means, slack = (np.add.outer(each, each) / 2 for each in (gains, slack))
+    prior = np.r_[0.5, np.ones(len(first))]
+    weights = np.random.default_rng(0).dirichlet(prior, _DRAWS)
+
+    def weight_above_zero(excess: np.ndarray) -> np.ndarray:
+        above = np.where(np.abs(excess) <= slack, 0.5, excess > 0)
+        return (weights @ above * weights).sum(axis=1)
+
+    better, worse = weight_above_zero(means - rope), weight_above_zero(-means - rope)
+    regions = np.array([better, 1 - better - worse, worse])
+    votes = np.isclose(regions, regions.max(axis=0), rtol=_ROUNDING, atol=0)
+    return (votes / votes.sum(axis=0)).mean(axis=1)
+
+
+def _overall(scores: np.ndarray) -> Test:
+    if scores.shape[1] == 2:
+        return signed_rank(*scores.T)
+    ranked = ranks(scores)
+    if np.ptp(ranked) == 0:  # ties throughout are no evidence
+        return Test("Friedman", 0.0, 1.0)
+    return Test("Friedman", *map(float, stats.friedmanchisquare(*ranked.T)))
+
+
+def _against_the_best(scores: np.ndarray) -> np.ndarray:
+    """Test that the remaining learners are equal, drop the last of them, and repeat.
+
+    A learner's p-value is the largest up to its drop. This is the model confidence set
+    of Hansen, Lunde and Nason (2011), and it allows for the leader having been picked
+    from the same scores.
+    """
+    k = scores.shape[1]
+    leader = int(ranks(scores).mean(axis=0).argmin())
+    others, pairs, pvalues = [j for j in range(k) if j != leader], [], []
+    while others:
+        remaining = scores[:, [leader, *others]]
+        pvalues.append(_overall(remaining).pvalue)
+        last = int(ranks(remaining).mean(axis=0)[1:].argmax())
+        pairs.append((leader, others.pop(last)))
+    return _square(k, np.array(pairs), np.maximum.accumulate(pvalues))
+
+
+def _gains(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the differences, 0 if only rounding, and how far each may be off."""
+    gains, slack = first - second, _ROUNDING * (np.abs(first) + np.abs(second))
+    is_tied = np.abs(gains) <= slack
+    return np.where(is_tied, 0, gains), np.where(is_tied, 0, slack)
+
+
+def _midranks(values: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Rank from the smallest, with neighbours tied if their slack spans their gap."""
+    order = np.argsort(values)
+    is_apart = np.diff(values[order]) > slack[order][1:] + slack[order][:-1]
+    levels = np.r_[0, is_apart.cumsum()]
+    sizes = np.bincount(levels)
+    return (sizes.cumsum() - (sizes - 1) / 2)[levels][np.argsort(order)]
+
+
+@lru_cache(maxsize=16)
+def _subset_sums(numbers: tuple[int, ...]) -> np.ndarray:
+    """Return the chance of each sum, if a coin decides whether each number counts."""
+    chances = np.zeros(sum(numbers) + 1)
+    chances[0] = 1
+    for number in numbers:
+        chances = (chances + np.roll(chances, number)) / 2
+    return chances
+
+
+def _holm(raw: np.ndarray | list[float]) -> np.ndarray:
     order = np.argsort(raw)
-    holm = np.empty_like(raw)
-    holm[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(
-        max=1
-    )
-    pairwise = np.ones_like(one_sided)
-    pairwise[upper] = pairwise.T[upper] = holm
-    largest_t = stats.t.isf(min(raw.min(), 1) / 2, len(scores) - 1)
-    test = Test("Corrected paired t", float(largest_t), float(holm.min()))
-    return (
-        test,
-        _labelled(pairwise, scores),
-        "corrected paired t with Holm's correction",
-    )
+    steps = np.asarray(raw)[order] * np.arange(len(raw), 0, -1)
+    return np.maximum.accumulate(steps).clip(max=1)[np.argsort(order)]
 
 
-def _labelled(pairwise: np.ndarray, scores: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(pairwise, scores.columns, scores.columns)
+def _pairs(k: int, control: int | None) -> np.ndarray:
+    pairs = combinations(range(k), 2)
+    return np.array([pair for pair in pairs if control is None or control in pair])
+
+
+def _square(k: int, pairs: np.ndarray, pvalues: np.ndarray) -> np.ndarray:
+    square = np.where(np.eye(k), 1, np.nan)
+    square[tuple(pairs.T)] = square.T[tuple(pairs.T)] = pvalues
+    return square

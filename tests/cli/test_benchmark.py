@@ -41,6 +41,14 @@ def test_a_folder_with_one_table_of_another_task(cvms, folder):
     assert "book" in Path("r.html").read_text()
 
 
+def test_a_control_a_rope_and_a_table_for_a_paper(cvms, folder):
+    words = f"benchmark tables {QUICK} --control linear --rope 0.5 --json --out"
+    result = cvms(words, "t.tex").json
+    assert result["reference"] == "linear"
+    assert result["bayesian"] == {"cvms": {"better": 0, "equivalent": 1, "worse": 0}}
+    assert Path("t.tex").read_text().startswith(r"\begin{tabular}")
+
+
 def test_the_paper_s_study_on_a_folder(cvms, folder):
     result = cvms("benchmark tables --paper --folds 2 --json").json
     assert result["networks"] == 2 * 19 * 2 * 2
@@ -72,6 +80,10 @@ def test_the_demo(cvms):
         ("tables --target nothing", "has no column 'nothing'"),
         ("tables --learners cvms,oracle", "'oracle' is unknown"),
         ("tables --report tables/book.xlsx", "would be overwritten"),
+        ("tables --control oracle", "--control oracle is unknown"),
+        ("tables --rope nan", "--rope"),
+        ("tables/book.xlsx --rope 0.01", "2 or more tables"),
+        ("tables --out tables/book.xlsx", "would be overwritten"),
         ("tables --paper --scoring f1", "--paper"),
     ],
 )

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.datasets import load_diabetes, load_iris, make_classification
 from sklearn.dummy import DummyClassifier
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.tree import DecisionTreeClassifier
@@ -109,7 +109,19 @@ def test_groups_and_weights_reach_a_selector_inside():
     assert Spy.scored == [set()] * (2 + 2 * 3)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_standard_line_up_is_quiet_and_a_users_learner_is_not():
+    standard = standard_learners()["MLP"]
+    compare({"MLP": standard, "guess": DummyClassifier()}, IRIS, cv=2, random_state=0)
+    with pytest.warns(ConvergenceWarning):
+        compare({"MLP": standard, "mine": standard[-1]}, IRIS, cv=2, random_state=0)
+
+
+def test_a_control_is_checked_before_any_fit():
+    with pytest.raises(ValueError, match="control='forest' is unknown"):
+        compare(LEARNERS, {"broken": ([], [])}, control="forest")
+    assert compare(LEARNERS, IRIS, cv=CV, control="guess").reference == "guess"
+
+
 def test_standard_regressors_learn():
     X, y = load_diabetes(return_X_y=True, as_frame=True)
     result = compare(
