@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.harness import Case, Measurement
 from cvms import CGMLPClassifier, CGMLPRegressor
+from cvms.network._kernels._simd import VECTOR_BYTES
 
 HELD_OUT = 20_000
 SETTINGS = {
@@ -23,6 +24,7 @@ SETTINGS = {
     "random_state": 0,
 }
 ADAM_SECONDS = 20
+LBFGS_STEPS = (12, 18, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560, 800)
 
 
 def teacher(n_rows, n_features=50, n_classes=2):
@@ -108,6 +110,20 @@ def adam(data):
     return job
 
 
+def lbfgs_to_our_loss(data, **settings):
+    """Time the fewest L-BFGS steps that come within 1% of our held-out loss."""
+    warnings.simplefilter("ignore")
+    X, y = data()
+
+    def reached(side, **limit):
+        model = network(side, y, **settings, **limit).fit(X[:-HELD_OUT], y[:-HELD_OUT])
+        return held_out_loss(model, X, y)
+
+    target = 1.01 * reached("cvms")
+    enough = (n for n in LBFGS_STEPS if reached("lbfgs", max_iter=n) <= target)
+    return fitting("lbfgs", data, max_iter=next(enough, LBFGS_STEPS[-1]), **settings)
+
+
 def predicting(side, n_rows, n_classes):
     warnings.simplefilter("ignore")
     X, y = teacher(n_rows, n_classes=n_classes)
@@ -142,6 +158,16 @@ def growing(n_rows):
     return fit_case("One fit, by number of rows", name, data, large=n_rows > 10**5)
 
 
+def larger(data, sizes, activation, alpha):
+    settings = {"hidden_layer_sizes": sizes, "activation": activation, "alpha": alpha}
+    group = f"One larger network at its best alpha, {8 * VECTOR_BYTES}-bit vectors"
+    name = f"{data.func.__name__}, 10,000 rows, {activation} {sizes}, alpha {alpha}"
+    peers = {
+        "lbfgs, stopped at the same loss": partial(lbfgs_to_our_loss, data, **settings)
+    }
+    return fit_case(group, name, data, peers=peers, **settings)
+
+
 def predict_case(n_rows, n_classes):
     ours, peer = (partial(predicting, s, n_rows, n_classes) for s in ("cvms", "lbfgs"))
     name = f"{n_rows:,} x 50, {n_classes} classes"
@@ -150,6 +176,13 @@ def predict_case(n_rows, n_classes):
 
 shape = partial(fit_case, "One fit, other shapes")
 MEDIUM = partial(teacher, 10_000, 30)
+LARGER = [((32, 32), "relu"), ((32, 32), "tanh"), ((64,), "tanh")]
+# For each of those, which of 3, 10, 30, 100 and 300 gives the least held-out loss.
+BEST_ALPHAS = {
+    MEDIUM: (100, 100, 30),
+    partial(clusters, 10_000, 30): (30, 30, 10),
+    partial(friedman, 10_000): (10, 3, 3),
+}
 CASES = [
     *(usual(source, k) for source in (teacher, clusters) for k in (2, 10)),
     *map(growing, (10**3, 10**4, 10**6)),
@@ -163,5 +196,10 @@ CASES = [
     shape("wide, 500 x 2,000", partial(clusters, 500, 2000)),
     shape("square, 1,000 x 1,000", partial(clusters, 1000, 1000)),
     shape("sparse, 10,000 x 20,000", partial(scattered, 10_000, 20_000)),
+    *(
+        larger(data, *layers, alpha)
+        for data, alphas in BEST_ALPHAS.items()
+        for layers, alpha in zip(LARGER, alphas, strict=True)
+    ),
     *(predict_case(n_rows, k) for n_rows in (1, 10**6) for k in (2, 10)),
 ]

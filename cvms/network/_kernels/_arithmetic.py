@@ -29,6 +29,9 @@ from cvms.network._kernels._simd import (
 )
 
 _UNIT_TILES = (4, 2, 1)
+# Three inputs by four units are twelve sums, which with their factors fill the sixteen
+# registers of AVX2, provided that the deltas are loaded one at a time.
+_SOURCE_TILES = (max(TILE, 3), 1)
 # exp(-40) vanishes beside 1 in either precision, yet its square is no slow subnormal.
 _LARGEST_EXPONENT = 40.0
 _LOG_2 = math.log(2)
@@ -68,21 +71,20 @@ def accumulate(
     """
     n_units, n_rows = deltas.shape
     ahead = Variable(inputs.shape[0] * n_rows)
-    for sources in _tiles(inputs.shape[0], (TILE, 1)):
+    for sources in _tiles(inputs.shape[0], _SOURCE_TILES):
         for units in _tiles(n_units, _UNIT_TILES):
-            pairs = list(product(sources, units))
+            pairs = list(product(units, sources))
             totals = [Variable(deltas.zeros()) for _ in pairs]
             for row in loop(0, n_rows, deltas.lanes):
-                for total, (source, unit) in zip(totals, pairs, strict=True):
+                for total, (unit, source) in zip(totals, pairs, strict=True):
                     total.add(inputs[source, row] * deltas[unit, row])
                 if names:
                     inputs.prefetch(ahead)
                     ahead.add(inputs.lanes)
-            sums, width = lane_sums([*totals]), len(units)
             for i, source in enumerate(sources):
-                share = sums.shuffled(sums, range(i * width, (i + 1) * width))
+                share = lane_sums(totals[i :: len(sources)])
                 corner = names.item(source) if names else source, units[0]
-                gradient[corner] = gradient.read(corner, width) + share
+                gradient[corner] = gradient.read(corner, len(units)) + share
 
 
 def multiply_sparse(weights: Array, inputs: SparseRows, out: Array) -> None:

@@ -28,11 +28,17 @@ from cvms.network._kernels._simd import (
     where,
 )
 
+
+def _step(x: Value) -> Value:
+    return where(x > 0, x.like(1), 0)
+
+
 # Each activation, and its derivative in terms of its output.
 ACTIVATIONS: dict[str, tuple[Callable, Callable]] = {
     "identity": (lambda z: z, lambda a: a.like(1)),
     "logistic": (lambda z: 1 / (1 + exp(-z)), lambda a: a * (1 - a)),
-    "relu": (lambda z: maximum(z, 0), lambda a: where(a > 0, a.like(1), 0)),
+    # LLVM would turn a maximum into a masked store, which is slow on AMD's processors.
+    "relu": (lambda z: z * _step(z), _step),
     "tanh": (tanh, lambda a: 1 - a * a),
 }
 OUTPUTS = ("identity", "logistic", "softmax")
@@ -212,19 +218,22 @@ def backward(objective: Objective, index: Value, gradient: Array) -> None:
 
 
 def _activate(activation: Value, values: Array) -> None:
+    strip = TILE * values.lanes  # several vectors at once hide each other's latency
     for code, (function, _) in enumerate(ACTIVATIONS.values()):
         with when(activation.equals(code)):
             for unit in loop(0, values.shape[0]):
-                for row in along(values):
-                    values[unit, row] = function(values[unit, row])
+                for row in loop(0, values.shape[1], strip):
+                    values[unit, row] = function(values.read((unit, row), strip))
 
 
 def _differentiate(activation: Value, values: Array, deltas: Array) -> None:
+    strip = TILE * values.lanes
     for code, (_, derivative) in enumerate(ACTIVATIONS.values()):
         with when(activation.equals(code)):
             for unit in loop(0, deltas.shape[0]):
-                for row in along(deltas):
-                    deltas[unit, row] *= derivative(values[unit, row])
+                for row in loop(0, deltas.shape[1], strip):
+                    slopes = derivative(values.read((unit, row), strip))
+                    deltas[unit, row] = deltas.read((unit, row), strip) * slopes
 
 
 # In `targets`, the rows' weights come first and what to predict follows.

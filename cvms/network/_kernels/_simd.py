@@ -307,20 +307,20 @@ def minimum(value: Value, other: Value | float) -> Value:
     return where(other < value, other, value)
 
 
-def lane_sums(vectors: list[Value]) -> Value:
-    """Return a vector of each vector's sum; their number is a power of two."""
-    count = len(vectors)
-    while len(vectors) > 1 or vectors[0].lanes > count:
-        lanes = vectors[0].lanes
-        if len(vectors) == 1:
-            vectors = [_add_neighbours(vectors[0], vectors[0], lanes)]
-            continue
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        if len(vectors) * lanes > count:
-            vectors = [_add_neighbours(a, b, 2 * lanes) for a, b in pairs]
-        else:  # more sums than lanes: all are complete, so join them
-            vectors = [a.shuffled(b, range(2 * lanes)) for a, b in pairs]
-    return vectors[0]
+def lane_sums(vectors: Sequence[Value]) -> Value:
+    """Return a vector of each vector's sum; there are 1, 2 or 4 of them."""
+    count, lanes = len(vectors), vectors[0].lanes
+    # A butterfly: blends are far cheaper than the processor's own horizontal sums.
+    while half := len(vectors) // 2:
+        straight = [lane + lanes * bool(lane & half) for lane in range(lanes)]
+        crossed = [lane ^ half for lane in straight]
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [a.shuffled(b, straight) + a.shuffled(b, crossed) for a, b in pairs]
+    (total,) = vectors
+    while (half := total.lanes // 2) >= count:
+        low, high = (total.shuffled(total, range(i, i + half)) for i in (0, half))
+        total = low + high
+    return total
 
 
 def transpose(vectors: list[Value]) -> list[Value]:
@@ -333,10 +333,6 @@ def transpose(vectors: list[Value]) -> list[Value]:
             a.shuffled(b, woven[i : i + side]) for a, b in pairs for i in (0, side)
         ]
     return vectors
-
-
-def _add_neighbours(a: Value, b: Value, lanes: int) -> Value:
-    return a.shuffled(b, range(0, lanes, 2)) + a.shuffled(b, range(1, lanes, 2))
 
 
 # A `part` is an ordinary numba function, compiled into the `entry` that uses it.
