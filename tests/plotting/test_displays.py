@@ -64,7 +64,7 @@ def test_selection_shows_means_errors_and_the_choice(ax):
 
 def test_selection_names_tiers_that_have_no_place_on_an_axis(ax):
     SelectionDisplay.from_estimator(results.selector((-2, 2, None)), ax=ax)
-    assert {"max_depth=0", "max_depth=None", "failed"} <= written(ax)
+    assert {"max_depth=-2", "max_depth=None", "failed"} <= written(ax)
 
 
 def test_dimension_has_a_line_per_scale_and_per_hypothesis(ax):
