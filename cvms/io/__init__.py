@@ -1,10 +1,9 @@
 """Read files as people save them, and write results safely."""
 
-from cvms.io._dataset import Dataset, read_dataset
 from cvms.io._format import FileWarning, Format
 from cvms.io._output import check_output, write_table, write_text
 from cvms.io._proximities import read_counts, read_proximities
-from cvms.io._tables import read_features, read_table
+from cvms.io._tables import Dataset, read_dataset, read_features, read_table
 
 __all__ = [
     "Dataset",

@@ -1,9 +1,29 @@
-"""What a user can say about a file, and how the reader answers."""
+"""What a file's name and a user can say about it, and how the reader answers."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+
+from cvms._messages import argument, check_choice
+
+StrPath = str | PathLike[str]
+WORKBOOKS = (".xlsx", ".xlsm")
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+_FOREIGN = {
+    "an SPSS": (".sav", ".zsav"),
+    "a Stata": (".dta",),
+    "a SAS": (".sas7bdat", ".xpt"),
+    "an R": (".rds", ".rda", ".rdata"),
+    "an old Excel": (".xls",),
+    "an OpenDocument": (".ods",),
+    "an ARFF": (".arff",),
+    "a JSON": (".json",),
+    "a JSON Lines": (".jsonl", ".ndjson"),
+    "a binary": (".feather", ".pkl", ".npy", ".npz", ".mat", ".h5", ".xlsb", ".zst"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +74,14 @@ class Format:
     drop: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        check_choice("decimal", self.decimal, [".", ","])
-        check_choice("dates", self.dates, ["day-first", "month-first"])
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, [".", ","])
+        if self.dates is not None:
+            check_choice("dates", self.dates, ["day-first", "month-first"])
         if self.separator is not None and len(self.separator.encode()) != 1:
-            raise ValueError(f"separator={self.separator!r} must be one character.")
+            raise ValueError(
+                argument("separator", self.separator) + " must be one character."
+            )
         for name in ("missing", "text", "numeric", "drop"):
             if isinstance(word := getattr(self, name), str):
                 object.__setattr__(self, name, (word,))
@@ -72,22 +96,15 @@ def note(message: str) -> None:
     warnings.warn(message, FileWarning, stacklevel=2)
 
 
-def check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
-    """Refuse a value that is neither None nor one of the choices."""
-    if value is not None and value not in choices:
-        valid = " or ".join(map(repr, choices))
-        raise ValueError(f"{name}={value!r} is unknown; use {valid}.")
-
-
-def quoted(words: Iterable[str], limit: int = 8) -> str:
-    """List the first few words for a message."""
-    shown = [repr(word[:60]) for word in words]
-    rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
-    return ", ".join(shown[:limit]) + rest
-
-
-def suggestion(word: str, known: Sequence[str]) -> str:
-    """Name the likeliest thing that was meant, or else what there is."""
-    if close := get_close_matches(word, known, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"It has {quoted(known)}."
+def file_type(path: Path) -> tuple[str, str | None]:
+    """Return a file's extension and its compression; refuse other programs' formats."""
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    suffix = (path.with_suffix("") if compression else path).suffix.lower()
+    for name, suffixes in _FOREIGN.items():
+        if suffix in suffixes:
+            raise ValueError(f"{path} names {name} file. Use CSV, .xlsx or .parquet.")
+    if compression and suffix in (*WORKBOOKS, ".parquet"):
+        raise ValueError(f"{path}: only text is compressed. Use a plain {suffix} file.")
+    if suffix == ".parquet" and not find_spec("pyarrow"):
+        raise ValueError(f"{path}: Parquet needs pyarrow. Run: pip install pyarrow")
+    return suffix, compression

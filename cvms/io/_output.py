@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cvms.io._source import StrPath
-from cvms.io._spelling import PLAIN
+from cvms._spelling import PLAIN
+from cvms.io._format import StrPath, file_type
 
 _FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
 
@@ -73,7 +73,9 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
     Parameters
     ----------
     path : str or path
-        A workbook if it ends in ``.xlsx``, tab-separated for ``.tsv``, and else CSV.
+        A workbook if it ends in ``.xlsx``, Parquet for ``.parquet``, tab-separated for
+        ``.tsv``, and else CSV; compressed after a further ``.gz``, ``.bz2``, ``.xz`` or
+        ``.zip``.
         In text files, a label such as ``=1+1`` gets an apostrophe before it.
     table : DataFrame
         Its index is not written.
@@ -89,13 +91,22 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
     '=1+1,0.5
     -1,-2.0
     """
-    suffix = Path(path).suffix.lower()
+    suffix, compression = file_type(Path(path))
+    content = io.BytesIO()
     if suffix == ".xlsx":
-        _replace(path, _workbook(table))
+        _write_workbook(content, table)
+    elif suffix == ".parquet":
+        table.to_parquet(content, index=False)
     else:
-        separator = "\t" if suffix == ".tsv" else ","
-        safe = _map_text(table, _defuse)
-        write_text(path, safe.to_csv(index=False, sep=separator, lineterminator="\n"))
+        inside = {"archive_name": Path(path).stem} if compression == "zip" else {}
+        _map_text(table, _defuse).to_csv(
+            content,
+            index=False,
+            sep="\t" if suffix == ".tsv" else ",",
+            lineterminator="\n",
+            compression={"method": compression, **inside},
+        )
+    _replace(path, content.getvalue())
 
 
 def _replace(path: StrPath, content: bytes) -> None:
@@ -134,10 +145,9 @@ def _defuse(text: str) -> str:
     return text if harmless else f"'{text}"
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
+def _write_workbook(content: io.BytesIO, table: pd.DataFrame) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    content = io.BytesIO()
     with pd.ExcelWriter(content, engine="openpyxl") as writer:
         printable = _map_text(table, lambda text: ILLEGAL_CHARACTERS_RE.sub("", text))
         printable.to_excel(writer, index=False)
@@ -145,4 +155,3 @@ def _workbook(table: pd.DataFrame) -> bytes:
             for cell in row:
                 if isinstance(cell.value, str):
                     cell.data_type = "s"  # openpyxl takes "=..." for a formula
-    return content.getvalue()

@@ -1,21 +1,24 @@
-"""Proximities and contingency tables, from files in any usual layout."""
+"""Proximities and contingency tables: which cells are labels, and which values."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cvms import proximity
-from cvms.io._block import block_header, read_block
-from cvms.io._format import Format, check_choice
-from cvms.io._header import note_skipped
-from cvms.io._labels import respell
-from cvms.io._long import is_long, read_pairs, read_tally
-from cvms.io._source import Source, StrPath
-from cvms.io._square import as_square
+from cvms._messages import argument, check_choice
+from cvms._spelling import is_number, is_word, quoted, respell
+from cvms.io._format import Format, StrPath, note
+from cvms.io._sheet import Header, Sheet, first_wide_line, note_skipped, table_header
+from cvms.io._source import Parquet, Source, open_source
+from cvms.proximity import Labelled, typed
+
+_PAIRS = ("subject", "object", "object", "value")
+_TALLY = ("row", "column", "count")
 
 
 def read_proximities(
@@ -63,10 +66,13 @@ def read_proximities(
     files = [Path(p) for p in ([paths] if isinstance(paths, str | PathLike) else paths)]
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is listed twice, and so would be tested on itself.")
-    read = [_read_one(Source(file, format), columns, kind) for file in files]
-    data = read[0] if len(files) == 1 else _by_subject(files, read)
-    with _blaming(files):
-        return proximity.as_proximities(data, kind=kind, symmetrize=symmetrize)
+    read = [_read_one(open_source(file, format), columns, kind) for file in files]
+    if len(files) > 1:
+        return proximity.as_proximities(
+            _by_subject(files, read), kind=kind, symmetrize=symmetrize
+        )
+    with _blaming(files[0]):
+        return proximity.as_proximities(read[0], kind=kind, symmetrize=symmetrize)
 
 
 def read_counts(
@@ -95,59 +101,203 @@ def read_counts(
     >>> read_counts("colours.csv").labels
     ('blue', 'brown', 'fair', 'red')
     """
-    source = Source(path, format)
-    header = block_header(source, square=False)
-    if columns or is_long(source, header, square=False):
-        table = read_tally(source, columns)
-    else:
-        block = read_block(source, header, square=False)
-        note_skipped(source, block.start)
-        table = pd.DataFrame(block.values, block.rows, block.columns)
-        if block.columns and not block.rows:
-            raise ValueError(
-                f"{source.path}: it is not clear whether {block.columns[0]!r} holds "
-                "counts or labels. Start each row with its label, and leave the cell "
-                "above the labels empty."
-            )
-    with _blaming([source.path]):
+    source = open_source(path, format)
+    header = _block_header(source, square=False)
+    if columns or typed.is_long(header.names, header.head, square=False):
+        sheet, used = _open_list(source, columns, _TALLY)
+        counts = sheet.amounts(used[2]) if used[2:] else np.ones(len(sheet.lines))
+        sides = sheet.labels(used[0]), sheet.labels(used[1])
+        with _blaming(source.path):
+            return proximity.as_counts(proximity.tally(*sides, counts))
+    table = _read_block(header, square=False)
+    note_skipped(source, header.line + (not header.names))
+    if table.columns and not table.rows:
+        raise ValueError(
+            f"{source.path}: it is not clear whether {table.columns[0]!r} holds counts "
+            "or labels. Start each row with its label, and leave the cell above the "
+            "labels empty."
+        )
+    with _blaming(source.path):
         return proximity.as_counts(table)
 
 
-def _read_one(source: Source, columns: Sequence[str], kind: str) -> Any:
-    header = block_header(source, square=True)
-    if columns or is_long(source, header, square=True):
-        return read_pairs(source, columns)
-    return as_square(read_block(source, header, square=True), source, kind)
+def _read_one(
+    source: Source, columns: Sequence[str], kind: str
+) -> Labelled | pd.DataFrame:
+    header = _block_header(source, square=True)
+    if columns or typed.is_long(header.names, header.head, square=True):
+        return _read_pairs(source, columns)
+    proximity.check_size(len(header.head) - 1)
+    block = _read_block(header, square=True)
+    if not block.columns and len(block.values) == block.values.shape[1] + 1:
+        line = header.line + 1
+        if not np.isnan(block.values[:2]).any():
+            raise ValueError(
+                f"{source.path} has a row too many for a square matrix. If line {line} "
+                "holds labels, give " + argument("header_line", line) + "."
+            )
+    # A lower triangle's first label may stand alone above the first value.
+    above = [n for n, row in source.head.items() if n <= header.line and row[0]]
+    with _blaming(source.path):
+        square = typed.as_square(
+            block, kind, source.head[above[-1]][0] if above else None
+        )
+    took_label = not block.columns and len(square.rows or ()) > len(block.rows or ())
+    note_skipped(source, above[-1] if took_label else header.line + (not header.names))
+    return square
 
 
-def _by_subject(files: list[Path], read: list[Any]) -> Any:
+def _by_subject(
+    files: list[Path], read: list[Labelled | pd.DataFrame]
+) -> proximity.Layout:
     """Name each file's data after it; a file with subjects of its own keeps them."""
-    stems = [file.stem for file in files]
-    names = stems if len(set(stems)) == len(stems) else list(map(str, files))
-    frames = [data for data in read if isinstance(data, pd.DataFrame)]
-    matrices = [frame for frame in frames if not isinstance(frame.index, pd.RangeIndex)]
-    if len(frames) == len(read) and not matrices:
-        headed = [0, 1, 2, frames[0].columns[-1]]  # which may say "similarity"
-        lists = map(_with_subject, frames, names)
-        return pd.concat(lists, ignore_index=True).set_axis(headed, axis=1)
-    for matrix in matrices[1:]:
-        matrix.index = respell(matrix.index, matrices[0].index)
-        matrix.columns = respell(matrix.columns, matrices[0].index)
-    return dict(zip(names, read, strict=True))
-
-
-def _with_subject(pairs: pd.DataFrame, name: str) -> pd.DataFrame:
-    *subject, first, second, values = (pairs[column] for column in pairs)
-    owner = name + ": " + subject[0] if subject else name
-    return pd.DataFrame(dict(enumerate([owner, first, second, values])))
+    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    named = dict(
+        zip(
+            stems if len(set(stems)) == len(files) else map(str, files),
+            read,
+            strict=True,
+        )
+    )
+    lists = {name: x for name, x in named.items() if isinstance(x, pd.DataFrame)}
+    if len(lists) == len(named):
+        frames = []
+        for name, pairs in lists.items():
+            *subject, first, second, values = (pairs[column] for column in pairs)
+            owner = name + ": " + subject[0] if subject else name
+            frames.append(pd.DataFrame(dict(enumerate([owner, first, second, values]))))
+        headed = [0, 1, 2, values.name]  # which may say "similarity"
+        return pd.concat(frames, ignore_index=True).set_axis(headed, axis=1)
+    known: list[str] = []
+    for name, matrix in named.items():
+        if isinstance(matrix, Labelled) and matrix.rows and matrix.columns:
+            known = known or list(map(str, matrix.rows))
+            rows, columns = (
+                respell([*map(str, side)], known)
+                for side in (matrix.rows, matrix.columns)
+            )
+            named[name] = Labelled(matrix.values, rows, columns)
+    return named
 
 
 @contextmanager
-def _blaming(files: list[Path]) -> Iterator[None]:
-    """Name the file in a message about its values; several are named as subjects."""
+def _blaming(file: Path) -> Iterator[None]:
+    """Name the file in a message about its values."""
     try:
         yield
     except ValueError as error:
-        if len(files) > 1:
-            raise
-        raise ValueError(f"{files[0]}: " + str(error)) from None
+        raise ValueError(f"{file}: " + str(error)) from None
+
+
+def _open_list(
+    source: Source, columns: Sequence[str], roles: tuple[str, ...]
+) -> tuple[Sheet, list[int]]:
+    """Return a list and its columns for all `roles` or all but one, values last."""
+    header = table_header(source, expected=columns)
+    used = list(map(header.position, columns)) or typed.values_last(
+        header.names, header.head, header.wanted
+    )
+    if not len(roles) - 1 <= len(used) <= len(roles):
+        raise ValueError(
+            f"{source.path} has a line for each pair, but the roles of "
+            f"{quoted(filter(None, header.names))} are not clear. List the columns to "
+            f"use with " + argument("columns") + f", in the order {', '.join(roles)}."
+        )
+    return Sheet(header, used[2:][-1:]), used
+
+
+def _read_pairs(source: Source, columns: Sequence[str]) -> pd.DataFrame:
+    """Return the columns (subject, object, object, value); the subject is optional."""
+    sheet, (*labelled, valued) = _open_list(source, columns, _PAIRS)
+    frame = pd.DataFrame({sheet.name(i): sheet.labels(i) for i in labelled})
+    if not columns and len(labelled) == 3:
+        with _blaming(source.path):
+            frame = frame[typed.subject_first(frame)]
+    first, second = frame.columns[-2:]
+    codes, spellings = pd.factorize(frame[second])
+    frame[second] = np.array(respell(spellings, frame[first].unique()), object)[codes]
+    frame[sheet.name(valued)] = sheet.numbers(valued)
+    return frame
+
+
+def _block_header(source: Source, square: bool) -> Header:
+    """Find the labels above the numbers; a `Header` without names if there are none."""
+    line, given = first_wide_line(source), source.format.header_line
+    first = source.head[line]
+    labelled: bool | None = given != 0 or isinstance(source, Parquet)
+    if given is None and not isinstance(source, Parquet):
+        labelled = typed.holds_labels(first, [*source.below(line).values()], square)
+        if labelled is None:
+            raise ValueError(
+                f"{source.where(line)}: {quoted(first[1:], 3)} could be labels or "
+                "values. Give "
+                + argument("header_line", line)
+                + " for labels, or "
+                + argument("header_line", 0)
+                + "."
+            )
+        if not (labelled or square) and is_word(first[0]) and any(first[1:]):
+            note(
+                f"{source.where(line)} is read as counts. If it holds labels, give "
+                + argument("header_line", line)
+                + "."
+            )
+    if labelled:
+        return Header(source, first, line)
+    numeric = [n for n, row in source.head.items() if any(map(is_number, row))]
+    return Header(source, [], min(numeric or source.head) - 1)
+
+
+def _read_block(header: Header, square: bool) -> Labelled:
+    """Read the numbers below a header, and the column that labels them if one does."""
+    source, beside = (
+        header.source,
+        typed.label_column(header.names, header.head, square),
+    )
+    if beside == 0 and typed.lacks_corner(header.names, header.head):
+        header = replace(header, names=["", *header.names])
+    sheet = Sheet(
+        header, [i for i in range(len(header.head)) if i != beside], matrix=True
+    )
+    if header.names and (unnamed := set(sheet.unnamed()) - {beside}):
+        raise ValueError(
+            f"{source.where(header.line)}: column {min(unnamed) + 1} has values but no "
+            "label. Label it; or, if the labels are on another line, give "
+            + argument("header_line")
+            + "."
+        )
+    used = [i for i in header.wanted or range(len(sheet.columns)) if i != beside]
+    values = np.full((len(used), len(sheet.lines)), np.nan)
+    for k, i in enumerate(used):
+        if i < len(sheet.columns):  # a triangle may stop short of its last label
+            if (
+                header.names
+                and i < len(header.head)
+                and all(map(is_word, header.head[i]))
+            ):
+                raise ValueError(
+                    f"{source.path}: the column {sheet.name(i)!r} holds no numbers. "
+                    "Remove it, or give " + argument("drop", [sheet.name(i)]) + "."
+                )
+            values[k] = sheet.numbers(i)
+    rows = None if beside is None else _row_labels(sheet, beside)
+    above = [header.names[i] for i in used] if header.names else None
+    above = respell(above, rows) if above and rows and square else above
+    block, totals = typed.without_totals(Labelled(values.T, rows, above))
+    for total in totals:
+        note(f"{source.path}: the {total} holds totals and is left out.")
+    return block
+
+
+def _row_labels(sheet: Sheet, i: int) -> list[str]:
+    labels = pd.Series(sheet.spellings(i))
+    if (wrong := labels.eq("") | labels.duplicated()).any():
+        label = labels[wrong.argmax()]
+        problem = (
+            f"{quoted([label])} labels two rows" if label else "the row has no label"
+        )
+        raise ValueError(
+            f"{sheet.where(wrong.argmax())}: {problem}. Give each row a label of its "
+            "own, or remove the line."
+        )
+    return labels.tolist()

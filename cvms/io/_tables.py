@@ -1,72 +1,24 @@
 """Tables with a row for each case and a named column for each variable."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from cvms.io._cells import is_text, read_cells, without_total
-from cvms.io._columns import Column, Meaning
-from cvms.io._format import Format, note
-from cvms.io._header import Header, table_header
-from cvms.io._source import Source, StrPath
+from cvms._messages import argument, check_choice
+from cvms._spelling import NO_VALUE, name_key, quoted
+from cvms.io._format import Format, StrPath
+from cvms.io._sheet import Header, Sheet, table_header
+from cvms.io._source import open_source
+from cvms.preprocessing import Meaning, names_rows
 
-_NAMES_OBJECTS = re.compile(r"|object|(.*[ _.])?id", re.IGNORECASE)
-
-
-class Table:
-    """A file's cells under their names, before any column is given a type."""
-
-    def __init__(
-        self, source: Source, header: Header, as_spelled: Iterable[int] = ()
-    ) -> None:
-        self.source, self.header = source, header
-        self.dropped, text, numeric = (
-            [i for name in names if (i := header.find(name)) is not None]
-            for names in (source.format.drop, source.format.text, source.format.numeric)
-        )
-        self.declared = dict.fromkeys(text, "text") | dict.fromkeys(numeric, "number")
-        cells = read_cells(source, header, text={*as_spelled, *text})
-        self.cells = without_total(cells, source)
-
-    def check_options(self) -> None:
-        """Refuse an option that names a column which is not there."""
-        format = self.source.format
-        for name in (*format.drop, *format.text, *format.numeric):
-            self.header.position(name, self.source)
-
-    def column(self, position: int) -> Column:
-        """Return the column at a position."""
-        return Column(self.cells[position], self.header.names[position], self.source)
-
-    def kind(self, position: int) -> str:
-        """Return what a column is declared to hold, or else seems to."""
-        return self.declared.get(position) or self.column(position).kind()
-
-    def variables(self) -> list[int]:
-        """Return the columns that have a name and are wanted."""
-        named = [i for i, name in enumerate(self.header.names) if name]
-        for i in self.cells.columns.difference(named):
-            cells = self.cells[i]
-            if (cells.ne("") if is_text(cells) else cells.notna()).any():
-                note(f"{self.source.path}: column {i + 1} has no name and is left out.")
-        return [i for i in named if i not in self.dropped]
-
-    def read(self, positions: Sequence[int]) -> tuple[pd.DataFrame, dict[str, Meaning]]:
-        """Give some columns their types."""
-        values, meanings = {}, {}
-        for i in positions:
-            column = self.column(i)
-            values[column.name], meanings[column.name] = column.read(
-                Meaning(self.kind(i))
-            )
-        return pd.DataFrame(values, copy=False), meanings
+_USUAL_TARGETS = ("class", "target", "label")
+_MOST_CODES = 20  # a target with more values is no class code
 
 
 def read_table(path: StrPath, format: Format | None = None) -> pd.DataFrame:
-    r"""Read a text file or an Excel workbook as people save them.
+    r"""Read text, an Excel workbook or Parquet, as people save them.
 
     Parameters
     ----------
@@ -77,7 +29,7 @@ def read_table(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Each column is float64, datetime64 or categorical.
+        Each column is float64, datetime64, timedelta64 or categorical.
 
     Raises
     ------
@@ -100,10 +52,8 @@ def read_table(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     0    1.75   blue
     1     NaN  brown
     """
-    source = Source(path, format)
-    table = Table(source, table_header(source))
-    table.check_options()
-    return table.read(table.variables())[0]
+    header = table_header(open_source(path, format))
+    return _read_columns(Sheet(header, header.wanted), header.wanted)[0]
 
 
 def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
@@ -117,8 +67,8 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Float64, indexed by a first column that has no name or is called an ID, or
-        else by the first that holds distinct text.
+        Float64, indexed by a first column that has no name or is called an ID or index,
+        or else by the first that holds distinct text.
 
     Examples
     --------
@@ -130,31 +80,208 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     A    3.0     1.0
     B    2.0     4.0
     """
-    source = Source(path, format)
-    header = table_header(source)
-    rows = source.below(header.record).values()
+    header = table_header(open_source(path, format))
     first, *others = header.names
-    indexed = bool(_NAMES_OBJECTS.fullmatch(first)) and any(row[0] for row in rows)
-    if indexed:
+    indexed = names_rows(first) or name_key(first) == "object"
+    if indexed := indexed and any(map(any, header.head[:1])):
         header = replace(header, names=[first or "row names", *others])
-    table = Table(source, header, as_spelled=[0] if indexed else [])
-    table.check_options()
+    sheet = Sheet(header, [i for i in header.wanted if i or not indexed])
+    _note_unnamed(sheet)
     values, labels = {}, None
-    for i in table.variables():
-        column = table.column(i)
-        if (i or not indexed) and table.kind(i) == "number":
-            values[column.name] = column.numbers()[0]
-        elif labels is None and is_text(column.cells) and column.cells.is_unique:
-            labels = column.cells.tolist()
+    for i in header.wanted:
+        name = header.names[i]
+        if (i or not indexed) and sheet.kind(i) == "number":
+            values[name] = sheet.numbers(i)
+            cure = "Fill it in, remove the line, or give " + argument("drop", [name])
+            sheet.refuse(i, np.isnan(values[name]), "has no value. " + cure)
+        elif labels is None and len(sheet.cells(i).values) == len(sheet.lines):
+            labels = sheet.spellings(i).tolist()
         else:
             raise ValueError(
-                f"{source.path}: the column {column.name!r} does not hold numbers, as "
-                f"features must. Give drop=[{column.name!r}]."
+                f"{header.source.path}: the column {name!r} does not hold numbers, as "
+                "features must. Give " + argument("drop", [name]) + "."
             )
-    frame = pd.DataFrame(values, labels)
-    for row, i in np.argwhere(frame.isna())[:1]:
-        raise ValueError(
-            f"{source.where(table.cells.index[row])}: {frame.columns[i]!r} has no "
-            f"value. Fill it in, remove the line, or give drop=[{frame.columns[i]!r}]."
+    return pd.DataFrame(values, labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A table split for learning, as `read_dataset` returns it.
+
+    Attributes
+    ----------
+    X : DataFrame
+    y : ndarray
+        Class labels as the file spells them, or float64.
+    groups : ndarray or None
+    target : str
+        The name of the column that `y` came from.
+    task : {"classification", "regression"}
+    weights : ndarray or None
+    """
+
+    X: pd.DataFrame
+    y: np.ndarray
+    groups: np.ndarray | None
+    target: str
+    task: str
+    weights: np.ndarray | None = None
+    _meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
+    _format: Format = field(default_factory=Format, repr=False)
+    _separator: str = field(default=",", repr=False)
+
+    def read_new(self, path: StrPath) -> tuple[pd.DataFrame, pd.DataFrame]:
+        r"""Read a file to predict, with this table's column types and spellings.
+
+        Parameters
+        ----------
+        path : str or path
+            Its columns are matched by name, whatever their order and letter case.
+
+        Returns
+        -------
+        X : DataFrame
+            With the columns of this table's ``X``.
+        rest : DataFrame
+            The file's other named columns, such as an ID, as they are spelled.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> from cvms.io import read_dataset
+        >>> _ = Path("old.csv").write_text("colour,size,class\nred,1,a\nblue,2,b\n")
+        >>> _ = Path("new.csv").write_text("id;Size;Colour\n007;1,5;RED\n")
+        >>> X, rest = read_dataset("old.csv").read_new("new.csv")
+        >>> rest.join(X)
+            id colour  size
+        0  007    red   1.5
+        """
+        # The names show where the new file starts, whatever line they were on before.
+        line = 0 if self._format.header_line == 0 else None
+        source = open_source(
+            path, replace(self._format, header_line=line, text=(), numeric=())
         )
-    return frame
+        header = table_header(source, expected=list(self._meanings))
+        if line == 0 and len(header.names) < len(
+            {*self._meanings, self.target, *self._format.drop}
+        ):
+            # Without names, count the columns as if the target were there.
+            names = [*header.names, f"column{len(header.names) + 1}"]
+            header = replace(header, names=[x for x in names if x != self.target])
+        if lacking := [name for name in self._meanings if header.find(name) is None]:
+            raise ValueError(
+                f"{source.path} lacks {quoted(lacking)}, which the training file has. "
+                "Add what is lacking, or train without it: "
+                + argument("drop", lacking[:3])
+                + "."
+            )
+        places = {name: header.position(name) for name in self._meanings}
+        like = {i: self._meanings[name] for name, i in places.items()}
+        numbers = [i for i, meaning in like.items() if meaning.kind == "number"]
+        sheet = Sheet(header, numbers, like=like, parted=self._separator)
+        X = {name: sheet.read(i)[0] for name, i in places.items()}
+        others = (i for i, name in enumerate(header.names) if name and i not in like)
+        rest = {header.names[i]: sheet.spellings(i) for i in others}
+        rows = pd.RangeIndex(len(sheet.lines))
+        return pd.DataFrame(X, rows), pd.DataFrame(rest, rows)
+
+
+def read_dataset(
+    path: StrPath,
+    target: str | None = None,
+    *,
+    task: str | None = None,
+    groups: str | None = None,
+    weights: str | None = None,
+    drop_unlabelled: bool = False,
+    format: Format | None = None,
+) -> Dataset:
+    r"""Read a table and split off the column to predict.
+
+    Parameters
+    ----------
+    path : str or path
+    target : str, optional
+        The default is a column called class, target or label, or else the last one.
+    task : {"classification", "regression"}, optional
+        By default the target holds classes if it is text, or at most 20 whole numbers
+        that repeat.
+    groups : str, optional
+        A column that says which rows belong together. It is not a feature.
+    weights : str, optional
+        A column that says how much each row counts. It is not a feature.
+    drop_unlabelled : bool, default=False
+        Leave out rows with no target, instead of refusing them.
+    format : Format, optional
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cvms.io import read_dataset
+    >>> _ = Path("flats.csv").write_text("rooms,garage\n2,None\n5,double\n")
+    >>> data = read_dataset("flats.csv", "Garage")
+    >>> data.task, data.y.tolist()
+    ('classification', ['None', 'double'])
+    """
+    check_choice("task", task, ["classification", "regression", None])
+    header = table_header(source := open_source(path, format))
+    named = {"groups": groups, "weights": weights}
+    roles = {role: header.position(name) for role, name in named.items() if name}
+    outcome = _target_position(header, target, taken=roles.values())
+    for role, i in roles.items():
+        if i == outcome:
+            raise ValueError(
+                argument(role, named[role]) + " is the target; name another column."
+            )
+    features = [i for i in header.wanted if i not in (outcome, *roles.values())]
+    if not features:
+        raise ValueError(
+            f"{source.path} has no column to learn from, only {quoted(header.names)}. "
+            "If its fields were not told apart, give " + argument("separator") + "."
+        )
+    # Class codes and groups keep their spelling.
+    values = set().union(*header.head[outcome : outcome + 1]) - NO_VALUE
+    quantity = task != "classification" and len(values) > _MOST_CODES
+    measured = features + [outcome] * quantity + ([roles["weights"]] if weights else [])
+    sheet = Sheet(header, measured)
+    y, task = sheet.target(outcome, task, drop_unlabelled)
+    X, meanings = _read_columns(sheet, features)
+    return Dataset(
+        X,
+        y,
+        sheet.labels(roles["groups"]) if groups else None,
+        header.names[outcome],
+        task,
+        sheet.amounts(roles["weights"]) if weights else None,
+        meanings,
+        source.format,
+        source.separator,
+    )
+
+
+def _read_columns(
+    sheet: Sheet, wanted: list[int]
+) -> tuple[pd.DataFrame, dict[str, Meaning]]:
+    _note_unnamed(sheet)
+    values, meanings = {}, {}
+    for i in wanted:
+        name = sheet.header.names[i]
+        values[name], meanings[name] = sheet.read(i)
+    return pd.DataFrame(values, copy=False), meanings
+
+
+def _note_unnamed(sheet: Sheet) -> None:
+    for i in sheet.unnamed():
+        sheet.note(f"column {i + 1} has no name and is left out.")
+
+
+def _target_position(header: Header, target: str | None, taken: Iterable[int]) -> int:
+    if target is not None:
+        return header.position(target)
+    usual = [i for name in _USUAL_TARGETS if (i := header.find(name)) is not None]
+    free = [i for i in header.wanted if i not in taken]
+    return (usual or free[::-1] or [0])[0]

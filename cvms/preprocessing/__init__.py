@@ -1,7 +1,17 @@
-"""Turn a raw table into numbers that a network can learn from."""
+"""Decide what the columns of a raw table mean, and turn them into numbers."""
 
-from cvms.preprocessing._preprocessor import TablePreprocessor
-from cvms.preprocessing._table import Table, as_table
-from cvms.preprocessing._target import infer_task
+from cvms.preprocessing._columns import Meaning, infer_task
+from cvms.preprocessing._preprocessor import TablePreprocessor, names_rows
+from cvms.preprocessing._strict import StrictColumns
+from cvms.preprocessing._table import Table, as_grid, as_table
 
-__all__ = ["Table", "TablePreprocessor", "as_table", "infer_task"]
+__all__ = [
+    "Meaning",
+    "StrictColumns",
+    "Table",
+    "TablePreprocessor",
+    "as_grid",
+    "as_table",
+    "infer_task",
+    "names_rows",
+]

@@ -1,36 +1,54 @@
-"""The scikit-learn transformer around the two encoders."""
+"""The scikit-learn transformer that learns what each column becomes."""
 
 import re
 import warnings
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from itertools import compress
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import MaxAbsScaler
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags, check_array, check_scalar
+from sklearn.utils.sparsefuncs import inplace_column_scale
 from sklearn.utils.validation import check_is_fitted
 
-from cvms.preprocessing._categories import CategoryEncoder
-from cvms.preprocessing._numbers import NumberEncoder
-from cvms.preprocessing._table import Table, as_grid, as_table
+from cvms._spelling import quoted
+from cvms.preprocessing._columns import Meaning
+from cvms.preprocessing._encoders import (
+    CategoryEncoder,
+    CycleEncoder,
+    Features,
+    NumberEncoder,
+)
+from cvms.preprocessing._table import Rows, Table, as_grid, as_table
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|row|unnamed: 0)|.*[a-z]I[Dd]|"
 )
+_UNUSED = {
+    "counter": "numbers the rows",
+    "unique": "its values do not repeat",
+    "constant": "constant or empty",
+}
 
 
 class TablePreprocessor(TransformerMixin, BaseEstimator):
     """Turn a raw table into numbers that a network can learn from.
 
-    Numbers and dates are centred, scaled and smoothly squashed into (-3, 3); a missing
-    one takes the centre and sets a flag. Text, categories and booleans are one-hot
+    Numbers and dates are centred, scaled and smoothly squashed into (-3, 3), with a
+    further feature for a long tail; a missing one takes the centre and sets a flag.
+    Dates and times also give their hour, weekday and season. Text such as ``76.5kg``,
+    ``$1,234.50`` or ``31.01.2024`` is read as in a file, and new rows are read as the
+    training rows were. Other text, categories and booleans are one-hot
     coded, with missing as a level, rare levels pooled and unseen ones accepted.
     Constant and empty columns give no feature, and nor do identifiers: text that never
-    repeats, or whole numbers that never repeat under a name such as ``id``.
+    repeats, or a frame's column that numbers the rows.
 
     It takes NumPy arrays and pandas and polars frames, whose columns it matches by
     name. A sparse matrix stays sparse, and is only scaled into [-1, 1].
@@ -48,6 +66,12 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
+    columns_ : DataFrame
+        What became of each column: its ``kind`` (number, date, time or text), how many
+        ``features`` it gives, and a ``note`` on how it is read or why it gives none.
+    unused_ : dict
+        Why each column that gives no feature does not: "counter", "unique" (text that
+        does not repeat) or "constant".
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the columns had names.
@@ -64,6 +88,14 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     1  0.0          0.0    0.7
     2  0.0          1.0   -0.7
     3  1.1          0.0    0.7
+    >>> more = frame.assign(weight=["4kg", "6kg", "5kg", "9kg"], id=range(4))
+    >>> encoder.fit(more).columns_
+              kind  features                note
+    column
+    age     number         2
+    pet       text         1
+    weight  number         1            unit 'kg'
+    id      number         0  numbers the rows
     """
 
     def __init__(
@@ -73,52 +105,44 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         self.min_count = min_count
         self.max_levels = max_levels
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn each column's encoding from `X`; `y` is ignored."""
+    def fit(self, X: Rows, y: object = None) -> Self:
+        """Learn each column's meaning and encoding from `X`; `y` is ignored."""
         if self.n_steps != "auto":
             check_scalar(self.n_steps, "n_steps", Integral, min_val=0, max_val=100)
         check_scalar(self.min_count, "min_count", Integral, min_val=1)
         check_scalar(self.max_levels, "max_levels", Integral, min_val=1)
         self.__dict__.pop("feature_names_in_", None)
-        self._scaler = MaxAbsScaler().fit(X) if sparse.issparse(X) else None
-        if self._scaler is not None:
+        self._scales = MaxAbsScaler().fit(X).scale_ if sparse.issparse(X) else None
+        if self._scales is not None:
             self.n_features_in_ = X.shape[1]
             return self
 
         table = X if isinstance(X, Table) else as_table(X)
-        self._columns = table.columns or []
-        self._is_number, self._words = table.is_number, table.words
-        self._numbers = NumberEncoder(table, _identifiers(table), self.n_steps)
-        self._categories = CategoryEncoder(table, self.min_count, self.max_levels)
-        self.n_features_in_ = len(table.is_number)
+        self._names, self._meanings = table.columns or [], table.meanings
+        self._strays, self._counters = table.strays, _row_numbers(table)
+        self._numbers = NumberEncoder.fit(table, self._counters, self.n_steps)
+        self._cycles = CycleEncoder.fit(table)
+        self._categories = CategoryEncoder.fit(table, self.min_count, self.max_levels)
+        self.n_features_in_ = len(table.meanings)
         if table.columns and all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.array(table.columns, dtype=object)
+        for j, strays in table.strays.items():
+            _warn_of_strays(table.names[j], table.meanings[j], strays)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Rows) -> np.ndarray | sparse.sparray:
         """Return the features as float32, shape (n_rows, n_features)."""
         check_is_fitted(self)
         return self._encode(X)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Rows, y: object = None) -> np.ndarray | sparse.sparray:
         """Fit to `X` and return its features, reading it only once."""
         table = X if isinstance(X, Table) or sparse.issparse(X) else as_table(X)
         return self.fit(table)._encode(table)
 
-    def _encode(self, X: Any) -> Any:
-        if self._scaler is not None:
-            return self._scaler.transform(X)
-        table = X if isinstance(X, Table) else self._read(X)
-        n_numbers, n_categories = len(self._numbers), len(self._categories)
-        # Features by rows, as a network wants them; with none, it learns the prior.
-        out = np.zeros((max(n_numbers + n_categories, 1), len(table.rows)), np.float32)
-        if n_numbers:
-            self._numbers.write(table, out[:n_numbers])
-        if n_categories:
-            self._categories.write(table, out[n_numbers:])
-        return out.T
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> np.ndarray:
         """Return the features' names, built from `input_features` or the columns'."""
         check_is_fitted(self)
         fitted = getattr(self, "feature_names_in_", None)
@@ -131,50 +155,158 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"input_features should have length equal to {self.n_features_in_}."
             )
-        if self._scaler is None:
-            numbers = self._numbers.names(list(compress(names, self._is_number)))
-            categories = self._categories.names(list(compress(names, ~self._is_number)))
-            names = numbers + categories or ["constant"]
-        return np.array(names, dtype=object)
+        features = [f"{names[j]}{suffix}" for j, suffix in self._features()]
+        return np.array(features or ["constant"], dtype=object)
 
-    def _read(self, X: Any) -> Table:
-        """Read new rows as the training rows were read."""
-        grid = as_grid(X.toarray() if sparse.issparse(X) else X)
-        if self._columns and isinstance(grid, pd.DataFrame):
-            grid = self._in_fitted_order(grid)
-        if grid.shape[1] != self.n_features_in_:
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """What became of each column."""
+        check_is_fitted(self)
+        if self._scales is not None:
+            rows = [("number", 1, "")] * self.n_features_in_
+            names: Sequence[Hashable] = range(len(rows))
+        else:
+            counts = Counter(j for j, _ in self._features())
+            notes = list(map("; ".join, self._notes()))
+            rows = [(m.kind, counts[j], notes[j]) for j, m in enumerate(self._meanings)]
+            names = self._names or range(len(rows))
+        index = pd.Index(names, name="column", tupleize_cols=False)
+        return pd.DataFrame(rows, index, ["kind", "features", "note"])
+
+    @property
+    def unused_(self) -> dict[Hashable, str]:
+        """Why each column that gives no feature does not."""
+        check_is_fitted(self)
+        return {
+            self._names[j] if self._names else j: x for j, x in self._unused().items()
+        }
+
+    def _positions(self) -> tuple[list[int], list[int]]:
+        """Return where the number columns stand, and the category columns."""
+        is_text = np.array([meaning.kind == "text" for meaning in self._meanings])
+        return np.flatnonzero(~is_text).tolist(), np.flatnonzero(is_text).tolist()
+
+    def _features(self) -> Features:
+        if self._scales is not None:
+            return [(j, "") for j in range(self.n_features_in_)]
+        numbers, texts = self._positions()
+        measured = self._numbers.features + self._cycles.features
+        return [(numbers[j], suffix) for j, suffix in measured] + [
+            (texts[j], suffix) for j, suffix in self._categories.features
+        ]
+
+    def _notes(self) -> list[list[str]]:
+        notes = [meaning.habits() for meaning in self._meanings]
+        for j, strays in self._strays.items():
+            if strays:
+                notes[j].append(f"{quoted(strays, 3)} read as missing")
+        for j, rare in zip(self._positions()[1], self._categories.rare, strict=True):
+            if rare:
+                notes[j].append(
+                    f"{len(rare):,} rare level{'s' * (len(rare) > 1)} pooled"
+                )
+        for j, reason in self._unused().items():
+            notes[j].insert(0, _UNUSED[reason])
+        return notes
+
+    def _unused(self) -> dict[int, str]:
+        if self._scales is not None:
+            return {}
+        numbers, texts = self._positions()
+        reasons = dict.fromkeys(compress(numbers, self._counters), "counter")
+        reasons |= dict.fromkeys(
+            compress(texts, self._categories.rare_shares), "unique"
+        )
+        unused = set(range(self.n_features_in_)).difference(
+            j for j, _ in self._features()
+        )
+        return {j: reasons.get(j, "constant") for j in sorted(unused)}
+
+    def _encode(self, X: Rows) -> np.ndarray | sparse.sparray:
+        if self._scales is not None:
+            return self._scale(X, self._scales)
+        table = X if isinstance(X, Table) else self._read(X)
+        encoders: list[NumberEncoder | CycleEncoder | CategoryEncoder]
+        encoders = [self._numbers, self._cycles, self._categories]
+        # Features by rows, as a network wants them; with none, it learns the prior.
+        shape = max(sum(map(len, encoders)), 1), len(table.rows)
+        out, start = np.zeros(shape, np.float32), 0
+        for encoder in filter(len, encoders):
+            encoder.write(table, out[start : start + len(encoder)])
+            start += len(encoder)
+        return out.T
+
+    def _scale(self, X: Rows, scales: np.ndarray) -> np.ndarray | sparse.sparray:
+        checks = {"dtype": ["f8", "f4"], "ensure_all_finite": "allow-nan"}
+        X = check_array(X, accept_sparse=["csr", "csc"], copy=True, **checks)
+        self._check_width(X.shape[1])
+        if not sparse.issparse(X):
+            return np.divide(X, scales, out=X)
+        inplace_column_scale(X, 1 / scales)
+        return X
+
+    def _check_width(self, n_columns: int) -> None:
+        if n_columns != self.n_features_in_:
             raise ValueError(
-                f"X has {grid.shape[1]} features, but TablePreprocessor is expecting "
+                f"X has {n_columns} features, but TablePreprocessor is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        table = as_table(grid, self._is_number)
-        if any(table.words):
-            self._report_new_words(table)
+
+    def _read(self, X: Rows) -> Table:
+        """Read new rows as the training rows were read."""
+        grid = as_grid(X.toarray() if sparse.issparse(X) else X)
+        if self._names and isinstance(grid, pd.DataFrame):
+            grid = self._in_fitted_order(grid)
+        self._check_width(grid.shape[1])
+        (numbers, texts), meanings = self._positions(), list(self._meanings)
+        for k, j in enumerate(texts):
+            seen = self._categories.common[k] + self._categories.rare[k]
+            meanings[j] = replace(meanings[j], levels=tuple(filter(None, seen)))
+        table = as_table(grid, meanings)
+        if any(table.strays.values()):
+            for k in np.unique(self._numbers.columns):
+                self._check_strays(table, numbers[k], table.numbers[:, k])
+        for k in {k for k, _ in self._categories.features}:
+            self._check_levels(table, k, table.names[texts[k]])
         return table
 
     def _in_fitted_order(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if list(frame.columns) == self._columns:
+        if list(frame.columns) == self._names:
             return frame
-        missing = [name for name in self._columns if name not in frame.columns]
+        missing = [name for name in self._names if name not in frame.columns]
         if missing and hasattr(self, "feature_names_in_"):
             raise ValueError(
                 "The feature names should match those that were passed during fit, "
                 f"but X lacks {', '.join(map(repr, missing))}."
             )
-        return frame if missing else frame[self._columns]
+        return frame if missing else frame[self._names]
 
-    def _report_new_words(self, table: Table) -> None:
+    def _check_strays(self, table: Table, j: int, values: np.ndarray) -> None:
         """Refuse a word among true numbers; among text, it is one more stray."""
-        names = list(compress(table.names, self._is_number))
-        for j in np.unique(self._numbers.columns):
-            if new := (table.words[j] or frozenset()) - (self._words[j] or frozenset()):
-                found = (
-                    f"Column {names[j]!r} held numbers or dates in training, but now "
-                    f"holds {min(new)!r}"
-                )
-                if self._words[j] is None:
-                    raise ValueError(f"{found}; correct it or leave it empty.")
-                warnings.warn(f"{found}, which counts as missing.", stacklevel=4)
+        known, meaning = self._strays.get(j), self._meanings[j]
+        new = [word for word in table.strays.get(j, []) if word not in (known or ())]
+        respelled = any(map(str.isdecimal, "".join(new))) and np.isnan(values).all()
+        if new and (known is None or respelled):
+            held = ", ".join([f"{meaning.kind}s", *meaning.habits()])
+            raise ValueError(
+                f"Column {table.names[j]!r} held {held} in training, but now holds "
+                f"{new[0]!r}; correct it or leave it empty."
+            )
+        _warn_of_strays(table.names[j], meaning, new)
+
+    def _check_levels(self, table: Table, k: int, name: Hashable) -> None:
+        """Warn of far more unseen levels than the rare ones make likely."""
+        seen = {None, *self._categories.common[k], *self._categories.rare[k]}
+        unseen = np.array([level not in seen for level in table.levels[k]])
+        n_rows, n_unseen = len(table.rows), unseen[table.codes[k]].sum()
+        expected = n_rows * self._categories.rare_shares[k]
+        if n_unseen > expected + 3 * np.sqrt(expected) + max(4, n_rows / 10):
+            levels = list(map(str, compress(table.levels[k], unseen)))
+            warnings.warn(
+                f"Column {name!r} holds levels that were not seen in training, such as "
+                f"{quoted(levels, 3)}, in {n_unseen:,} of {n_rows:,} rows.",
+                stacklevel=5,
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -183,11 +315,42 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _identifiers(table: Table) -> np.ndarray:
-    """Mark row numbers, which give away the labels of a file sorted by class."""
-    marks = np.zeros(table.numbers.shape[1], dtype=bool)
-    for j, name in enumerate(compress(table.columns or [], table.is_number)):
-        if _IDENTIFIER.fullmatch(str(name)):
-            values = table.numbers[table.rows, j]
-            marks[j] = (values % 1 == 0).all() and len(np.unique(values)) == len(values)
-    return marks
+def names_rows(name: Hashable) -> bool:
+    """Say whether a column is called what identifiers and saved indexes are called."""
+    return bool(_IDENTIFIER.fullmatch(str(name)))
+
+
+def _row_numbers(table: Table) -> np.ndarray:
+    """Mark a frame's counters, which give away the labels of a file sorted by class."""
+    named, unnamed = np.zeros((2, table.numbers.shape[1]), dtype=bool)
+    if not table.columns:
+        return named
+    first = np.sort(table.numbers[table.rows[:20]], axis=0)  # a cheap look at them all
+    likely = (first % 1 == 0).all(axis=0) & ((first[1:] == first[:-1]).sum(axis=0) <= 2)
+    for j, place in zip(
+        np.flatnonzero(likely), np.flatnonzero(table.is_number)[likely], strict=True
+    ):
+        values = np.sort(table.numbers[table.rows, j])
+        n, n_repeats = len(values), np.count_nonzero(values[1:] == values[:-1])
+        if (
+            table.meanings[place].kind != "number"
+            or n_repeats > n / 50
+            or (values % 1).any()
+        ):
+            continue
+        named[j] = names_rows(table.columns[place])
+        # Measurements so close together would have met by chance, as birthdays do.
+        span = values[-1] - values[0] + 1
+        packed = span <= 4 * n and n * n / (2 * span) >= 10 + 3 * n_repeats
+        unnamed[j] = packed and not (values[0] >= 1500 and values[-1] <= 2200)  # years
+    alone = np.count_nonzero(named | unnamed) == len(table.meanings)
+    return named if alone else named | unnamed
+
+
+def _warn_of_strays(name: Hashable, meaning: Meaning, strays: list[str]) -> None:
+    if strays:
+        warnings.warn(
+            f"Column {name!r} holds {meaning.kind}s, but also {quoted(strays, 3)}, "
+            "which counts as missing.",
+            stacklevel=4,
+        )

@@ -1,21 +1,23 @@
-"""Sort the columns of any array or frame into numbers and categories."""
+"""Read any array or frame as columns of numbers and columns of categories."""
 
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-# Text that spells numbers or dates is a measurement once it has more values than this;
-# with fewer, one-hot coding loses nothing.
-_FEW_VALUES = 12
+from cvms._spelling import NO_VALUE, PLAIN, UNKNOWN, spell
+from cvms.preprocessing._columns import Cells, Meaning
+
+# An array, a list of rows, a sparse matrix, or a frame of any library.
+Rows = Any
+_FEW_VALUES = 12  # with so few, one-hot coding loses nothing
 _STRAY_SHARE = 0.1  # of a number column's distinct values, at most, are words
+_NUMBER = Meaning("number")
+_TYPED = dict.fromkeys("fiu", _NUMBER) | {"M": Meaning("date"), "m": Meaning("time")}
 
 
 @dataclass(frozen=True)
@@ -26,28 +28,31 @@ class Table:
     ----------
     columns : list or None
         The columns' names, if it was a frame.
+    meanings : list of Meaning
     is_number : ndarray of bool, shape (n_columns,)
+        True for dates and times too, which are held in seconds.
     numbers : ndarray of shape (n_rows, n_number_columns)
         NaN is missing.
     codes : ndarray of shape (n_category_columns, n_rows)
         Positions in `levels`.
     levels : list of list
         The values of each category column; the last, None, is missing.
-    words : list
-        For each number column, its stray words, such as "?", which count as missing;
-        None if its dtype was numeric.
+    strays : dict
+        For the position of each column of numbers that was parsed from text, the
+        values that could not be, and so count as missing.
     settled : bool
-        Whether any subset of the rows would get the same column types.
+        Whether any subset of the rows would be read in the same way.
     rows : ndarray of int
         The rows in view.
     """
 
-    columns: list[Any] | None
+    columns: list[Hashable] | None
+    meanings: list[Meaning]
     is_number: np.ndarray
     numbers: np.ndarray
     codes: np.ndarray
-    levels: list[list[Any]]
-    words: list[frozenset[str] | None]
+    levels: list[list[str | None]]
+    strays: dict[int, list[str]]
     settled: bool
     rows: np.ndarray
 
@@ -56,19 +61,27 @@ class Table:
         return replace(self, rows=self.rows[rows])
 
     @property
-    def names(self) -> list[Any]:
+    def names(self) -> Sequence[Hashable]:
         """The columns' names, or their positions."""
-        return self.columns or list(range(len(self.is_number)))
+        return self.columns or range(len(self.meanings))
 
 
-def as_table(X: Any, is_number: np.ndarray | None = None) -> Table:
+class _Reading(NamedTuple):
+    meaning: Meaning
+    values: np.ndarray  # numbers, or positions in `levels`
+    levels: list[str | None] | None = None
+    strays: list[str] | None = None
+    settled: bool = True
+
+
+def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
     """Read an array or a frame.
 
     Parameters
     ----------
-    X : array-like, pandas or polars frame
-    is_number : ndarray of bool, optional
-        Each column's type, as settled on the training data; by default, inferred.
+    X : array-like, or a pandas, polars or Arrow frame
+    meanings : list of Meaning, optional
+        What each column was found to be in the training data; by default, inferred.
 
     Returns
     -------
@@ -77,27 +90,38 @@ def as_table(X: Any, is_number: np.ndarray | None = None) -> Table:
     Examples
     --------
     >>> from cvms.preprocessing import as_table
-    >>> table = as_table([[1.5, "red"], [None, "blue"]])
-    >>> table.is_number, table.levels
-    (array([ True, False]), [['red', 'blue', None]])
+    >>> table = as_table([["1.5 kg", "red"], [None, "blue"]])
+    >>> table.numbers.T, table.levels
+    (array([[1.5, nan]]), [['blue', 'red', None]])
     """
     source = as_grid(X)
+    n_rows, n_columns = source.shape
     dtypes = set(source.dtypes) if hasattr(source, "dtypes") else {source.dtype}
     plain = all(isinstance(each, np.dtype) and each.kind in "fiu" for each in dtypes)
-    if plain and (is_number is None or is_number.all()):  # no copy is needed
-        numbers = np.asarray(
-            source, np.float32 if dtypes == {np.dtype("f4")} else float
-        )
-        table = _assemble(source, numbers, [_Column(numbers)] * source.shape[1])
+    if plain and meanings in (None, [_NUMBER] * n_columns):  # no copy is needed
+        numbers = np.asarray(source, "f4" if dtypes == {np.dtype("f4")} else float)
+        read = [_Reading(_NUMBER, numbers)] * n_columns
     else:
-        columns = [
-            _read(name, column, None if is_number is None else is_number[j])
+        read = [
+            _read(name, column, meanings[j] if meanings else None)
             for j, (name, column) in enumerate(pd.DataFrame(source).items())
         ]
-        numbers = np.array([each.values for each in columns if each.levels is None])
-        table = _assemble(source, numbers.reshape(-1, len(source)).T, columns)
-    if np.isinf(table.numbers).any():
-        row, j = np.argwhere(np.isinf(table.numbers))[0]
+        numbers = np.array([each.values for each in read if each.levels is None])
+        numbers = numbers.reshape(-1, n_rows).T
+    codes = [each.values for each in read if each.levels is not None]
+    table = Table(
+        list(source.columns) if isinstance(source, pd.DataFrame) else None,
+        [each.meaning for each in read],
+        np.array([each.levels is None for each in read]),
+        numbers,
+        np.array(codes, dtype=np.int32).reshape(-1, n_rows),
+        [each.levels for each in read if each.levels is not None],
+        {j: each.strays for j, each in enumerate(read) if each.strays is not None},
+        all(each.settled for each in read),
+        np.arange(n_rows),
+    )
+    if np.isinf(numbers).any():
+        row, j = np.argwhere(np.isinf(numbers))[0]
         name = table.names[np.flatnonzero(table.is_number)[j]]
         raise ValueError(
             f"Column {name!r} holds an infinite value in row {row}; replace infinity "
@@ -106,29 +130,7 @@ def as_table(X: Any, is_number: np.ndarray | None = None) -> Table:
     return table
 
 
-@dataclass(frozen=True)
-class _Column:
-    values: np.ndarray  # numbers, or positions in `levels`
-    levels: list[Any] | None = None
-    words: frozenset[str] | None = None
-    settled: bool = True
-
-
-def _assemble(source: Any, numbers: np.ndarray, columns: list[_Column]) -> Table:
-    codes = [each.values for each in columns if each.levels is not None]
-    return Table(
-        list(source.columns) if isinstance(source, pd.DataFrame) else None,
-        np.array([each.levels is None for each in columns]),
-        numbers,
-        np.array(codes, dtype=np.int32).reshape(-1, len(source)),
-        [each.levels for each in columns if each.levels is not None],
-        [each.words for each in columns if each.levels is None],
-        all(each.settled for each in columns),
-        np.arange(len(source)),
-    )
-
-
-def as_grid(X: Any) -> Any:
+def as_grid(X: Rows) -> np.ndarray | pd.DataFrame:
     """Return `X` as a two-dimensional array or pandas frame that is not empty."""
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "fiu" else object), np.nan)
@@ -136,8 +138,10 @@ def as_grid(X: Any) -> Any:
         X = np.array(X, dtype=object)  # or one string would turn the numbers to text
     elif not isinstance(X, np.ndarray | pd.DataFrame):
         frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
         if isinstance(frame, nw.DataFrame):
-            X = pd.DataFrame({c.name: _to_pandas(c) for c in frame.iter_columns()})
+            X = pd.DataFrame({name: _to_pandas(frame[name]) for name in frame.columns})
     if type(X) in (np.ndarray, pd.DataFrame) and X.ndim == 2 and X.size:
         complex_array = isinstance(X, np.ndarray) and X.dtype.kind == "c"
         if not complex_array:
@@ -146,72 +150,83 @@ def as_grid(X: Any) -> Any:
     return X if isinstance(X, pd.DataFrame) else checked
 
 
-def _to_pandas(column: Any) -> Any:
+def _to_pandas(column: nw.Series[Any]) -> np.ndarray | pd.Categorical:
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
     return column.to_numpy()
 
 
-def _read(name: Any, column: pd.Series, is_number: bool | None) -> _Column:
-    inferred = is_number is None
-    kind = column.dtype.kind
-    if inferred or is_number:
-        if kind in "fiu":
-            return _Column(column.to_numpy(float, na_value=np.nan))
-        if kind in "Mm":
-            moments = column.to_numpy(f"{kind}8[us]")
-            return _Column(
-                (moments - moments.dtype.type(0, "s")) / np.timedelta64(1, "s")
+def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _Reading:
+    typed = _TYPED.get(column.dtype.kind)
+    if typed and not (learned and (learned.kind != typed.kind or learned.unit)):
+        if typed is _NUMBER:
+            return _Reading(typed, column.to_numpy(float, na_value=np.nan))
+        if not isinstance(column.dtype, pd.ArrowDtype):
+            return _Reading(
+                typed, _seconds(column.to_numpy(f"{column.dtype.kind}8[us]"))
             )
     try:
-        codes, uniques = pd.factorize(column)
+        cells = Cells(column)
     except TypeError as error:
         raise TypeError(
             f"Column {name!r} holds an {error}; each argument must be a string, a "
             "number, a boolean or a date."
         ) from None
-    levels, settled = uniques.tolist(), True
-    if inferred and not isinstance(column.dtype, pd.CategoricalDtype):
-        is_number, settled = _holds_numbers(levels, len(codes))
-    if not is_number:
-        return _Column(codes % (len(levels) + 1), [*levels, None], None, settled)
-    numbers = [_number(level) for level in levels]
-    words = (
-        str(w) for w, number in zip(levels, numbers, strict=True) if number is None
+    if learned and learned.kind == "text":
+        return _categories(cells, learned, exact=True)
+    if learned:
+        return _numbers(cells, learned)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _categories(cells, Meaning("text"), exact=True)
+    return _infer(cells, column.isna().sum())
+
+
+def _infer(cells: Cells, n_gaps: int) -> _Reading:
+    """Read a column as the typer sees it, unless categories would lose less."""
+    meaning, n_values = cells.meaning(), len(cells.present)
+    shapes = set(cells.shapes.values())
+    if meaning.kind not in ("text", "empty"):
+        if meaning.kind == "date" and not meaning.order and cells.doubtful("date"):
+            meaning = replace(meaning, order="month-first")  # as pandas would
+        read = _numbers(cells, meaning)
+        most_strays = (n_values > _FEW_VALUES) * max(1, _STRAY_SHARE * n_values)
+        if len(read.strays or ()) <= most_strays and not _are_codes(
+            cells, read, n_gaps
+        ):
+            return read._replace(settled=not cells.texts and len(shapes) == 1)
+    read = _categories(cells, Meaning("text", remark=meaning.remark), exact=False)
+    return read._replace(settled=read.settled and shapes <= {("text", "")})
+
+
+def _are_codes(cells: Cells, read: _Reading, n_gaps: int) -> bool:
+    """Spot plain numbers that someone chose to keep as text, such as postcodes."""
+    # No reader of files would have left these as text of its own accord.
+    n_absent = sum(cells.counts.get(word, 0) for word in NO_VALUE)
+    if (
+        not cells.texts
+        or n_absent > n_gaps
+        or not all(map(PLAIN["."].fullmatch, cells.texts))
+    ):
+        return False
+    whole = (
+        not np.nan_to_num(read.values % 1).any() and np.nanmax(abs(read.values)) < 1e8
     )
-    values = np.array([*numbers, None], dtype=float)[codes]
-    return _Column(values, None, frozenset(words), settled)
+    repeat = len(cells.present) <= len(cells.codes) / 10
+    return len(cells.present) <= _FEW_VALUES or (whole and repeat)
 
 
-def _holds_numbers(levels: list[Any], n_rows: int) -> tuple[bool, bool]:
-    """Say if Python objects are measurements, and if fewer rows would say the same."""
-    sample = levels[:1000]
-    numbers = [number for number in map(_number, sample) if number is not None]
-    n_words = len(sample) - len(numbers)
-    if not numbers or all(isinstance(level, bool | np.bool_) for level in sample):
-        return False, True
-    if n_words:
-        return len(numbers) > 2 and n_words <= max(1, _STRAY_SHARE * len(sample)), False
-    if not any(isinstance(level, str | bytes) for level in sample):
-        return True, True
-    if len(levels) <= _FEW_VALUES:
-        return False, True
-    # Whole numbers kept as text are codes, unless too many are unique to be of use so.
-    whole = all(number.is_integer() and abs(number) < 1e8 for number in numbers)
-    return not whole or len(levels) > n_rows / 10, False
+def _numbers(cells: Cells, meaning: Meaning) -> _Reading:
+    values, strays = cells.read(meaning)
+    seconds = values if meaning.kind == "number" else _seconds(values)
+    return _Reading(meaning, seconds, None, list(map(spell, strays)))
 
 
-def _number(value: Any) -> float | None:
-    """Return a value as a number, with times in seconds; None if it is not one."""
-    if isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, pd.Period):
-        value = value.start_time
-    with suppress(ValueError):
-        return float(str(value))
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(str(value))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return None
+def _categories(cells: Cells, meaning: Meaning, exact: bool) -> _Reading:
+    unknown = bool(meaning.levels) or not exact
+    codes, levels, respelled = cells.categories(meaning.levels, exact, unknown)
+    settled = exact or (not respelled and UNKNOWN.isdisjoint(cells.values))
+    return _Reading(meaning, codes % (len(levels) + 1), [*levels, None], None, settled)
+
+
+def _seconds(moments: np.ndarray) -> np.ndarray:
+    return (moments - moments.dtype.type(0, "s")) / np.timedelta64(1, "s")

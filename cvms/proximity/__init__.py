@@ -1,6 +1,11 @@
 """Proximities and contingency tables in memory: checks, labels and conversions."""
 
-from cvms.proximity._counts import Counts, as_counts, chi_square_distances
+from cvms.proximity._counts import (
+    Counts,
+    as_counts,
+    chi_square_distances,
+    tally,
+)
 from cvms.proximity._labels import (
     Labelled,
     Labels,
@@ -53,5 +58,6 @@ __all__ = [
     "positions",
     "split_labels",
     "symmetrize",
+    "tally",
     "to_dissimilarity",
 ]

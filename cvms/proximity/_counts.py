@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cvms._spelling import TOTALS, name_key
 from cvms.proximity._labels import (
     Labelled,
     Labels,
     as_array,
     as_frame,
+    check_unique,
+    encode,
     label_key,
     split_frame,
 )
@@ -17,7 +20,6 @@ from cvms.proximity._layouts import Layout
 from cvms.proximity._pairs import check_size
 
 _MAX_COUNTS = 25_000_000
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "all", "gesamt", "summe"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,7 @@ def _read_table(table: Layout) -> Labelled:
         cells = Labelled(table.values, table.rows, table.columns)
     elif isinstance(table, Labelled):
         cells = table
+        check_unique(cells.columns or (), "columns")
     elif (frame := as_frame(table)) is not None:
         cells = split_frame(frame, square=False)
     else:
@@ -126,10 +129,19 @@ def _check_cells(n_rows: int, n_columns: int) -> None:
         )
 
 
+def tally(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> Labelled:
+    """Add up counts by their two categories, which stand in order of appearance."""
+    (down, i), (across, j) = encode(rows.tolist()), encode(columns.tolist())
+    _check_cells(len(down), len(across))
+    table = np.zeros((len(down), len(across)))
+    np.add.at(table, (i, j), counts)
+    return Labelled(table, down, across)
+
+
 def find_totals(values: np.ndarray, labels: Sequence[Hashable]) -> int | None:
     """Return the row that is called a total and, up to its rounding, is one."""
     for i, label in enumerate(labels):
-        if str(label).strip().rstrip(":").lower() in TOTALS:
+        if name_key(str(label)) in TOTALS:
             given = ~np.isnan(values[i])
             sums = np.nansum(values, axis=0) - values[i]
             if given.sum() > 1 and np.allclose(

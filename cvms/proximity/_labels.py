@@ -60,6 +60,17 @@ def locate(wanted: Iterable[Hashable], found: Iterable[Hashable]) -> list[int | 
     return [place.get(label_key(label)) for label in wanted]
 
 
+def encode(labels: Sequence[Hashable]) -> tuple[Labels, np.ndarray]:
+    """Code labels in order of appearance."""
+    distinct: dict[str, tuple[int, Hashable]] = {}
+    codes = {
+        label: distinct.setdefault(label_key(label), (len(distinct), label))[0]
+        for label in dict.fromkeys(labels)
+    }
+    coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
+    return tuple(label for _, label in distinct.values()), coded
+
+
 def are_positions(labels: Iterable[Hashable]) -> bool:
     """Spot the numbering that pandas and polars give by default."""
     keys = (label_key(label).removeprefix("column_") for label in labels)
@@ -177,7 +188,7 @@ def split_frame(frame: Frame, square: bool) -> Labelled:
         rows, frame = column_labels(frame, 0), frame[:, 1:]
     cure = "keep only the columns subject, object, object and value"
     cure = cure if square else "cross-tabulate them"
-    _check_unique(rows, "rows", f", or, if the rows list pairs, {cure}")
+    check_unique(rows, "rows", f", or, if the rows list pairs, {cure}")
     cells = as_array(frame.to_numpy())
     return Labelled(cells, as_labels(rows), as_labels(frame.columns))
 
@@ -211,7 +222,7 @@ def as_frame(data: object) -> Frame | None:
     if isinstance(data, np.ndarray) or not is_into_dataframe(data):
         return None
     if is_pandas_dataframe(data):
-        _check_unique(list(data.columns), "columns")
+        check_unique(list(data.columns), "columns")
     return nw.from_native(data, eager_only=True)
 
 
@@ -263,7 +274,8 @@ def _repeated(labels: Iterable[Hashable]) -> list[tuple[str, int]]:
     return [(key, n) for key, n in Counter(map(label_key, labels)).items() if n > 1]
 
 
-def _check_unique(labels: Iterable[Hashable], what: str, otherwise: str = "") -> None:
+def check_unique(labels: Iterable[Hashable], what: str, otherwise: str = "") -> None:
+    """Refuse labels that cannot tell their bearers apart."""
     if repeated := _repeated(labels):
         label, count = repeated[0]
         raise ValueError(

@@ -14,13 +14,13 @@ from cvms.proximity._labels import (
     GAP,
     Frame,
     Labelled,
-    Labels,
     are_positions,
     as_array,
     as_frame,
     as_labels,
     column,
     column_labels,
+    encode,
     holds_text,
     label_key,
     locate,
@@ -238,8 +238,8 @@ def _read_long(frame: Frame, kind: str | None) -> Iterator[Judgements]:
         column_labels(frame, i) for i in range(frame.shape[1] - 1)
     )
     _check_columns(frame.columns, kind, set(chain(*owners)), set(first), set(second))
-    subjects, owner = _encode(owners[0] if owners else [None] * len(first))
-    names, codes = _encode([*chain.from_iterable(zip(first, second, strict=True))])
+    subjects, owner = encode(owners[0] if owners else [None] * len(first))
+    names, codes = encode([*chain.from_iterable(zip(first, second, strict=True))])
     if all(label_key(name).isdecimal() for name in names):  # arrays follow the numbers
         order = np.argsort([float(label_key(name)) for name in names])
         names, codes = tuple(names[i] for i in order), np.argsort(order)[codes]
@@ -283,17 +283,6 @@ def _by_pair(listed: Judgements, i: np.ndarray, j: np.ndarray) -> Judgements:
         diagonal=diagonal,
         pairs=None if count_objects(len(pairs)) == n else pairs,
     )
-
-
-def _encode(labels: Sequence[Hashable]) -> tuple[Labels, np.ndarray]:
-    """Code labels in order of appearance."""
-    distinct: dict[str, tuple[int, Hashable]] = {}
-    codes = {
-        label: distinct.setdefault(label_key(label), (len(distinct), label))[0]
-        for label in dict.fromkeys(labels)
-    }
-    coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
-    return tuple(label for _, label in distinct.values()), coded
 
 
 def _check_columns(

@@ -95,7 +95,10 @@ def test_a_new_file_is_read_in_the_training_file_s_terms(save, training):
     ("row", "message"),
     [
         ("10001,big,5%,,red", "line 2: 'big' in 'size' is not a finite number"),
-        ("10001,1,0.05,,red", "'share' has no unit, but had '%'"),
+        (
+            "10001,1,0.05,,red",
+            "'0.05' in 'share' is not a number of '%', as in the training",
+        ),
         ("10001,1,5%,45306,red", "'45306' in 'seen' is not a date"),
     ],
 )

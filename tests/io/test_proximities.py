@@ -278,7 +278,9 @@ def test_an_id_is_not_a_feature(save, name):
 
 def test_too_many_categories_are_refused_before_they_are_crossed(save):
     path = save("a,b\n" + "".join(f"r{i},c{i}\n" for i in range(10_001)))
-    with pytest.raises(ValueError, match="20,002 categories and the limit is"):
+    with pytest.raises(
+        ValueError, match="10,001 by 10,001 categories and the limit is"
+    ):
         read_counts(path)
 
 

@@ -94,7 +94,8 @@ def test_every_container_gives_the_same_features(make):
 )
 def test_measurements_in_any_spelling_are_numbers(spell):
     spelled = pd.DataFrame({"x": [*map(spell, range(20)), None]})
-    assert_allclose(encode(spelled), encode(np.c_[[*range(20), np.nan]]), atol=1e-6)
+    plain = encode(np.c_[[*range(20), np.nan]])  # dates go on to their weekdays
+    assert_allclose(encode(spelled)[:, : plain.shape[1]], plain, atol=1e-6)
 
 
 def test_a_stray_word_among_numbers_is_missing():
@@ -123,7 +124,9 @@ def test_an_unseen_level_takes_no_side():
 def test_identifiers_constants_and_empty_columns_give_nothing():
     n = np.arange(40)
     ids = {"id": n, "PatientID": n, "Unnamed: 0": n, "name": [f"p{i}" for i in n]}
-    table = pd.DataFrame({**ids, "one": 1, "none": np.nan, "acid": n, "shop_id": n % 2})
+    table = pd.DataFrame(
+        {**ids, "one": 1, "none": np.nan, "acid": n**2, "shop_id": n % 2}
+    )
     assert {name.split("_step")[0] for name in frame_of(table)} == {"acid", "shop_id"}
     assert frame_of(pd.DataFrame(ids)).to_dict("list") == {"constant": [0] * 40}
 
@@ -182,8 +185,8 @@ def test_a_level_is_known_in_either_spelling(trained, later):
 
 def test_a_new_word_in_a_text_column_of_numbers_is_missing():
     fitted = TablePreprocessor().fit(pd.DataFrame({"x": ["1", "2", "3", "?"]}))
-    with pytest.warns(UserWarning, match="'n/a', which counts as missing"):
-        features = fitted.transform(pd.DataFrame({"x": ["n/a", "?"]}))
+    with pytest.warns(UserWarning, match="'lost', which counts as missing"):
+        features = fitted.transform(pd.DataFrame({"x": ["lost", "?"]}))
     assert_array_equal(*features)
 
 

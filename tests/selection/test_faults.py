@@ -104,7 +104,8 @@ def test_a_messy_frame():
     )
     fitted = selector().fit(frame, Y)
     new = frame.assign(id=0, name="new", note="unseen", empty="now filled")
-    assert fitted.score(new, Y) > 0.9
+    with pytest.warns(UserWarning, match="'note' holds levels that were not seen"):
+        assert fitted.score(new, Y) > 0.9
 
 
 def test_balanced_class_weight_finds_the_rare_class():

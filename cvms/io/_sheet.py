@@ -1,0 +1,270 @@
+"""Find a table's names in a file, and parse the cells below them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from cvms import _spelling as spelling
+from cvms._messages import argument
+from cvms._spelling import (
+    NO_VALUE,
+    is_number,
+    is_word,
+    mostly_numbers,
+    name_key,
+    quoted,
+)
+from cvms.io._format import note
+from cvms.io._source import Parquet, Plan, Source, Text
+from cvms.preprocessing import Meaning, StrictColumns
+
+_ALL_PLAIN = {
+    mark: re.compile(rf"(?:(?>{plain.pattern})\n)*+", re.ASCII)
+    for mark, plain in spelling.PLAIN.items()
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    """The name of each column ("" if it has none), and the line above the data."""
+
+    source: Source
+    names: list[str]
+    line: int
+
+    def find(self, name: str) -> int | None:
+        """Match exactly or, if only one column fits, whatever the case and spacing."""
+        if name and name in self._places:
+            return self._places[name]
+        found = [
+            i
+            for i, own in enumerate(self.names)
+            if own and name_key(own) == name_key(name)
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def position(self, name: str) -> int:
+        """Return the column with this name, or raise."""
+        if (found := self.find(name)) is not None:
+            return found
+        known = list(filter(None, self.names))
+        close = get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {quoted(known)}."
+        raise ValueError(f"{self.source.path} has no column {name!r}. {hint}")
+
+    @cached_property
+    def wanted(self) -> list[int]:
+        """The columns that have a name and are not dropped."""
+        dropped = set(map(self.position, self.source.format.drop))
+        return [i for i, name in enumerate(self.names) if name and i not in dropped]
+
+    @cached_property
+    def head(self) -> list[tuple[str, ...]]:
+        """The first cells of each column."""
+        return self.source.columns(self.line)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
+
+def table_header(source: Source, expected: Sequence[str] = ()) -> Header:
+    """Find the column names; a row with all the `expected` ones is beyond doubt."""
+    line = first_wide_line(source)
+    if isinstance(source, Parquet):
+        return Header(source, source.head[line], line)
+    if source.format.header_line == 0:
+        names = [f"column{i + 1}" for i in range(len(source.head[line]))]
+        return Header(source, names, min(source.head) - 1)
+    keys = set(map(name_key, expected))
+    rows = source.head.items() if keys else ()
+    sure = next((n for n, row in rows if keys <= set(map(name_key, row))), None)
+    header = Header(source, source.head[sure or line], sure or line)
+    if not sure and source.format.header_line is None:
+        _refuse_data_as_names(header)
+    note_skipped(source, header.line)
+    names, head = header.names, header.head
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise ValueError(
+            f"{source.where(header.line)}: the column name {quoted(twice)} is used "
+            "twice. Rename one; or, if the names are on another line, give "
+            + argument("header_line")
+            + "."
+        )
+    spare = source.separator != "," and len(head) == len(names) + 1 and any(head[-1])
+    if spare and len(set(head[0])) == len(head[0]):  # R puts no field above row names
+        header = replace(header, names=["", *names])
+    return _below_units(header)
+
+
+def first_wide_line(source: Source) -> int:
+    """Return the first line that is more than a title or a row of group names."""
+    if source.format.header_line or isinstance(source, Parquet):
+        return min(source.head)
+    filled = {
+        line: {i for i, cell in enumerate(row) if cell}
+        for line, row in source.head.items()
+    }
+    widest = max(map(len, filled.values()))
+    # Saved data frames leave the first column, their index, without a name.
+    used = set(sorted(set().union(*filled.values()))[1:])
+    wide = [line for line in filled if 2 * len(filled[line]) > widest]
+    complete = next((line for line in wide if used <= filled[line]), wide[0])
+    # A gap in the first row is an unnamed column, unless a later row has every name.
+    if complete == wide[0] or any(map(is_number, source.head[complete])):
+        return wide[0]
+    columns = zip(source.head[complete], source.columns(complete), strict=False)
+    return (
+        wide[0] if any(cell in below for cell, below in columns if cell) else complete
+    )
+
+
+def note_skipped(source: Source, first: int) -> None:
+    """Say so if any text stands above the table."""
+    above = (row for line, row in source.head.items() if line < first)
+    if word := next(filter(is_word, chain.from_iterable(above)), None):
+        title = quoted([word])
+        note(f"{source.where(first)} starts the table; {title} above it is left out.")
+
+
+def _refuse_data_as_names(header: Header) -> None:
+    n_numeric, repeated = 0, []
+    for name, below in zip(header.names, header.head, strict=False):
+        if not mostly_numbers(below):
+            repeated += [name in below] * (name not in NO_VALUE)
+        elif is_word(name):
+            return
+        else:
+            n_numeric += 1
+    if (n_numeric or repeated) and 2 * sum(repeated) >= len(repeated):
+        raise ValueError(
+            f"{header.source.where(header.line)} looks like data, not column names: "
+            f"{quoted(header.names, 4)}. If the file has no names, give "
+            + argument("header_line", 0)
+            + "; if these are the names, "
+            + argument("header_line", header.line)
+            + "."
+        )
+
+
+def _below_units(header: Header) -> Header:
+    """Step over a row that has no numbers, but words above several numeric columns."""
+    first = [cells[0] for cells in header.head]
+    if any(cell[:1].isdecimal() or is_number(cell) for cell in first):
+        return header
+    units = [
+        cell
+        for cell, *below in header.head
+        if cell not in NO_VALUE and cell not in below and mostly_numbers(below)
+    ]
+    if len(units) < 2:
+        return header
+    line = min(header.source.below(header.line))
+    where = header.source.where(line)
+    note(f"{where} is left out as a row of units: {quoted(units, 4)}.")
+    return replace(header, line=line)
+
+
+class Sheet(StrictColumns):
+    """The cells below a header.
+
+    Only the `measured` columns may be parsed as numbers; the rest keep their spelling.
+    In a `matrix`, a dash is missing and the lines may be those of a triangle. A file
+    to predict is read `like` the training file, whose fields were `parted` so.
+    """
+
+    def __init__(
+        self,
+        header: Header,
+        measured: Collection[int],
+        *,
+        matrix: bool = False,
+        like: Mapping[int, Meaning] | None = None,
+        parted: str | None = None,
+    ) -> None:
+        self.header, source, format = header, header.source, header.source.format
+        if not header.head:
+            raise ValueError(f"{source.path} has column names but no rows of data.")
+        text = dict.fromkeys(map(header.position, format.text), "text")
+        super().__init__(
+            columns=[],
+            decimal=format.decimal,
+            dates=format.dates,
+            missing={*format.missing, *(spelling.DASHES if matrix else ())},
+            declared=text
+            | dict.fromkeys(map(header.position, format.numeric), "number"),
+            separator=source.separator,
+            measured=[i for i in measured if i < len(header.head) and i not in text],
+            head_marks=set(),
+            like=like or {},
+            resaved=source.separator != parted,
+        )
+        self.columns, self.lines, blank = source.body(header.line, self._plan(matrix))
+        if blank.any():
+            self.keep(self._between(blank) if like else ~blank)
+        if not matrix and self.ends_in_totals():
+            note(f"{self.where(-1)} is left out as a row of totals.")
+            self.keep(self.lines < self.lines[-1])
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Keep the rows in a mask."""
+        super().keep(rows)
+        self.lines = self.lines[rows]
+
+    def where(self, row: int | np.integer) -> str:
+        """Name the file and the line of a row."""
+        return self.header.source.where(self.lines[row])
+
+    def name(self, i: int) -> str:
+        """Return what a column is called."""
+        return "".join(self.header.names[i : i + 1]) or f"column {i + 1}"
+
+    def note(self, message: str) -> None:
+        """Tell the user what was decided, and in which file."""
+        path = str(self.header.source.path)
+        note(message if message.startswith(f"{path},") else f"{path}: " + message)
+
+    def unnamed(self) -> list[int]:
+        """Return the columns that have values but no name."""
+        named = {i for i, name in enumerate(self.header.names) if name}
+        others = (i for i in range(len(self.columns)) if i not in named)
+        return [i for i in others if self.cells(i).present]
+
+    def _between(self, blank: np.ndarray) -> np.ndarray:
+        """Keep the empty rows among those to predict, so that no prediction shifts."""
+        end = np.flatnonzero(~blank)[-1] + 1
+        if blank[:end].any():
+            note(f"{self.where(blank.argmax())} is empty, but keeps its place.")
+        if end < len(blank) and len(self.columns) > 1:
+            note(f"{self.where(end)} is empty, and ends the table.")
+        return np.arange(len(blank)) < end
+
+    def _plan(self, matrix: bool) -> Plan:
+        """Leave to pandas the columns that the head shows to be beyond doubt."""
+        source, absent = self.header.source, NO_VALUE.union(self.missing)
+        if not isinstance(source, Text):
+            return Plan(self.header.names, (), ".", absent, matrix)
+        head = {i: set(self.header.head[i]) - absent for i in self.measured}
+        self.head_marks = spelling.decimal_marks([*chain.from_iterable(head.values())])
+        mark = self.decimal or spelling.shared_mark(self.head_marks, self.separator)
+        if not self.head_marks and (self.separator in ", " or b"." not in source.data):
+            mark = mark or "."
+        decimal, numeric = mark or ".", set()
+        for i, cells in head.items():
+            text, like = "\n".join([*cells, ""]), self.like.get(i, Meaning("number"))
+            plain = _ALL_PLAIN[decimal].fullmatch(text) and (cells or matrix)
+            settled = like.decimal in (None, decimal) and (
+                mark or spelling.decimal_marks(cells)
+            )
+            codes = not matrix and decimal not in text and source.has_leading_zeros
+            if plain and settled and not codes:
+                numeric.add(i)
+        if matrix and mark:  # the columns that a triangle has yet to begin
+            numeric.update(range(len(self.header.head), source.n_lines + 1))
+        return Plan(self.header.names, numeric, decimal, absent, matrix)

@@ -1,0 +1,320 @@
+"""Features from the columns of a `Table`.
+
+Each encoder is plain data, learned by `fit`. Its `write` fills an array of features by
+rows, and its `features` name the column and the suffix of each.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cvms._compile import kernel
+from cvms.preprocessing._table import Table
+
+Features = list[tuple[int, str]]
+
+_SQUASH = 3.0  # no feature goes beyond this many standard deviations
+_TAIL = 0.01  # this share at each end is drawn in before measuring a column
+_FAR = 4.0  # standard deviations, which a normal column hardly ever reaches
+_HEADROOM = 1.5  # new values may be this much farther out than any in training
+# Narrow steps let a small network bend each input. With many rows it learns to anyway,
+# and they would only cost time and memory.
+_N_STEPS, _STEP_HEIGHT = 4, 0.6
+_SMALL_ROWS, _SMALL_CELLS = 1000, 25_000
+_BLOCK = 256  # rows gathered at a time, so that either memory order reads well
+_SORTED_CELLS = 2**22  # bounds the memory that fitting takes
+# Two levels need one feature, not two. At this height a weight penalty sees no change.
+_BINARY = 0.5**0.5
+_DAY = 86_400.0
+# For each cycle: its period and its tick in seconds, and its number of harmonics.
+_CYCLES = {
+    "hour": (_DAY, 1.0, 3),
+    "weekday": (7 * _DAY, _DAY, 2),
+    "season": (365.2425 * _DAY, _DAY, 1),
+}
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """Smooth steps along each number column, and flags for its missing values.
+
+    A step is ``height * s(z)``, where ``s(z) = z / sqrt(1 + z**2)`` and
+    ``z = (x - centre) / width``; it is zero where x is missing. Each column gets a wide
+    one, which is nearly linear (the smooth clipping of Holzmüller et al., "Better by
+    default", 2024), and narrow ones between its quantiles. A column with far values
+    also gets ``z - s(z)``, the tail that its wide step cuts off, so that a sum of the
+    two is linear throughout. Columns are counted among the number columns.
+    """
+
+    columns: np.ndarray  # (n_steps,)
+    ranks: np.ndarray  # (n_steps,); 0 for a wide step
+    steps: np.ndarray  # (n_steps, 3): centre, width, height
+    flagged: np.ndarray  # the columns that have gaps
+    tails: np.ndarray  # the wide steps that have one
+    reaches: np.ndarray  # the z at which each tail stops
+
+    @classmethod
+    def fit(cls, table: Table, skip: np.ndarray, n_steps: int | str) -> Self:
+        """Place the steps; columns that are constant or in `skip` get none."""
+        n_rows, n_columns = len(table.rows), table.numbers.shape[1]
+        height = _STEP_HEIGHT
+        if isinstance(n_steps, str):  # they fade out, so that folds and refit agree
+            size = max(n_rows / _SMALL_ROWS, n_rows * n_columns / _SMALL_CELLS)
+            height *= min(2 - size, 1)
+            n_steps = _N_STEPS if height > 0 else 0
+        present, extents = np.zeros(n_columns, dtype=int), np.zeros(n_columns)
+        steps = np.zeros((n_columns, 1 + n_steps, 3))
+        steps[:, :, 2] = [_SQUASH] + [height] * n_steps
+        group = max(1, _SORTED_CELLS // n_rows)
+        for j in range(0, n_columns, group):
+            part = slice(j, j + group)
+            values = np.array(table.numbers[table.rows, part].T, float, order="C")
+            values.sort()
+            _place(values, present[part], steps[part], extents[part])
+        used = (steps[:, :, 1] > 0) & ~skip[:, None]
+        columns, ranks = map(np.array, np.nonzero(used))
+        flagged = np.flatnonzero((present > 0) & (present < n_rows))
+        tails = np.flatnonzero((ranks == 0) & (extents[columns] > _FAR / _SQUASH))
+        reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
+        return cls(columns, ranks, steps[used], flagged, tails, reaches)
+
+    def __len__(self) -> int:
+        return len(self.columns) + len(self.flagged) + len(self.tails)
+
+    @property
+    def features(self) -> Features:
+        """The steps, the flags and the tails."""
+        steps = zip(self.columns, self.ranks, strict=True)
+        return [
+            *((j, f"_step{rank}" if rank else "") for j, rank in steps),
+            *((j, "_missing") for j in self.flagged),
+            *((j, "_tail") for j in self.columns[self.tails]),
+        ]
+
+    def write(self, table: Table, out: np.ndarray) -> None:
+        """Fill `out`."""
+        numbers, rows = table.numbers, table.rows
+        _write_steps(numbers, rows, self.columns, self.steps, self.flagged, out)
+        if n_tails := len(self.tails):
+            columns, steps = self.columns[self.tails], self.steps[self.tails]
+            _write_tails(numbers, rows, columns, steps, self.reaches, out[-n_tails:])
+
+
+@dataclass(frozen=True)
+class CycleEncoder:
+    """Sines and cosines of the hour, weekday and season of each date or time.
+
+    A cycle is used if the training rows go nearly once round it, and differ along it.
+    """
+
+    waves: list[tuple[int, str, int]]  # column among the numbers, cycle, harmonic
+
+    @classmethod
+    def fit(cls, table: Table) -> Self:
+        """Choose the cycles."""
+        waves = []
+        kinds = (meaning.kind for meaning in table.meanings if meaning.kind != "text")
+        for j, kind in enumerate(kinds):
+            if kind == "number":
+                continue
+            seconds = table.numbers[table.rows, j]
+            seconds = seconds[~np.isnan(seconds)]
+            if not len(seconds) or (kind == "time" and seconds.max() >= _DAY):
+                continue  # a duration goes round nothing
+            for cycle, (period, tick, n_harmonics) in _CYCLES.items():
+                if np.ptp(seconds) >= 0.9 * period:
+                    n_places = len(np.unique(seconds // tick % (period // tick)))
+                    harmonics = range(1, min(n_harmonics, n_places // 2) + 1)
+                    waves += [(j, cycle, harmonic) for harmonic in harmonics]
+        return cls(waves)
+
+    def __len__(self) -> int:
+        return 2 * len(self.waves)
+
+    @property
+    def features(self) -> Features:
+        """A sine and a cosine for each wave."""
+        return [
+            (j, f"_{cycle}_{part}{harmonic}")
+            for j, cycle, harmonic in self.waves
+            for part in ("sin", "cos")
+        ]
+
+    def write(self, table: Table, out: np.ndarray) -> None:
+        """Fill `out`."""
+        for k, (j, cycle, harmonic) in enumerate(self.waves):
+            period, tick, _ = _CYCLES[cycle]
+            turns = np.floor(table.numbers[table.rows, j] / tick) * (tick / period)
+            angles = (2 * np.pi * (harmonic * turns % 1)).astype(np.float32)
+            out[2 * k : 2 * k + 2] = np.nan_to_num([np.sin(angles), np.cos(angles)])
+
+
+@dataclass(frozen=True)
+class CategoryEncoder:
+    """A feature for each common level, and one that pools the rest.
+
+    A level never seen counts as rare; where nothing was rare, it sets no feature.
+    Columns are counted among the category columns.
+    """
+
+    common: list[list[str | None]]
+    rare: list[list[str | None]]
+    rare_shares: list[float]  # of the rows
+
+    @classmethod
+    def fit(cls, table: Table, min_count: int, max_levels: int) -> Self:
+        """Count the levels."""
+        encoder = cls([], [], [])
+        for codes, levels in zip(table.codes, table.levels, strict=True):
+            counts = np.bincount(codes.take(table.rows))
+            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            n_common = min(max_levels, int(np.count_nonzero(counts >= min_count)))
+            ranked = [levels[k] for k in order.tolist()]
+            encoder.common.append(sorted(ranked[:n_common], key=str))
+            encoder.rare.append(ranked[n_common:] if n_common else [])
+            encoder.rare_shares.append(
+                float(counts[order[n_common:]].sum() / len(table.rows))
+            )
+        return encoder
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def features(self) -> Features:
+        """One for each level, but one in all for two levels, and none for one."""
+        features = []
+        for j, (levels, share) in enumerate(
+            zip(self.common, self.rare_shares, strict=True)
+        ):
+            names = ["missing" if level is None else level for level in levels]
+            names += ["rare"] * (share > 0)
+            features += [(j, f"_{name}") for name in names[len(names) < 3 :]]
+        return features
+
+    def write(self, table: Table, out: np.ndarray) -> None:
+        """Fill `out`, which starts as zeros."""
+        slots, first = [], 0  # the feature and the value of each level in the table
+        for found, common, share in zip(
+            table.levels, self.common, self.rare_shares, strict=True
+        ):
+            size = len(common) + (share > 0)
+            own = [(first + k, 1.0) for k in range(size)]
+            if size < 3:
+                own = [(first, (2 * k + 1 - size) * _BINARY) for k in range(size)]
+            slot_of = dict(zip(common, own, strict=False))
+            other = own[-1] if share else (0, 0.0)
+            slots += [slot_of.get(level, other) for level in found]
+            first += size - (size < 3)
+        features, values = map(np.array, zip(*slots, strict=True))
+        offsets = np.cumsum([0, *map(len, table.levels)])
+        _write_levels(table.codes, table.rows, offsets, features, values, out)
+
+
+@kernel()
+def _place(
+    values: np.ndarray, present: np.ndarray, steps: np.ndarray, extents: np.ndarray
+) -> None:
+    """Count each sorted row of `values`, place its steps, and find how far it goes."""
+    n_steps = steps.shape[1] - 1
+    for j in range(len(values)):
+        row, n = values[j], values.shape[1]
+        while n and np.isnan(row[n - 1]):
+            n -= 1
+        present[j] = n
+        if n == 0 or row[0] == row[n - 1]:
+            continue
+        tail = int(_TAIL * n) + (n >= 20)
+        if row[tail] == row[n - 1 - tail]:  # the tails are all there is
+            tail = 0
+        low, high = row[tail], row[n - 1 - tail]
+        total = squares = 0.0
+        for i in range(n):
+            share = (min(max(row[i], low), high) - low) / (high - low)
+            total += share
+            squares += share * share
+        steps[j, 0, 0] = low + (high - low) * (total / n)
+        steps[j, 0, 1] = (
+            _SQUASH * (high - low) * np.sqrt(squares / n - (total / n) ** 2)
+        )
+        varied = row[np.searchsorted(row[:n], row[0], side="right")] < row[n - 1]
+        if varied and steps[j, 0, 1] > 0:  # two values are on a line already
+            farthest = max(row[n - 1] - steps[j, 0, 0], steps[j, 0, 0] - row[0])
+            extents[j] = farthest / steps[j, 0, 1]
+
+        start = low
+        for k in range(1, n_steps + 1):
+            end = min(max(row[k * (n - 1) // n_steps], low), high)
+            if start > low or end < high:  # one step over the whole range adds nothing
+                steps[j, k, 0], steps[j, k, 1] = (
+                    start / 2 + end / 2,
+                    end / 2 - start / 2,
+                )
+            start = end
+
+
+@kernel()
+def _write_steps(
+    numbers: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    steps: np.ndarray,
+    flagged: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for start in range(0, len(rows), _BLOCK):
+        block = rows[start : start + _BLOCK]
+        for k in range(len(columns)):
+            centre, inverse, height = (
+                steps[k, 0],
+                1 / steps[k, 1],
+                np.float32(steps[k, 2]),
+            )
+            feature = out[k, start : start + _BLOCK]
+            for i in range(len(block)):
+                feature[i] = (numbers[block[i], columns[k]] - centre) * inverse
+            for i in range(len(block)):  # apart from the gather, this vectorises
+                z = np.float32(0) if np.isnan(feature[i]) else feature[i]
+                z = min(max(z, np.float32(-1e9)), np.float32(1e9))
+                feature[i] = height * z / np.sqrt(np.float32(1) + z * z)
+        for k in range(len(flagged)):
+            for i in range(len(block)):
+                out[len(columns) + k, start + i] = np.isnan(
+                    numbers[block[i], flagged[k]]
+                )
+
+
+@kernel()
+def _write_tails(
+    numbers: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    steps: np.ndarray,
+    reaches: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for start in range(0, len(rows), _BLOCK):
+        for k, reach in enumerate(reaches):
+            height = _SQUASH / (reach - reach / np.sqrt(1 + reach * reach))
+            for i in range(start, min(start + _BLOCK, len(rows))):
+                z = (numbers[rows[i], columns[k]] - steps[k, 0]) / steps[k, 1]
+                z = 0.0 if np.isnan(z) else min(max(z, -reach), reach)
+                out[k, i] = height * (z - z / np.sqrt(1 + z * z))
+
+
+@kernel()
+def _write_levels(
+    codes: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for j in range(len(codes)):
+        for i in range(len(rows)):
+            level = offsets[j] + codes[j, rows[i]]
+            if values[level]:
+                out[features[level], i] = values[level]
