@@ -240,7 +240,10 @@ class Description:
                 write(section)
             else:
                 write(section.title, "bold")
-                console.print(section._grid("-" if file else "─"))
+                grid = section._grid("-" if file else "─")
+                if console.measure(grid).maximum > width:
+                    grid.padding = (0, 0, 0, 0)
+                console.print(grid)
                 write(section.footnote, "dim")
 
     def text(self) -> str:

@@ -269,8 +269,9 @@ class Comparison(Described):
 
     def _details(self) -> list[TableSection]:
         pairwise, learners = self.pairwise, self.scores.columns
-        tables = [
-            TableSection(
+        tables = []
+        if self.control is None:
+            pvalues = TableSection(
                 "Pairwise p-values",
                 pairwise.mask(np.eye(len(pairwise), dtype=bool)).rename_axis(""),
                 f"By {self.posthoc}. Those under {LEVEL} are marked.",
@@ -278,7 +279,7 @@ class Comparison(Described):
                 formats=dict.fromkeys(learners, probability),
                 only="html",
             )
-        ]
+            tables.append(pvalues)
         if self.spreads.notna().any(axis=None):
             spreads = TableSection(
                 "Spread over the folds",
