@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 200
 WIDTH = 88  # prose is hard to read in longer lines
+_METRICS = {"r2": "R-squared", "roc_auc": "ROC AUC", "f1": "F1", "f1_macro": "mean F1"}
 _HEADINGS = {"hidden_layer_sizes": "hidden units", "n_components": "dimensions"}
 
 
@@ -63,6 +64,18 @@ def figure(value: float, significant: int = 4) -> str:
 def probability(p: float) -> str:
     """Write a p-value with no more digits than it deserves."""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def in_words(metric: str) -> tuple[str, int]:
+    """Return a scorer's plain name, and the sign that turns its score into that.
+
+    Examples
+    --------
+    >>> in_words("neg_log_loss"), in_words("r2")
+    (('log loss', -1), ('R-squared', 1))
+    """
+    name = metric.removeprefix("neg_")
+    return _METRICS.get(name, name.replace("_", " ")), 1 if name == metric else -1
 
 
 def counted(number: int, noun: str) -> str:

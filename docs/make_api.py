@@ -10,11 +10,11 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = {
     "cvms": None,
     "cvms.strategies": "Selection Rule Shortlist Tiers",
-    "cvms.selection": "FoldEnsemble",
     "cvms.studies": (
         "NestedResult compare_scores Comparison paper_study PaperStudy "
         "standard_learners"
     ),
+    "cvms.selection": "Estimate Caution FoldEnsemble",
     "cvms.order": "OrderTestResult",
     "cvms.scaling": "match",
     "cvms.constraints": None,

@@ -16,7 +16,7 @@ from cvms.search._problem import (
     forget_fit,
     unseeded,
 )
-from cvms.search._process import summarized_warnings
+from cvms.search._process import held_warnings, summarized_warnings
 from cvms.search._results import SearchResults, split_overlap
 from cvms.search._run import Search, run_search
 
@@ -31,6 +31,7 @@ __all__ = [
     "draw_seeds",
     "expand_grid",
     "forget_fit",
+    "held_warnings",
     "run_search",
     "split_overlap",
     "summarized_warnings",

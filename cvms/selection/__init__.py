@@ -1,19 +1,25 @@
 """Choose a network's size, or any learner's complexity, by cross-validation."""
 
 from cvms.selection._candidates import Candidate
+from cvms.selection._cautions import Caution
 from cvms.selection._data import Data, take
 from cvms.selection._ensemble import FoldEnsemble
-from cvms.selection._experiment import Experiment, Trials
+from cvms.selection._estimate import Estimate
+from cvms.selection._experiment import Experiment
 from cvms.selection._problem import FitProblem
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._selector import CVArchitectureSelector
 from cvms.selection._splits import Split, make_splits
 from cvms.selection._steps import last_step, own_metric
+from cvms.selection._trials import Blender, Trials
 
 __all__ = [
+    "Blender",
     "CVArchitectureSelector",
     "Candidate",
+    "Caution",
     "Data",
+    "Estimate",
     "Experiment",
     "FitProblem",
     "FoldEnsemble",

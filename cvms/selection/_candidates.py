@@ -38,6 +38,11 @@ def base_estimator(estimator: BaseEstimator | None, task: str | None) -> BaseEst
     return Pipeline([("preprocessor", TablePreprocessor()), ("network", network)])
 
 
+def default_folds(blends: bool) -> int:
+    """Return what ``cv="auto"`` stands for; a blend keeps every fold's models."""
+    return 5 if blends else 10
+
+
 def typical_estimator(estimator: BaseEstimator, param_grid: Any) -> BaseEstimator:
     """Return `estimator`, with a last step from the grid if it has none of its own."""
     if param_grid and is_idle(last_step(estimator)[1]):

@@ -1,20 +1,25 @@
 """The rows and the checked target of one search."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from cvms._messages import phrase
-from cvms.preprocessing import Table, infer_task
+from cvms._messages import argument, phrase
+from cvms.preprocessing import Table, as_grid, as_table, infer_task
+from cvms.selection._survey import find_copies
 
 _TARGET = "The target" + phrase(python=" y")
 _LABELS = (str, Real | np.bool_)
+_NUMBERS = ("floating", "integer", "mixed-integer-float", "boolean")
 _LONGEST_PADDED = 50  # characters; NumPy pads every row's text to the longest
 _FEW_CLASSES = 20
 
@@ -44,37 +49,69 @@ class Data:
         Sorted, if the target is one class a row.
     codes : ndarray or None
         Each row's position in `classes`.
+    table : Table or None
+        `X` as the preprocessor reads it, if it is a table.
+    is_quantity : bool
+        Whether the target is numbers for a regressor.
+    times : ndarray or None
+        When each row happened, if the folds must respect that.
     """
 
     X: Any
     y: Any
     classes: np.ndarray | None = None
     codes: np.ndarray | None = None
+    table: Table | None = None
+    times: np.ndarray | None = None
+    is_quantity: bool = False
 
     @classmethod
-    def checked(cls, estimator: BaseEstimator, X: Any, y: Any) -> Self:
-        """Check that `estimator` can learn `y`, and find its classes."""
+    def checked(
+        cls, estimator: BaseEstimator, X: Any, y: Any, time: Hashable = None
+    ) -> Self:
+        """Check that `estimator` can learn `y`, find its classes, and read `X`."""
         X, y = indexable(X, y)
+        table = None
+        if not (sparse.issparse(X) or get_tags(estimator).input_tags.pairwise):
+            with suppress(ValueError, TypeError):  # the estimator may know what it is
+                table = as_table(X)
+        data = cls(X, y, table=table, times=_times(time, X))
         if y is None and get_tags(estimator).target_tags.required:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         if y is None or sparse.issparse(y):
-            return cls(X, y)
+            return data
         values = complete_target(y)
+        if is_regressor(estimator):
+            numeric = pd.api.types.infer_dtype(values.ravel()) in _NUMBERS
+            return replace(data, is_quantity=numeric)
         if not is_classifier(estimator) or values.size != len(values):
-            return cls(X, y)
+            return data
         codes, classes = _encode(values.ravel())
         # Classifiers refuse numbers boxed as objects, and pad a list of long text.
         boxed = values.dtype == object and classes.dtype.kind not in "UO"
         if classes.dtype == object or (boxed and np.asarray(y).dtype == object):
             y = classes[codes]
-        return cls(X, y, classes, codes)
+        return replace(data, y=y, classes=classes, codes=codes)
 
     def __len__(self) -> int:
         return n_rows(self.X)
 
     def __getitem__(self, rows: np.ndarray) -> "Data":
-        X, y, codes = (take(each, rows) for each in (self.X, self.y, self.codes))
-        return Data(X, y, self.classes, codes)
+        by_row = self.X, self.y, self.codes, self.table, self.times
+        X, y, codes, table, times = (take(each, rows) for each in by_row)
+        return Data(X, y, self.classes, codes, table, times, self.is_quantity)
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """A code for each row that its copies share; None if there are none."""
+        if self.table is None or self.target is None:
+            return None
+        return find_copies(self.table, self.target.reshape(len(self), -1).T)
+
+    @cached_property
+    def target(self) -> np.ndarray | None:
+        """The classes' codes, or the numbers to predict; None for any other target."""
+        return np.asarray(self.y, dtype=float) if self.is_quantity else self.codes
 
     def cut(self, metadata: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
         """Select `rows` of whatever has a value for each row; the rest stays whole."""
@@ -108,6 +145,26 @@ class Data:
                 + phrase(python='task="classification"', shell="--task classification")
                 + "."
             )
+
+
+def _times(time: Hashable, X: Any) -> np.ndarray | None:
+    """Read the `time=` argument."""
+    if time is None or time is False:
+        return None
+    if time is True:
+        return np.arange(n_rows(X))
+    frame = pd.DataFrame(as_grid(X))
+    if time not in frame.columns:
+        raise ValueError(argument("time", time) + " is not the name of a column.")
+    column = as_table(frame[[time]])
+    if not column.is_number[0]:
+        raise ValueError(argument("time", time) + " must hold dates or numbers.")
+    if (missing := np.isnan(column.numbers[:, 0])).any():
+        raise ValueError(
+            argument("time", time) + f" is missing in row {missing.argmax()}; drop "
+            "those rows or fill them in."
+        )
+    return column.numbers[:, 0]
 
 
 def complete_target(y: Any) -> np.ndarray:

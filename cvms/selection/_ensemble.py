@@ -1,17 +1,19 @@
-"""Let the fold models of one candidate vote."""
+"""Let fold models predict as one."""
 
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import mode
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from cvms.network import CGNetwork
 from cvms.selection._predictions import METHODS, Responses
-from cvms.selection._steps import unwrap
+from cvms.selection._steps import is_idle, predicts_likeliest, unwrap
 
 
 def check_can_vote(estimator: BaseEstimator) -> None:
@@ -27,13 +29,8 @@ def check_can_vote(estimator: BaseEstimator) -> None:
         )
 
 
-def _majority(votes: np.ndarray) -> np.ndarray:
-    labels, codes = np.unique(votes, return_inverse=True)
-    return labels[mode(codes.reshape(votes.shape)).mode]
-
-
 def _members_have(method: str) -> Callable:
-    return available_if(lambda self: hasattr(self.estimators_[0], method))
+    return available_if(lambda self: all(hasattr(m, method) for m in self._kinds))
 
 
 class FoldEnsemble(BaseEstimator):
@@ -48,6 +45,8 @@ class FoldEnsemble(BaseEstimator):
     estimators : list of fitted estimators
     classes : ndarray, optional
         All the classes, sorted, if the target is one class a row.
+    weights : ndarray, optional
+        Each model's share in an average or a vote; by default, equal.
 
     Examples
     --------
@@ -59,10 +58,14 @@ class FoldEnsemble(BaseEstimator):
     """
 
     def __init__(
-        self, estimators: list[BaseEstimator], classes: np.ndarray | None = None
+        self,
+        estimators: list[BaseEstimator],
+        classes: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.estimators = estimators
         self.classes = classes
+        self.weights = weights
 
     @property
     def estimators_(self) -> list[BaseEstimator]:
@@ -77,27 +80,28 @@ class FoldEnsemble(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the members' mean prediction, or the class that they favour."""
         members = self._ask(X)
-        votes = np.array([each["predict"] for each in members])
         if not is_classifier(self):
-            return votes.mean(axis=0)
+            return self._mean([each["predict"] for each in members])
         if self.classes is None or not hasattr(self, "predict_proba"):
-            return _majority(votes)
+            return self._majority(np.array([each["predict"] for each in members]))
         proba = np.array([each.probabilities() for each in members])
-        decisions = self.classes[proba.mean(axis=0).argmax(axis=1)]
-        own_rule = (votes != self.classes[proba.argmax(axis=2)]).any(axis=0)
-        if own_rule.any():
-            decisions[own_rule] = _majority(votes[:, own_rule])
+        decisions = self.classes[self._mean(proba).argmax(axis=1)]
+        if not all(predicts_likeliest(each.model) for each in members):
+            votes = np.array([each["predict"] for each in members])
+            own_rule = (votes != self.classes[proba.argmax(axis=2)]).any(axis=0)
+            if own_rule.any():
+                decisions[own_rule] = self._majority(votes[:, own_rule])
         return decisions
 
     @_members_have("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the members' mean decision values."""
-        return np.mean([each["decision_function"] for each in self._ask(X)], axis=0)
+        return self._mean([each["decision_function"] for each in self._ask(X)])
 
     @_members_have("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the members' mean probabilities."""
-        return np.mean([each.probabilities() for each in self._ask(X)], axis=0)
+        return self._mean([each.probabilities() for each in self._ask(X)])
 
     @_members_have("predict_proba")
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -121,10 +125,39 @@ class FoldEnsemble(BaseEstimator):
         score = stand_in.score(features, y, **weights)
         if joint.given:
             return score
-        return float(np.mean([each.score(X, y, **weights) for each in self.estimators]))
+        return float(self._mean([m.score(X, y, **weights) for m in self.estimators]))
+
+    @cached_property
+    def _kinds(self) -> list[BaseEstimator]:
+        """One member of each class, since a blend may mix learners."""
+        return list({type(unwrap(m)[1]): m for m in self.estimators}.values())
 
     def _ask(self, X: Any) -> list[Responses]:
-        return [Responses(model, lambda: X, self.classes) for model in self.estimators]
+        """Put `X` to each member; a preprocessor that they share runs only once."""
+        members = []
+        features: dict[int, object] = {}
+        for model in self.estimators:
+            steps = model.steps if type(model) is Pipeline else []
+            if (
+                len(steps) == 2
+                and isinstance(steps[1][1], CGNetwork)
+                and not is_idle(steps[0][1])
+            ):
+                (_, first), (_, network) = steps
+                if id(first) not in features:
+                    features[id(first)] = network.prepare_inputs(first.transform(X))
+                inputs = partial(features.get, id(first))
+                members.append(Responses(network, inputs, self.classes))
+            else:
+                members.append(Responses(model, lambda: X, self.classes))
+        return members
+
+    def _mean(self, outputs: list | np.ndarray) -> np.ndarray:
+        return np.average(outputs, axis=0, weights=self.weights)
+
+    def _majority(self, votes: np.ndarray) -> np.ndarray:
+        labels = np.unique(votes)
+        return labels[np.argmax([self._mean(votes == each) for each in labels], axis=0)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

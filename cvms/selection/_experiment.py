@@ -1,81 +1,46 @@
 """A selector's arguments, resolved against one data set, and what they lead to."""
 
-import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metadata_routing import process_routing
 
 from cvms.network import CGNetwork
-from cvms.search import Params, SearchResults, configure, run_search, split_overlap
+from cvms.search import Params, SearchResults, configure, run_search
 from cvms.selection._candidates import (
     Candidate,
     base_estimator,
     check_task,
+    default_folds,
     input_widths,
     list_candidates,
     typical_estimator,
     weight_counts,
 )
 from cvms.selection._data import Data
-from cvms.selection._ensemble import FoldEnsemble, check_can_vote
-from cvms.selection._problem import FitProblem, Watcher
+from cvms.selection._ensemble import check_can_vote
+from cvms.selection._estimate import Estimate, estimate
+from cvms.selection._predictions import stride_within_budget
+from cvms.selection._problem import FitProblem, Training, Watcher
 from cvms.selection._scoring import Metric, Scoring
-from cvms.selection._splits import Split, is_number_of_folds, make_splits
-from cvms.selection._steps import last_step
-from cvms.strategies import Best, Plan, ScoreTable, complexities
+from cvms.selection._splits import (
+    Split,
+    independent_units,
+    is_auto,
+    is_number_of_folds,
+    make_splits,
+)
+from cvms.selection._steps import last_step, own_metric
+from cvms.selection._trials import Trials
+from cvms.strategies import Best, Plan, complexities
 
 if TYPE_CHECKING:
     from cvms.selection._selector import CVArchitectureSelector
-
-
-@dataclass(frozen=True, eq=False)
-class Trials:
-    """The finished fits of an `Experiment`."""
-
-    results: SearchResults
-    splits: Sequence[Split]
-    complexity: np.ndarray | None
-    metric: Metric
-
-    def on(self, positions: Sequence[int]) -> Self:
-        """Keep some of the splits."""
-        splits = [self.splits[i] for i in positions]
-        return replace(self, results=self.results.on(positions), splits=splits)
-
-    def table(self, metric: str) -> ScoreTable:
-        """Return what a strategy chooses from."""
-        return ScoreTable(
-            self.results.scores(metric),
-            self.results.params,
-            self.complexity,
-            self.metric.scoring.name if metric == "score" else metric,
-            weights=self.results.weights,
-            **split_overlap(self.splits),
-        )
-
-    def warn_if_undertrained(self) -> None:
-        """Warn if enough fits were cut short to sway the choice; a few are normal."""
-        fits = [
-            each.extra for row in self.results.outcomes for each in row if each.extra
-        ]
-        if (count := sum(each.undertrained for each in fits)) > len(fits) / 4:
-            warnings.warn(
-                f"{count} of {len(fits)} fits reached max_iter while the loss was "
-                "still falling fast. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-
-    def ensemble(self, candidate: int, classes: np.ndarray | None) -> FoldEnsemble:
-        """Gather one candidate's kept models."""
-        outcomes = self.results.outcomes[candidate]
-        return FoldEnsemble([o.extra.model for o in outcomes if o.extra], classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +74,8 @@ class Experiment:
         typical = typical_estimator(estimator, selector.param_grid)
         check_task(selector.task, typical)
         scoring = Scoring(selector.scoring, typical)
-        data = Data.checked(typical, X, y)
+        data = Data.checked(typical, X, y, selector.time)
+        blends = _blends(selector.ensemble, data)
         if is_default:
             data.check_classes(assumed=selector.task is None)
         candidates = list_candidates(
@@ -136,13 +102,18 @@ class Experiment:
             Plan("best" if callable(selector.refit) else selector.strategy),
             data,
             fit_params,
-            selector.cv,
+            default_folds(blends) if is_auto(selector.cv) else selector.cv,
             split_params,
             scoring.using(score_params),
             selector.refit,
             selector.error_score,
             selector.return_train_score,
         )
+
+    @property
+    def training(self) -> Training:
+        """The arguments of a fit on all rows."""
+        return Training(self.data.X, self.data.y, self.fit_params)
 
     @property
     def first_candidate(self) -> BaseEstimator:
@@ -217,16 +188,17 @@ class Experiment:
         splits: Sequence[Split],
         seeds: Sequence[int],
         *,
-        keep: frozenset[str] = frozenset(),
+        keep_models: bool = False,
+        keep_predictions: bool = True,
         outer: Metric | None = None,
         watchers: dict[tuple[int, int], Watcher] | None = None,
         **options: Any,
     ) -> Trials:
         """Fit each candidate on each split; `options` go to `Search`.
 
-        `keep` may hold "models" and "predictions". `outer` scores any outer rows.
+        `outer` scores any outer rows.
         """
-        if "models" in keep:
+        if keep_models:
             check_can_vote(self.first_candidate)
         tests = [np.arange(0) if each.test is None else each.test for each in splits]
         metric = self.metric
@@ -243,15 +215,38 @@ class Experiment:
             self.data,
             self.fit_params,
             metrics,
-            keep,
+            keep_models=keep_models,
+            keep_predictions=keep_predictions,
             share=not watchers,  # callbacks expect to see whole fits
             watchers=watchers,
         )
+        stride = stride_within_budget(self.data, splits, len(self.candidates))
         results = run_search(
-            problem, splits, seeds, error_score=self.error_score, **options
+            problem,
+            splits,
+            seeds,
+            error_score=self.error_score,
+            stride=stride,
+            **options,
         )
         results = replace(results, weights=metric.weights(tests))
-        return Trials(results, splits, self._complexity_given(results), metric)
+        return Trials(
+            results, splits, self._complexity_given(results), metric, self.data, stride
+        )
+
+    def estimate(self, trials: Trials, key: str) -> Estimate:
+        """Return the score on new rows of the choice among `trials` by `key`."""
+        units = None
+        if self.data.times is not None and is_number_of_folds(self.cv):
+            units = np.zeros(len(self.data), np.intp)  # errors run together in time
+            for split in trials.splits:
+                units[split.test] = split.number
+        else:
+            with suppress(
+                ValueError
+            ):  # a user's splitter may make its own sense of them
+                units = independent_units(self.data, self.split_params.get("groups"))
+        return estimate(trials, key, self.plan, units, own_metric(self.estimator))
 
     def _pools(self, tests: Sequence[np.ndarray]) -> bool:
         """Pool the default R-squared, unless the user asked for ``GridSearchCV``'s."""
@@ -268,6 +263,18 @@ class Experiment:
             for row in results.outcomes
         ]
         return weight_counts(self.candidates, widths, self.data)
+
+
+def _blends(ensemble: object, data: Data) -> bool:
+    if ensemble not in (False, True, "blend"):
+        raise ValueError(
+            f"ensemble={ensemble!r} is unknown; use False, True or 'blend'."
+        )
+    if ensemble == "blend" and data.target is None:
+        raise ValueError(
+            "A blend needs a classifier with one class a row, or a regressor."
+        )
+    return ensemble == "blend"
 
 
 def _weights(sample_weight: Any, data: Data, rescale: bool) -> np.ndarray:

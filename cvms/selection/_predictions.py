@@ -100,6 +100,8 @@ def stride_within_budget(data: Data, splits: Sequence[Split], n_candidates: int)
     else:
         width = (*getattr(data.y, "shape", ()), 1, 1)[1]
     n_held_out = sum(len(split.test) for split in splits if split.test is not None)
+    if n_candidates == 1:  # whose predictions the user gets whole in any case
+        return 1
     return max(ceil(8 * width * n_held_out * n_candidates / BUDGET), 1)
 
 

@@ -50,14 +50,23 @@ class Training(NamedTuple):
 
 
 class Watcher(NamedTuple):
-    """Tells scikit-learn's callbacks of one task of a search."""
+    """Tells scikit-learn's callbacks of one task of a search, if any are set."""
 
-    context: CallbackContext
+    context: CallbackContext | None
     search: BaseEstimator
+
+    def subtask(self, name: str, **options: int) -> "Watcher":
+        """Return the watcher of a part of this task."""
+        if self.context is None:
+            return self
+        return Watcher(self.context.subcontext(name, **options), self.search)
 
     @contextmanager
     def watching(self, model: BaseEstimator | None, data: Training) -> Iterator[None]:
         """Announce the block, and lend `model` the callbacks that propagate."""
+        if self.context is None:
+            yield
+            return
         weights = [v for k, v in data.params.items() if k.endswith("sample_weight")]
         metadata = {"sample_weight": weights[0]} if weights else None
         task = {
@@ -202,7 +211,7 @@ class FitProblem(Problem):
         Metadata for ``estimator.fit``, for all rows.
     metrics : dict of Metric
         By the part of a `Split` that each scores: "test", "train" or "outer".
-    keep : set of {"models", "predictions"}
+    keep_models, keep_predictions : bool, default=False
     share : bool, default=True
         Fit the steps that no candidate varies once for each fold.
     watchers : dict of Watcher, optional
@@ -216,12 +225,15 @@ class FitProblem(Problem):
         data: Data,
         fit_params: Params,
         metrics: dict[str, Metric],
-        keep: frozenset[str] = frozenset(),
+        *,
+        keep_models: bool = False,
+        keep_predictions: bool = False,
         share: bool = True,
         watchers: dict[tuple[int, int], Watcher] | None = None,
     ) -> None:
         self.estimator, self.candidates, self.data = estimator, candidates, data
-        self.fit_params, self.metrics, self.keep = fit_params, metrics, keep
+        self.fit_params, self.metrics = fit_params, metrics
+        self.keep_models, self.keep_predictions = keep_models, keep_predictions
         self.watchers = watchers or {}
         varied = {name for each in candidates for name in each.settings}
         metadata = set(fit_params)
@@ -252,7 +264,8 @@ class FitProblem(Problem):
         # Which steps are shared matters only to the seeds that they get.
         seeded = [n for n, s in self.head if hasattr(s, "get_params") and unseeded(s)]
         data = self.data.X, self.data.y, self.fit_params
-        return self.estimator, data, metrics, self.keep, seeded
+        kept = self.keep_models, self.keep_predictions
+        return self.estimator, data, metrics, kept, seeded
 
     def identity(self, candidate: int) -> Params:
         """Return one candidate's settings."""
@@ -280,7 +293,7 @@ class FitProblem(Problem):
         for _, step in fold.steps:
             features = features if is_idle(step) else step.transform(features)
         raw = self.data.X if metric.scoring.needs_pipeline else None
-        held_out = replace(self._source, X=raw)[rows]
+        held_out = Data(raw, self._source.y, self.data.classes, self.data.codes)[rows]
         return _Part(
             held_out, self.fitter.held_out(features), metric.on(self.data, rows)
         )
@@ -319,12 +332,12 @@ class FitProblem(Problem):
             inputs = partial(self.fitter.inputs, model, features, fold.split)
             responses = Responses(model, inputs, rows.classes)
             scores[name] = metric(responses, rows, whole)
-            if name == "test" and "predictions" in self.keep and not metric.feeds_steps:
+            if name == "test" and self.keep_predictions and not metric.feeds_steps:
                 predictions = responses.packed(n_rows(fold.split.test))
         details = FitDetails(
             getattr(last_step(model)[1], "n_features_in_", None),
             getattr(model, "undertrained_", False),
-            whole() if "models" in self.keep else None,
+            whole() if self.keep_models else None,
             scores.get("outer", {}).get("score", np.nan),
         )
         test, train = scores.get("test", {}), scores.get("train", {})
@@ -336,10 +349,9 @@ class FitProblem(Problem):
 def _read_once(data: Data, head: Steps) -> Data:
     """Spare each fold the reading of a raw table and of its labels."""
     X, y = data.X, data.y
-    if [type(step) for _, step in head] == [TablePreprocessor] and not sparse.issparse(
-        X
-    ):
-        table = as_table(X)
+    preprocesses = [type(step) for _, step in head] == [TablePreprocessor]
+    if preprocesses and not sparse.issparse(X):
+        table = as_table(X) if data.table is None else data.table  # or says why not
         X = table if table.settled else X
     if data.classes is not None:
         y = data.classes[data.codes]

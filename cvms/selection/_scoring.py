@@ -77,6 +77,13 @@ class Scoring:
         """Whether a scorer may look at more than the last step's predictions."""
         return any(map(_needs_pipeline, self.specs.values()))
 
+    def of_predictions(self, name: str) -> Any:
+        """Return one metric as a scoring that needs only predictions, if it is one."""
+        spec = self.specs.get(name)
+        if spec is None and self.name != "score":
+            return self.name
+        return None if _needs_pipeline(spec) else spec
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Return what the scorers ask for."""
         mapping = MethodMapping().add(caller="score", callee="score")
@@ -143,22 +150,24 @@ class Metric:
             return self
         rows = np.concatenate(tests)
         y = check_array(data.y, ensure_2d=False, dtype=float, input_name="y")
-        y, weights = _columns(y[rows]), take(self._row_weights, rows)
+        y, weights = _columns(y[rows]), take(self.row_weights(), rows)
         return replace(self, variance=_variance(y, weights))
 
     def weights(self, tests: Sequence[np.ndarray]) -> np.ndarray | None:
         """Return each test set's share in a pooled score; None if it is not pooled."""
         if self.variance is None:
             return None
-        weights = self._row_weights
+        weights = self.row_weights()
         sizes = [
             len(rows) if weights is None else weights[rows].sum() for rows in tests
         ]
         return np.array(sizes, dtype=float)
 
-    @property
-    def _row_weights(self) -> np.ndarray | None:
-        weights = self.metadata["score"].get("sample_weight")
+    def row_weights(self, name: str = "score") -> np.ndarray | None:
+        """Return the ``sample_weight`` that one of the metrics takes."""
+        weights = self.metadata.get(name, self.metadata.get("score", {})).get(
+            "sample_weight"
+        )
         return None if weights is None else np.asarray(weights, dtype=float)
 
     @property

@@ -1,8 +1,9 @@
 """The meta-estimator that users fit."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral
 from time import perf_counter
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.callback import CallbackContext, CallbackSupportMixin, with_callbacks
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -23,14 +24,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms._messages import check_choice
 from cvms.search import configure, draw_seeds, forget_fit, summarized_warnings
+from cvms.selection import _cautions as cautions
 from cvms.selection._candidates import base_estimator, typical_estimator
-from cvms.selection._experiment import Experiment, Trials
-from cvms.selection._predictions import prediction_frame, stride_within_budget
-from cvms.selection._problem import Training, Watcher
+from cvms.selection._data import Data
+from cvms.selection._estimate import Estimate
+from cvms.selection._experiment import Experiment
+from cvms.selection._predictions import prediction_frame
+from cvms.selection._problem import Watcher
 from cvms.selection._scoring import Scoring
 from cvms.selection._splits import Split, is_number_of_folds
 from cvms.selection._steps import last_step
-from cvms.strategies import Complexity, Plan, Selection, Strategy
+from cvms.selection._trials import Blender, Trials
+from cvms.strategies import Complexity, Plan, Selection, Strategy, Tiers
+
+_OTHER_FOLDS = 5  # for the second figure of a caution
 
 
 def _delegated(name: str) -> Callable:
@@ -87,14 +94,19 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         As in ``GridSearchCV``. "auto" chooses on log loss if the last step is
         `CGMLPClassifier` and on ``estimator.score`` otherwise, and leaves `score` as
         the estimator's own. Its R-squared is that of all held-out rows together.
-    cv : int, splitter or iterable, default=10
-        An integer is shuffled, is stratified for classifiers, keeps ``groups`` whole
-        and shrinks to what the data allow.
+    cv : int, splitter, iterable or "auto", default="auto"
+        An integer is shuffled, is stratified for classifiers, keeps ``groups`` and
+        copies of a row together, and shrinks to what the data allow. "auto" is 10, or
+        5 for a blend.
+    time : column name or True, optional
+        The column that says when each row happened; True is the order of the rows. An
+        integer `cv` then trains only on earlier rows.
     refit : bool, str or callable, default=True
         Fit the chosen candidate on all rows. With several metrics, the name of the
         one to choose by. A function of ``cv_results_`` replaces `strategy`.
-    ensemble : bool, default=False
-        Instead of refitting, let the chosen candidate's fold models vote.
+    ensemble : bool or "blend", default=False
+        Instead of refitting, let the chosen candidate's fold models vote; or "blend"
+        all candidates' fold models, weighted by their held-out predictions.
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
     memory : path or joblib.Memory, optional
@@ -112,8 +124,13 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     ----------
     selection_ : cvms.strategies.Selection
         The tiers' ``table``, the ``metric``, and as ``str()`` the reason.
+    estimate_ : cvms.selection.Estimate
+        The score to expect on new rows, with an interval and a baseline.
+    cautions_ : list of cvms.selection.Caution
+        What to know before trusting it.
     best_estimator_, best_params_, best_score_, best_index_
-        The chosen candidate, which need not have the best mean score.
+        The chosen candidate, which need not have the best mean score. With a blend,
+        the estimator, the score and the predictions are the blend's.
     predictions_ : DataFrame or None
         Its held-out predictions, in the order of the rows and with their index:
         ``split``, ``target``, ``prediction`` and any ``probability_<class>``. A row is
@@ -150,9 +167,10 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         strategy: Strategy = "auto",
         complexity: Complexity = None,
         scoring: Any = "auto",
-        cv: Any = 10,
+        cv: Any = "auto",
+        time: Hashable = None,
         refit: Any = True,
-        ensemble: bool = False,
+        ensemble: bool | str = False,
         n_jobs: int | None = None,
         memory: object = None,
         error_score: float | str = np.nan,
@@ -168,6 +186,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.complexity = complexity
         self.scoring = scoring
         self.cv = cv
+        self.time = time
         self.refit = refit
         self.ensemble = ensemble
         self.n_jobs = n_jobs
@@ -203,60 +222,46 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
             experiment = experiment.shortlisted(splits[0], seed)
 
             trains = bool(self.refit or self.ensemble)
-            root = self._init_callback_context(max_subtasks=1 + trains)
-            rows = Training(experiment.data.X, experiment.data.y, experiment.fit_params)
-            with self._watching(root, None, rows):
-                trials = self._search(experiment, splits, seed, root, rows)
+            context = self._init_callback_context(max_subtasks=1 + trains)
+            root = Watcher(context if hasattr(self, "_skl_callbacks") else None, self)
+            with root.watching(None, experiment.training):
+                trials = self._search(experiment, splits, seed, root)
                 self._choose(experiment, trials)
                 if hasattr(self, "best_index_"):
-                    self._keep_predictions(experiment, trials, seed)
-                if trains and hasattr(self, "best_index_"):
-                    self._train(experiment, trials, seed, root, rows)
+                    held_out = self._deliver(experiment, trials, seed, root)
+                    self._assess(experiment, held_out, seed)
             final = last_step(getattr(self, "best_estimator_", None))[1]
             if not getattr(final, "undertrained_", False):  # or it has warned itself
                 trials.warn_if_undertrained()
         return self
 
-    def _watching(
-        self, context: CallbackContext, model: BaseEstimator | None, rows: Training
-    ) -> AbstractContextManager:
-        if not hasattr(self, "_skl_callbacks"):
-            return nullcontext()
-        return Watcher(context, self).watching(model, rows)
-
     def _search(
-        self,
-        experiment: Experiment,
-        splits: list[Split],
-        seed: int,
-        root: CallbackContext,
-        rows: Training,
+        self, experiment: Experiment, splits: list[Split], seed: int, root: Watcher
     ) -> Trials:
         shape = len(splits), len(experiment.candidates)
-        context = root.subcontext(
+        search = root.subtask(
             "search", max_subtasks=shape[0] * shape[1], sequential_subtasks=False
         )
-        watchers = (
-            {
-                cell: Watcher(context.subcontext("candidate-split-evaluation", i), self)
-                for i, cell in enumerate(np.ndindex(shape))
-            }
-            if hasattr(self, "_skl_callbacks")
-            else None
-        )
-        with self._watching(context, None, rows):
-            return experiment.run(
+        watchers = {
+            cell: search.subtask("candidate-split-evaluation", task_id=number)
+            for number, cell in enumerate(np.ndindex(shape) if root.context else ())
+        }
+        with search.watching(None, experiment.training):
+            return self._run(
+                experiment,
                 splits,
-                draw_seeds(seed, len(splits)),
-                stride=stride_within_budget(experiment.data, splits, shape[1]),
+                seed,
+                keep_models=bool(self.ensemble),
                 watchers=watchers,
                 verbose=self.verbose,
-                **self._search_options(),
             )
 
-    def _search_options(self) -> dict[str, Any]:
-        keep = {"predictions", "models"} if self.ensemble else {"predictions"}
-        return {"keep": frozenset(keep), "n_jobs": self.n_jobs, "memory": self.memory}
+    def _run(
+        self, experiment: Experiment, splits: Sequence[Split], seed: int, **options: Any
+    ) -> Trials:
+        seeds = draw_seeds(seed, len(splits))
+        options |= {"n_jobs": self.n_jobs, "memory": self.memory}
+        return experiment.run(splits, seeds, **options)
 
     def _choose(self, experiment: Experiment, trials: Trials) -> None:
         results, scoring = trials.results, experiment.metric.scoring
@@ -278,36 +283,63 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
             return
         self.best_params_ = results.params[self.best_index_]
 
-    def _keep_predictions(
-        self, experiment: Experiment, trials: Trials, seed: int
-    ) -> None:
-        data, splits = experiment.data, trials.splits
-        outcomes = trials.results.outcomes[self.best_index_]
-        if stride_within_budget(data, splits, len(experiment.candidates)) > 1:
-            again = experiment.only([self.best_index_]).run(
-                splits, draw_seeds(seed, len(splits)), **self._search_options()
-            )
-            outcomes = again.results.outcomes[0]
-        self.predictions_ = prediction_frame(data, splits, outcomes)
-
-    def _train(
-        self,
-        experiment: Experiment,
-        trials: Trials,
-        seed: int,
-        root: CallbackContext,
-        rows: Training,
-    ) -> None:
-        start, context = perf_counter(), root.subcontext("refit-with-best-params")
-        if self.ensemble:
-            with self._watching(context, None, rows):
-                model = trials.ensemble(self.best_index_, experiment.data.classes)
-        else:
-            settings = experiment.candidates[self.best_index_].settings
-            model = configure(experiment.estimator, settings, seed)
-            with self._watching(context, model, rows):
-                rows.fit(model)
+    def _deliver(
+        self, experiment: Experiment, trials: Trials, seed: int, root: Watcher
+    ) -> Trials:
+        """Build `best_estimator_`, and return the trials that tell how good it is."""
+        if not (self.refit or self.ensemble):
+            return trials
+        start, watcher = perf_counter(), root.subtask("refit-with-best-params")
+        settings = experiment.candidates[self.best_index_].settings
+        model = (
+            None if self.ensemble else configure(experiment.estimator, settings, seed)
+        )
+        with watcher.watching(model, experiment.training):
+            if model is not None:
+                experiment.training.fit(model)
+            elif self.ensemble == "blend":
+                blender = Blender(trials, self._key)
+                model, trials = (
+                    trials.ensemble(blender.shares()),
+                    blender.cross_fitted(),
+                )
+                self.best_score_ = Tiers(trials.table(self._key)).means[0]
+            else:
+                model = trials.ensemble({self.best_index_: 1.0})
         self.best_estimator_, self.refit_time_ = model, perf_counter() - start
+        return trials
+
+    def _assess(self, experiment: Experiment, trials: Trials, seed: int) -> None:
+        """Set `predictions_`, `estimate_` and `cautions_`."""
+        data, alone = experiment.data, experiment.only([self.best_index_])
+        chosen = trials if self.ensemble == "blend" else trials.of(self.best_index_)
+        if chosen.stride > 1:
+            chosen = self._run(alone, trials.splits, seed)
+        self.predictions_ = prediction_frame(
+            data, chosen.splits, *chosen.results.outcomes
+        )
+        # A refit function cannot be replayed, since it reads all of cv_results_.
+        replayed = chosen if callable(self.refit) else trials
+        self.estimate_ = experiment.estimate(replayed, self._key)
+
+        def rescore(data: Data, **metadata: np.ndarray) -> Estimate | None:
+            other = replace(alone, data=data, cv=_OTHER_FOLDS, split_params=metadata)
+            with suppress(ValueError):  # these folds may be too few, or fail
+                again = self._run(other, other.splits(seed), seed)
+                return other.estimate(again, self._key)
+            return None
+
+        own_folds = is_number_of_folds(self.cv)
+        self.cautions_ = list(cautions.about_rows(data, self.estimate_, own_folds))
+        if own_folds and data.times is None and not experiment.split_params:
+            self.cautions_ += cautions.about_the_question(data, self.estimate_, rescore)
+        if hasattr(self, "best_estimator_"):
+            self.cautions_ += cautions.about_columns(self.best_estimator_)
+
+    @property
+    def _key(self) -> str:
+        """The name in `cv_results_` of the metric to go by."""
+        return self._metric or next(iter(self._tables))
 
     def reselect(self, strategy: Strategy, metric: str | None = None) -> Selection:
         """Return what another strategy would choose from the same fits.

@@ -2,16 +2,20 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from cvms._messages import argument
 from cvms.selection._data import Data
+
+_FEW_UNITS = 10
 
 
 class Split:
@@ -43,19 +47,30 @@ class Split:
         return iter((self.train, self.test))
 
 
+def is_auto(cv: object) -> bool:
+    """Tell whether `cv` leaves even their number to cvms."""
+    return isinstance(cv, str) and cv == "auto"
+
+
 def is_number_of_folds(cv: object) -> bool:
     """Tell whether `cv` leaves the folds to cvms."""
-    return cv is None or isinstance(cv, Integral)
+    return cv is None or isinstance(cv, Integral) or is_auto(cv)
 
 
 def make_splits(cv: Any, data: Data, seed: int, **metadata: Any) -> list[Split]:
     """List the splits of `cv`.
 
     An integer `cv` is shuffled by `seed`, is stratified if the data have classes, keeps
-    the ``groups`` in `metadata` whole, and shrinks to what the data allow.
+    the ``groups`` in `metadata` and any copies of a row together, and shrinks to what
+    the data allow. If the data have times, it trains only on earlier rows instead.
     """
     if is_number_of_folds(cv):
-        pairs = _own_folds(5 if cv is None else cv, data, metadata.get("groups"), seed)
+        pairs = _own_folds(
+            int(cv) if isinstance(cv, Integral) else 5,
+            data,
+            metadata.get("groups"),
+            seed,
+        )
     else:
         pairs = check_cv(cv).split(data.X, data.y, **metadata)
     rows = np.arange(len(data))  # a split may be masks or lists
@@ -74,8 +89,14 @@ def _own_folds(
     if wanted < 2:
         raise ValueError(argument("cv", wanted) + " is too few folds; use at least 2.")
     n_folds = min(wanted, _most_folds(data))
-    if groups is not None:
-        groups = _group_codes(groups, len(data))
+    if data.times is not None:
+        if groups is not None:
+            raise ValueError(
+                argument("time") + " and " + argument("groups") + " ask different "
+                "questions, about later rows and about new groups; give one."
+            )
+        return _forward_folds(data.times, n_folds)
+    if (groups := independent_units(data, groups)) is not None:
         n_folds = min(n_folds, groups.max() + 1)
         folds = _deal_groups(groups, data.codes, n_folds, seed)[groups]
         return ((folds != fold, folds == fold) for fold in range(n_folds))
@@ -84,6 +105,40 @@ def _own_folds(
         warnings.filterwarnings("ignore", "The least populated|The number of unique")
         shuffled = splitter(n_folds, shuffle=True, random_state=seed)
         return list(shuffled.split(np.empty((len(data), 0)), data.codes))
+
+
+def _forward_folds(
+    times: np.ndarray, n_folds: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Cut the later half into periods, and train for each on all that came before.
+
+    This is evaluation on a rolling origin (Tashman 2000). Equal times stay together.
+    """
+    order = np.sort(times)
+    n_folds = min(n_folds, len(times) // 4)
+    positions = np.linspace(len(times) / 2, len(times), n_folds, endpoint=False)
+    starts = np.unique(order[positions.astype(int)])
+    edges = [*starts[starts > order[0]], np.inf]
+    if len(edges) < 2:
+        raise ValueError(argument("time") + " has too few different values to split.")
+    return [(times < a, (times >= a) & (times < b)) for a, b in pairwise(edges)]
+
+
+def independent_units(data: Data, groups: Any) -> np.ndarray | None:
+    """Return one code for rows that must stay together; None if no rows must."""
+    copies = data.copies
+    if groups is None:
+        return copies
+    groups = _group_codes(groups, len(data))
+    if copies is None:
+        return groups
+    n_groups = groups.max() + 1
+    size = n_groups + copies.max() + 1
+    links = np.ones(len(data)), (groups, n_groups + copies)
+    joined = connected_components(sparse.coo_array(links, shape=(size, size)))[1]
+    # If copies chain nearly all groups together, the user's own grouping stands.
+    units = np.unique(joined[groups], return_inverse=True)[1]
+    return units if units.max() + 1 >= min(n_groups, _FEW_UNITS) else groups
 
 
 def _deal_groups(

@@ -10,7 +10,13 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 Steps: TypeAlias = list[tuple[str, Any]]
 
-_METRICS = {"ClassifierMixin": "accuracy", "RegressorMixin": "r2"}
+_METRICS = {
+    "ClassifierMixin": "accuracy",
+    "DummyClassifier": "accuracy",
+    "KNeighborsClassifier": "accuracy",
+    "RegressorMixin": "r2",
+    "DummyRegressor": "r2",
+}
 # Their `predict` is documented as the class of highest probability.
 _PREDICT_LIKELIEST = {
     "BaggingClassifier",

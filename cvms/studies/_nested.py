@@ -13,6 +13,7 @@ from cvms._description import Described, Description, TableSection, digits
 from cvms._messages import argument, check_choice
 from cvms.search import draw_seeds, summarized_warnings
 from cvms.selection import (
+    Blender,
     CVArchitectureSelector,
     Experiment,
     Metric,
@@ -167,6 +168,7 @@ def nested_cv(
         What is scored on an outer fold: the choice refitted on the outer training
         set, the vote of its inner models, or their mean score (equation 11). A
         selector with ``ensemble=True`` never refits, so its vote is scored instead.
+        One with ``ensemble="blend"`` gets a first column, "blend".
     scoring : str or callable, optional
         The outer score; by default, ``estimator.score``. That default's R-squared is
         pooled: each fold's error is set against the variance of all held-out rows.
@@ -199,7 +201,10 @@ def nested_cv(
         raise TypeError(f"selector must be a CVArchitectureSelector, not {selector!r}.")
     check_choice("estimate", estimate, ("refit", "ensemble", "members"))
     estimate = "ensemble" if estimate == "refit" and selector.ensemble else estimate
-    if strategies is None:  # "auto" is the significance rule, under its default floor
+    blends = selector.ensemble == "blend"
+    if strategies is None and blends:
+        strategies = {}
+    elif strategies is None:  # "auto" is the significance rule, under its default floor
         name = (
             "significance" if selector.strategy == "auto" else _name(selector.strategy)
         )
@@ -227,7 +232,8 @@ def nested_cv(
         trials = experiment.run(
             splits,
             draw_seeds(fit_seed, len(splits)),
-            keep=frozenset(["models"] if estimate == "ensemble" else []),
+            keep_models=estimate == "ensemble" or blends,
+            keep_predictions=blends,
             outer=metric,
             n_jobs=selector.n_jobs if n_jobs is None else n_jobs,
             memory=memory,
@@ -239,7 +245,7 @@ def nested_cv(
         rows = [
             _OuterFold(
                 experiment, trials.on(range(*span)), test, metric, estimate
-            ).judge(plans)
+            ).judge(plans, blends)
             for span, test in zip(pairwise(ends), tests, strict=True)
         ]
 
@@ -319,7 +325,7 @@ class _OuterFold:
     metric: Metric
     estimate: str
 
-    def judge(self, plans: dict[str, Plan]) -> tuple[dict, ...]:
+    def judge(self, plans: dict[str, Plan], blends: bool) -> tuple[dict, ...]:
         """Return this fold's row of the result's scores, chosen, inner and outer."""
         inner = self.trials.on(
             range(len(self.trials.splits) - (self.estimate == "refit"))
@@ -332,6 +338,10 @@ class _OuterFold:
         outer = {row: self._outer_score(row) for row in tiers.candidates}
 
         scores, chosen = {}, {}
+        if blends:
+            shares = Blender(inner, metric).shares()
+            scores["blend"] = self._score_of_vote(shares)
+            chosen["blend"] = table.params[max(shares, key=shares.__getitem__)]
         for name, plan in plans.items():
             among = plan.shortlist(table.complexity, len(table.params))
             selection = plan.choose(table, among)
@@ -346,12 +356,16 @@ class _OuterFold:
             {ranks[row]: score for row, score in outer.items()},
         )
 
+    def _score_of_vote(self, shares: dict[int, float]) -> float:
+        data, vote = self.experiment.data, self.trials.ensemble(shares)
+        rows = data[self.rows]
+        return self.metric.on(data, self.rows).of(vote, rows.X, rows.y)["score"]
+
     def _outer_score(self, candidate: int) -> float:
-        outcomes, data = self.trials.results.outcomes[candidate], self.experiment.data
+        outcomes = self.trials.results.outcomes[candidate]
         name = describe(self.trials.results.params[candidate])
         if self.estimate == "ensemble":
-            vote, rows = self.trials.ensemble(candidate, data.classes), data[self.rows]
-            score = self.metric.on(data, self.rows).of(vote, rows.X, rows.y)["score"]
+            score = self._score_of_vote({candidate: 1.0})
         elif self.estimate == "members":
             score = np.mean([each.extra.outer_score for each in outcomes if each.extra])
         elif (error := outcomes[-1].error) is not None:

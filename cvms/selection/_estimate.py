@@ -1,0 +1,382 @@
+"""The score to expect on new rows, from the fits that the search has made anyway.
+
+The best of many held-out scores is too high, because the choice saw it. So the rows are
+cut into blocks, the strategy chooses again without each block, and that choice's
+predictions for the block are scored. This is the idea of Tsamardinos, Greasidou and
+Borboudakis (2018), with a cross-validation of the choice for their bootstrap.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer_names
+from sklearn.utils.metaestimators import available_if
+
+from cvms._description import Described, Description, TableSection, digits, in_words
+from cvms.search import held_warnings
+from cvms.selection._data import Data, take
+from cvms.selection._predictions import Responses
+from cvms.selection._scoring import Metric, Scoring
+from cvms.selection._trials import Trials
+from cvms.strategies import Plan, linearized
+
+_BLOCKS = 10
+_JACKKNIFE_GROUPS = 30
+# Folds share their training rows, which about doubles the variance of a cross-validated
+# score (Nadeau and Bengio 2003).
+_INFLATION = 2.0
+
+
+class _StoredClassifier(ClassifierMixin, BaseEstimator):
+    def __init__(self, packed: np.ndarray, classes: np.ndarray) -> None:
+        self.packed, self.classes_ = packed, classes
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.classes_[self.packed[:, 0].astype(np.intp)]
+
+    @available_if(lambda self: self.packed.shape[1] > 1)
+    def predict_proba(self, X: None) -> np.ndarray:
+        return self.packed[:, 1:]
+
+
+class _StoredRegressor(RegressorMixin, BaseEstimator):
+    def __init__(self, packed: np.ndarray) -> None:
+        self.packed = packed
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.packed[:, 0] if self.packed.shape[1] == 1 else self.packed
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Held-out predictions, packed, beside what they should have been."""
+
+    packed: np.ndarray
+    y: np.ndarray
+    classes: np.ndarray | None  # if there are any, `y` holds positions in them
+    weights: np.ndarray | None
+    units: np.ndarray  # rows of one unit are not independent
+
+    def __getitem__(self, rows: np.ndarray) -> "Evidence":
+        by_row = self.packed, self.y, self.weights, self.units
+        packed, y, weights, units = (take(each, rows) for each in by_row)
+        return Evidence(packed, y, self.classes, weights, units)
+
+    def score(self, scoring: Scoring) -> float:
+        """Apply a scoring to the predictions; NaN if it needs more, or is undefined."""
+        rows = Data(None, self.y)
+        model: BaseEstimator = _StoredRegressor(self.packed)
+        if self.classes is not None:
+            rows = Data(None, self.classes[self.y], self.classes, self.y)
+            model = _StoredClassifier(self.packed, self.classes)
+        weights = {} if self.weights is None else {"sample_weight": self.weights}
+        responses = Responses(model, lambda: None, self.classes)
+        with held_warnings(), suppress(AttributeError, ValueError, Warning):
+            metric = Metric(scoring, {"score": weights})
+            return metric(responses, rows, lambda: model)["score"]
+        return np.nan
+
+    def constant(self) -> "Evidence":
+        """Predict the mean instead, or the commonest class and all classes' shares."""
+        if self.classes is None:
+            row = np.average(self.y.reshape(len(self.y), -1), 0, self.weights)
+        else:
+            counts = np.bincount(self.y, self.weights, len(self.classes))
+            row = np.append(counts.argmax(), counts / counts.sum())
+        return replace(self, packed=np.broadcast_to(row, (len(self.y), len(row))))
+
+    def standard_error(self, scoring: Scoring) -> tuple[float, int]:
+        """Return a grouped jackknife's, over whole units, and its number of groups."""
+        units = np.unique(self.units, return_inverse=True)[1]
+        size = min(units.max() + 1, _JACKKNIFE_GROUPS)
+        groups = np.random.default_rng(0).permutation(units.max() + 1)[units] % size
+        scores = np.array([self[groups != k].score(scoring) for k in range(size)])
+        return float(np.sqrt((size - 1) * scores.var())), int(size)
+
+
+class _Figures(NamedTuple):
+    score: float
+    low: float
+    high: float
+    baseline: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Described):
+    """The score to expect on new rows, corrected for the choice; ``str()`` says it.
+
+    Attributes
+    ----------
+    metric : str
+        The selector's `scoring`, or else accuracy or R-squared. Higher is better.
+    score : float
+    low, high : float
+        A 95% interval.
+    baseline : float
+        The score of a constant prediction; NaN if the metric needs the model itself.
+    table : DataFrame
+        The same four figures for this metric and the usual ones of the task.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cvms import CVArchitectureSelector
+    >>> selector = CVArchitectureSelector(random_state=0)
+    >>> estimate = selector.fit(*load_iris(return_X_y=True)).estimate_
+    >>> estimate.metric, round(estimate.baseline, 2)
+    ('accuracy', 0.33)
+    >>> 0.8 < estimate.low < estimate.score < estimate.high < 1
+    True
+    """
+
+    metric: str
+    _spec: Any  # the metric as a scoring of predictions, if it is one
+    _evidence: Evidence | None
+    _by_split: np.ndarray  # for a metric that is not
+
+    @property
+    def score(self) -> float:
+        """The score to expect."""
+        return self._figures.score
+
+    @property
+    def low(self) -> float:
+        """The lower end of a 95% interval."""
+        return self._figures.low
+
+    @property
+    def high(self) -> float:
+        """The upper end of a 95% interval."""
+        return self._figures.high
+
+    @property
+    def baseline(self) -> float:
+        """The score of a constant prediction."""
+        return self._figures.baseline
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The figures of this metric, and of the usual ones of the task."""
+        rows = {self.metric: self._figures}
+        for name in self._usual_metrics():
+            rows[name] = rows.get(name) or self._from_predictions(name, name)
+        table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="metric"))
+        return table.dropna(subset="score")
+
+    def _usual_metrics(self) -> list[str]:
+        if self._evidence is None:
+            return []
+        if (classes := self._evidence.classes) is None:
+            return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+        names = ["accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"]
+        return [*names, "roc_auc"] if len(classes) == 2 else names
+
+    @cached_property
+    def _figures(self) -> _Figures:
+        figures = self._from_predictions(self.metric, self._spec)
+        if not np.isnan(figures.score):
+            return figures
+        scores, size = self._by_split, len(self._by_split)
+        error = scores.std(ddof=1) / np.sqrt(size) if size > 1 else np.nan
+        low, high = _interval(self.metric, scores.mean(), error, size, size)
+        return _Figures(float(scores.mean()), low, high, figures.baseline)
+
+    def _from_predictions(self, name: str, spec: Any) -> _Figures:
+        evidence = self._evidence
+        if evidence is None or spec is None:
+            return _Figures(*[np.nan] * 4)
+        scoring = Scoring(spec, _StoredRegressor(evidence.packed))
+        score, n_units = evidence.score(scoring), len(np.unique(evidence.units))
+        low, high = _interval(name, score, *evidence.standard_error(scoring), n_units)
+        return _Figures(score, low, high, evidence.constant().score(scoring))
+
+    def beats_a_constant(self) -> bool:
+        """Say whether the predictions gain more than one standard error on a constant.
+
+        For classes, a gain in either accuracy or log loss will do.
+        """
+        ours = self._evidence
+        if ours is None:
+            return not self.score <= self.baseline
+        gains = [
+            b - a for a, b in zip(*map(_losses, (ours, ours.constant())), strict=False)
+        ]
+        units = np.unique(ours.units, return_inverse=True)[1]
+        weights = 1 if ours.weights is None else ours.weights
+        totals = [np.bincount(units, weights * gain) for gain in gains]
+        return any(t.mean() > t.std() / np.sqrt(len(t)) for t in totals)
+
+    @property
+    def sentence(self) -> str:
+        """The estimate, its interval and the baseline, in words."""
+        name, sign = in_words(self.metric)
+        write = digits([self.score], 3)
+        text = f"On new rows, expect {name} {write(sign * self.score)}"
+        if not np.isnan(self.low):
+            low, high = map(write, sorted([sign * self.low, sign * self.high]))
+            text += f" (95% interval {low} to {high})"
+        if np.isnan(self.baseline):
+            return f"{text}."
+        return f"{text}. A constant guess gets {write(sign * self.baseline)}."
+
+    @property
+    def description(self) -> Description:
+        """The sentence, and the table with its losses as positive numbers."""
+        rows = {}
+        for metric, (score, low, high, baseline) in self.table.iterrows():
+            name, sign = in_words(metric)
+            figures = sign * score, *sorted([sign * low, sign * high]), sign * baseline
+            rows[name] = list(map(digits([score], 3), figures))
+        columns = ["expected", "95% low", "95% high", "constant guess"]
+        frame = pd.DataFrame.from_dict(rows, "index", columns=columns)
+        table = TableSection(
+            "How good it is",
+            frame.replace("nan", "-").rename_axis("measure"),
+            formats=dict.fromkeys(columns, str),
+        )
+        data = {"metric": self.metric, **self._figures._asdict()}
+        data["table"] = self.table.to_dict("index")
+        return Description("Estimate", [self.sentence, table], data)
+
+
+def _losses(evidence: Evidence) -> list[np.ndarray]:
+    """Return each row's squared error; or its error and, if there is one, log loss."""
+    packed, y = evidence.packed, evidence.y
+    if evidence.classes is None:
+        return [((packed - y.reshape(len(y), -1)) ** 2).sum(axis=1)]
+    losses = [(packed[:, 0] != y).astype(float)]
+    if packed.shape[1] > 1:
+        losses.append(-np.log(packed[np.arange(len(y)), 1 + y].clip(1e-15)))
+    return losses
+
+
+def _interval(
+    metric: str, score: float, error: float, n_groups: int, n_units: int
+) -> tuple[float, float]:
+    """Return a 95% interval that respects the metric's range."""
+    t = stdtrit(n_groups - 1, 0.975) * np.sqrt(_INFLATION)
+    is_loss = metric.startswith("neg_") or metric == "r2"
+    if is_loss and (loss := (metric == "r2") - score) > 0:  # skewed, so take logarithms
+        factor = np.exp(min(t * error / loss, 100))
+        return float(score + loss - loss * factor), float(score + loss - loss / factor)
+    if not is_loss and 0 <= score <= 1 and metric in get_scorer_names():
+        # Wilson's, at the effective sample size (Korn and Graubard 1998).
+        variance = score * (1 - score)
+        pull = t**2 * (error**2 / variance if variance and error else 1 / n_units)
+        centre, half = score + pull / 2, np.sqrt(pull * variance + pull**2 / 4)
+        low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+        return float(min(low, score)), float(max(high, score))
+    return float(score - t * error), float(score + t * error)
+
+
+def estimate(
+    trials: Trials,
+    key: str,
+    plan: Plan,
+    units: np.ndarray | None,
+    own_metric: str | None,
+) -> Estimate:
+    """Replay `plan` on the scores called `key`, and gather its held-out predictions.
+
+    `units` numbers the rows that are not independent. `own_metric` is reported instead
+    of the score that was chosen by, if the user named none.
+    """
+    table = trials.table(key)
+    replay = _Replay(
+        trials.on(np.flatnonzero(table.usable_splits).tolist()), key, units
+    )
+    picks = np.array([replay.choose_without(k, plan) for k in range(replay.n_blocks)])
+    scoring = trials.metric.scoring
+    name, spec = table.metric, scoring.of_predictions(key)
+    evidence = replay.evidence(picks)
+    if scoring.is_auto and own_metric and evidence is not None:
+        name = spec = own_metric
+    return Estimate(name, spec, evidence, replay.by_split(picks))
+
+
+class _Replay:
+    """A search's held-out rows, in blocks that a choice can be kept from seeing."""
+
+    def __init__(self, trials: Trials, key: str, units: np.ndarray | None) -> None:
+        self.trials, self.key, self.table = trials, key, trials.table(key)
+        self.tests = [np.asarray(split.test) for split in trials.splits]
+        self.units = np.arange(len(trials.data)) if units is None else units
+        # A row's block follows its first split, so that most splits miss most blocks.
+        blocks = np.zeros(len(self.units), np.intp)
+        for position, test in reversed(list(enumerate(self.tests))):
+            blocks[test] = position % _BLOCKS
+        if len(self.tests) < 3:
+            shuffled = np.random.default_rng(0).permutation(self.units.max() + 1)
+            blocks = shuffled[self.units] % _BLOCKS
+        self.blocks, self.n_blocks = blocks, blocks.max() + 1
+        self.touches = np.array(  # (n_splits, n_blocks)
+            [np.bincount(blocks[test], minlength=self.n_blocks) for test in self.tests]
+        )
+
+    def choose_without(self, block: int, plan: Plan) -> int:
+        """Return the candidate that `plan` chooses if it cannot see one block."""
+        if len(eligible := np.flatnonzero(~self.table.failed)) == 1:
+            return int(eligible[0])
+        clear = self.touches[:, block] == 0
+        if clear.sum() >= 2:
+            scores = np.where(clear, self.table.scores, np.nan)
+        else:
+            scores = self._rescored(block, eligible)
+        return plan.choose(replace(self.table, scores=scores), ~self.table.failed).index
+
+    def _rescored(self, block: int, eligible: np.ndarray) -> np.ndarray:
+        """Score the first splits again without a block, if predictions suffice."""
+        spec = self.trials.metric.scoring.of_predictions(self.key)
+        if spec is None:
+            return self.table.scores
+        scoring = Scoring(spec, _StoredRegressor(np.empty(0)))
+        scores = np.full_like(self.table.scores, np.nan)
+        for split in range(min(len(self.tests), _BLOCKS)):
+            seen = self.blocks[self.trials.kept_rows(split)] != block
+            for candidate in eligible:
+                evidence = self._gather([(candidate, split, seen)])
+                scores[candidate, split] = (
+                    evidence.score(scoring) if evidence else np.nan
+                )
+        enough = np.isfinite(scores[eligible]).all(axis=0).sum() >= min(
+            len(self.tests), 2
+        )
+        return scores if enough else self.table.scores
+
+    def evidence(self, picks: np.ndarray) -> Evidence | None:
+        """Return each held-out row's prediction by the candidate picked without it."""
+        parts = []
+        for split in range(len(self.tests)):
+            picked = picks[self.blocks[self.trials.kept_rows(split)]]
+            parts += [(each, split, picked == each) for each in np.unique(picked)]
+        return self._gather(parts)
+
+    def by_split(self, picks: np.ndarray) -> np.ndarray:
+        """Return each split's score by the picks of its blocks."""
+        scores = (self.table.scores[picks].T * self.touches).sum(axis=1)
+        return linearized(scores / self.touches.sum(axis=1), self.table.weights)
+
+    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> Evidence | None:
+        """Join some of the predictions of some (candidate, split) cells."""
+        data, outcomes = self.trials.data, self.trials.results.outcomes
+        cells = [
+            outcomes[candidate][split].predictions for candidate, split, _ in parts
+        ]
+        kept = [
+            cell[mask]
+            for cell, (*_, mask) in zip(cells, parts, strict=True)
+            if cell is not None
+        ]
+        if len(kept) < len(parts) or (y := data.target) is None:
+            return None
+        width = min(each.shape[1] for each in kept)  # not all may have probabilities
+        rows = np.concatenate([self.trials.kept_rows(s)[mask] for _, s, mask in parts])
+        weights = take(self.trials.metric.row_weights(self.key), rows)
+        packed = np.concatenate([each[:, :width] for each in kept])
+        return Evidence(packed, y[rows], data.classes, weights, self.units[rows])

@@ -1,0 +1,118 @@
+"""Look over a table for what would flatter a cross-validation."""
+
+import re
+from collections.abc import Hashable, Iterator
+from itertools import chain, compress
+
+import numpy as np
+import pandas as pd
+
+from cvms.preprocessing import Table
+
+_FEW_KINDS = 30  # distinct rows; fewer than this are a table of categories
+_SAMPLE = 2_000  # rows, enough to tell what one column predicts
+_GIVEAWAY = 0.01  # of a constant's error, at most, is left by a column that leaks
+_FEW_IDS = 10
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|patient|subject|participant|person|user|customer|speaker)"
+    r"([\W_]?(id|no|nr|number))?)|.*[a-z]I[Dd]"
+)
+
+
+def _columns(table: Table, rows: np.ndarray) -> Iterator[tuple[Hashable, np.ndarray]]:
+    """Yield each column's name and its numbers or codes."""
+    numbers, codes = iter(table.numbers.T), iter(table.codes)
+    for name, is_number in zip(table.names, table.is_number, strict=True):
+        yield name, next(numbers if is_number else codes)[rows]
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return not np.nan_to_num(values[:_SAMPLE] % 1).any()
+
+
+def _names_each_row(values: np.ndarray) -> bool:
+    """Spot a counter, a name or a time stamp, in which even copies of a row differ."""
+    return _are_whole(values) and len(pd.unique(values)) > 0.95 * len(values)
+
+
+def find_copies(table: Table, targets: np.ndarray) -> np.ndarray | None:
+    """Return one code for equal rows, if more rows repeat than chance would give.
+
+    Chance does not favour exact repeats: where it makes them, it makes even more rows
+    that differ from another in a single column. Copying makes only the exact ones.
+    """
+
+    def column_hashes(rows: np.ndarray) -> Iterator[np.ndarray]:
+        features = (v for _, v in _columns(table, table.rows) if not _names_each_row(v))
+        for position, values in enumerate(chain(targets, features)):
+            yield pd.util.hash_array(values[rows]) * np.uint64(2 * position + 1)
+
+    everything, hashes = np.arange(len(table.rows)), np.uint64(0)
+    for position, each in enumerate(column_hashes(everything)):
+        hashes = hashes + each
+        # Measurements soon tell all rows apart, so look now and then.
+        if position.bit_count() == 1 and len(pd.unique(hashes)) == len(everything):
+            return None
+    kinds, distinct = pd.factorize(hashes)
+    n_repeated = np.count_nonzero(np.bincount(kinds) > 1)
+    if not n_repeated or len(distinct) < _FEW_KINDS:
+        return None
+    nearly_repeated = np.zeros(len(distinct), dtype=bool)
+    for each in column_hashes(np.unique(kinds, return_index=True)[1]):
+        nearly_repeated |= pd.Index(distinct - each).duplicated(keep=False)
+    return kinds if n_repeated > nearly_repeated.sum() else None
+
+
+def find_leaks(table: Table, y: np.ndarray, are_classes: bool) -> list[Hashable]:
+    """Name the columns from which alone the target can all but be read off.
+
+    With the rows sorted by such a column, neighbours have the same target (von
+    Neumann's ratio is near zero).
+    """
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(y))[:_SAMPLE]  # a sorted file must not order the ties
+    y, leaks = y[rows], []
+    if are_classes:
+        shares = np.bincount(y) / len(y)
+        by_chance, unavoidable = 1 - shares @ shares, int(np.count_nonzero(shares)) - 1
+    else:
+        by_chance, unavoidable = 2 * y.var(), 0
+    limit = _GIVEAWAY * by_chance * len(y) + unavoidable
+    if limit > by_chance * len(y) / 10:  # so few rows could agree by luck
+        return []
+    for name, values in _columns(table, table.rows[rows]):
+        steps = np.diff(y[np.argsort(values, kind="stable")])
+        error = np.count_nonzero(steps) if are_classes else steps @ steps
+        if error < limit and not (are_classes and _names_each_row(values)):
+            leaks.append(name)
+    return leaks
+
+
+def find_date_order(table: Table) -> tuple[Hashable, np.ndarray] | None:
+    """Return the name and values of a column of dates by which the rows are sorted."""
+    names = compress(zip(table.names, table.meanings, strict=True), table.is_number)
+    for position, (name, meaning) in enumerate(names):
+        if meaning.kind == "date":
+            times = table.numbers[table.rows, position]
+            steps = np.diff(times)
+            is_sorted = (steps >= 0).all() or (steps <= 0).all()
+            if is_sorted and np.count_nonzero(steps) >= _FEW_IDS:
+                return name, times
+    return None
+
+
+def find_repeated_id(table: Table) -> tuple[Hashable, np.ndarray] | None:
+    """Return the name and codes of a column that identifies people who recur.
+
+    It holds many whole numbers or words, most rows share theirs with another, and it is
+    named like an ID.
+    """
+    if not any(_ID_NAME.fullmatch(str(name)) for name in table.names):
+        return None
+    for name, values in _columns(table, table.rows):
+        if _ID_NAME.fullmatch(str(name)) and _are_whole(values):
+            codes = pd.factorize(values, use_na_sentinel=False)[0]
+            sizes = np.bincount(codes)
+            if len(sizes) >= _FEW_IDS and np.mean(sizes[codes] > 1) > 0.5:
+                return name, codes
+    return None

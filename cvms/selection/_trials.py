@@ -1,0 +1,162 @@
+"""The finished fits of a search, and the ensembles that they make."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from cvms.search import Outcome, SearchResults, split_overlap
+from cvms.selection._data import Data
+from cvms.selection._ensemble import FoldEnsemble
+from cvms.selection._predictions import Responses
+from cvms.selection._scoring import Metric
+from cvms.selection._splits import Split
+from cvms.strategies import ScoreTable, describe
+
+_BLEND_ROUNDS = 20
+_BLEND_ROWS = 50_000  # more would not change a weight by one round's worth
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """The finished fits of an `Experiment`."""
+
+    results: SearchResults
+    splits: Sequence[Split]
+    complexity: np.ndarray | None
+    metric: Metric
+    data: Data
+    stride: int  # of the predictions that were kept
+
+    def on(self, positions: Sequence[int]) -> Self:
+        """Keep some of the splits."""
+        splits = [self.splits[i] for i in positions]
+        return replace(self, results=self.results.on(positions), splits=splits)
+
+    def of(self, candidate: int) -> Self:
+        """Keep one candidate."""
+        params, outcomes = self.results.params, self.results.outcomes
+        one = replace(
+            self.results, params=[params[candidate]], outcomes=[outcomes[candidate]]
+        )
+        return replace(self, results=one, complexity=None)
+
+    def table(self, metric: str) -> ScoreTable:
+        """Return what a strategy chooses from."""
+        return ScoreTable(
+            self.results.scores(metric),
+            self.results.params,
+            self.complexity,
+            self.metric.scoring.name if metric == "score" else metric,
+            weights=self.results.weights,
+            **split_overlap(self.splits),
+        )
+
+    def warn_if_undertrained(self) -> None:
+        """Warn if enough fits were cut short to sway the choice; a few are normal."""
+        fits = [
+            each.extra for row in self.results.outcomes for each in row if each.extra
+        ]
+        if (count := sum(each.undertrained for each in fits)) > len(fits) / 4:
+            warnings.warn(
+                f"{count} of {len(fits)} fits reached max_iter while the loss was "
+                "still falling fast. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def kept_rows(self, split: int) -> np.ndarray:
+        """Return the rows whose predictions on one split were kept."""
+        return np.asarray(self.splits[split].test)[:: self.stride]
+
+    def ensemble(self, shares: Mapping[int, float]) -> FoldEnsemble:
+        """Gather the kept models of some candidates, each with its share."""
+        members = [
+            (each.extra.model, share)
+            for candidate, share in shares.items()
+            for each in self.results.outcomes[candidate]
+            if each.extra
+        ]
+        models, weights = zip(*members, strict=True)
+        balanced = np.array(weights) / sum(weights) if len(shares) > 1 else None
+        return FoldEnsemble(list(models), self.data.classes, balanced)
+
+
+class Blender:
+    """Weighs the candidates by ensemble selection (Caruana et al. 2004).
+
+    Each round adds the candidate, perhaps again, that most lowers the average's log
+    loss or squared error on the pooled held-out predictions.
+    """
+
+    def __init__(self, trials: Trials, metric: str) -> None:
+        table, data = trials.table(metric), trials.data
+        self.candidates = np.flatnonzero(~table.failed)
+        self.trials = trials.on(np.flatnonzero(table.usable_splits).tolist())
+        if len(self.trials.splits) < 2:
+            raise ValueError("A blend needs at least 2 splits with scores.")
+        splits = range(len(self.trials.splits))
+        rows = np.concatenate([self.trials.kept_rows(split) for split in splits])
+        sample = slice(None, None, ceil(len(rows) / _BLEND_ROWS))
+        self.rows = rows[sample]
+        outputs = [self._outputs(each)[sample] for each in self.candidates.tolist()]
+        weights = trials.metric.row_weights(metric)
+        self.weights = (
+            np.ones(len(self.rows)) if weights is None else weights[self.rows]
+        )
+        # (n_candidates, n_rows, n_outputs): errors, or the true class's probability.
+        if data.codes is None:
+            y = np.asarray(data.target).reshape(len(data), -1)[self.rows]
+            self.terms = (np.array(outputs) - y) / np.where(np.ptp(y, 0), y.std(0), 1)
+        else:
+            true = np.arange(len(self.rows)), 1 + data.codes[self.rows]
+            self.terms = np.array([each[true] for each in outputs])[..., None].clip(
+                1e-15
+            )
+
+    def _outputs(self, candidate: int) -> np.ndarray:
+        results, classes = self.trials.results, self.trials.data.classes
+        if all(each.predictions is not None for each in results.outcomes[candidate]):
+            pooled = results.pooled(candidate)
+            if classes is None or pooled.shape[1] > 1:
+                return pooled
+        raise ValueError(
+            "A blend needs probabilities or numbers, and "
+            f"{describe(results.params[candidate])} gives none; ensemble=True can vote."
+        )
+
+    def shares(self, without: np.ndarray | None = None) -> dict[int, float]:
+        """Return the share of each candidate that has one, ignoring some rows."""
+        weights = self.weights
+        if without is not None:
+            weights = weights * ~np.isin(self.rows, without)
+        total, picks, losses = np.zeros(self.terms.shape[1:]), [], []
+        for size in range(1, _BLEND_ROUNDS + 1):
+            means = (total + self.terms) / size
+            by_row = means**2 if self.trials.data.codes is None else -np.log(means)
+            tried = by_row.sum(axis=2) @ weights
+            picks.append(tried.argmin())
+            losses.append(tried.min())
+            total += self.terms[picks[-1]]
+        best = picks[: np.argmin(losses) + 1]
+        chosen, counts = np.unique(self.candidates[best], return_counts=True)
+        return dict(zip(chosen.tolist(), (counts / len(best)).tolist(), strict=True))
+
+    def cross_fitted(self) -> Trials:
+        """Score the blend as a lone candidate, on each split by the others' weights."""
+        trials = self.trials
+        outcomes = [self._held_out(split) for split in range(len(trials.splits))]
+        results = replace(trials.results, params=[{}], outcomes=[outcomes])
+        return replace(trials, results=results, complexity=None, stride=1)
+
+    def _held_out(self, split: int) -> Outcome:
+        data, (_, test) = self.trials.data, self.trials.splits[split]
+        model = self.trials.on([split]).ensemble(self.shares(without=test))
+        rows = data[test]
+        responses = Responses(model, lambda: rows.X, rows.classes)
+        scores = self.trials.metric.on(data, test)(responses, rows, lambda: model)
+        return Outcome(scores, predictions=responses.packed(len(test)))

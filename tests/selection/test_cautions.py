@@ -1,0 +1,178 @@
+"""Folds that are safe by default, and what the selector says of a table."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+
+from cvms import CVArchitectureSelector, TablePreprocessor, compare, nested_cv
+from cvms.selection import Data, make_splits
+
+NEAREST = KNeighborsClassifier(1)
+
+
+def fit(X, y, learner=NEAREST, groups=None, **options):
+    estimator = make_pipeline(TablePreprocessor(n_steps=0), learner)
+    search = CVArchitectureSelector(estimator, **{"cv": 5, "random_state": 0} | options)
+    return search.fit(X, y, groups=groups)
+
+
+def kinds(fitted):
+    return {each.kind: each for each in fitted.cautions_}
+
+
+def noise(n=150, times=2):
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(np.arange(n).repeat(times))
+    X = pd.DataFrame(rng.normal(size=(n, 4))[rows], columns=[*"abcd"])
+    return X, (rng.random(n) < 0.5)[rows]
+
+
+@pytest.mark.parametrize("times", [2, 12])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_copies_of_noise_score_as_noise(times, numbered):
+    X, y = noise(400, times)
+    fitted = fit(X.assign(id=X.index) if numbered else X, y)
+    assert fitted.estimate_.score < 0.58
+    assert fitted.estimate_.high - fitted.estimate_.low > 0.1  # as for 400 rows
+    assert {"copies", "no_signal"} <= kinds(fitted).keys()
+
+
+def test_the_studies_keep_copies_together_too():
+    X, y = noise()
+    assert nested_cv(CVArchitectureSelector(NEAREST), X, y).scores.mean().item() < 0.62
+    learners = {"one": NEAREST, "three": KNeighborsClassifier(3)}
+    assert compare(learners, {"noise": (X, y)}).scores.max(axis=None) < 0.62
+
+
+def test_a_users_splitter_is_obeyed_and_the_caution_says_what_it_does():
+    fitted = fit(*noise(), cv=KFold(5))
+    assert fitted.best_score_ > 0.8
+    assert "too high" in str(kinds(fitted)["copies"])
+
+
+def test_copies_in_two_groups_join_them():
+    X, y = noise(60)
+    data = Data.checked(NEAREST, X, y)
+    for train, test in make_splits(5, data, 0, groups=np.arange(120)):
+        assert not set(X["a"][train]) & set(X["a"][test])
+
+
+@given(st.integers(0, 10_000), st.integers(1, 9), st.integers(2, 4), st.booleans())
+def test_rows_that_repeat_by_chance_are_left_alone(seed, n_columns, n_levels, related):
+    rng = np.random.default_rng(seed)
+    latent = rng.normal(size=(600, n_columns)) + 2 * related * rng.normal(size=(600, 1))
+    X = np.digitize(latent, np.linspace(-1, 1, n_levels - 1))
+    assert Data.checked(NEAREST, X, X[:, 0] > 0).copies is None
+
+
+def test_a_replicated_design_is_left_alone():
+    X = np.array(list(product(range(4), repeat=3)) * 3)
+    assert Data.checked(NEAREST, X, X.sum(axis=1) > 4).copies is None
+
+
+def drifting(n=200):
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2020-01-01", periods=n).strftime("%Y-%m-%d")
+    X = pd.DataFrame(
+        {"day": days, "step": np.linspace(0, 9, n) + rng.normal(0, 0.01, n)}
+    )
+    return X, rng.normal(size=n).cumsum()
+
+
+@given(st.integers(0, 10_000), st.integers(2, 10))
+def test_with_time_every_training_row_is_earlier(seed, n_folds):
+    times = np.random.default_rng(seed).integers(0, 25, 80)
+    data = Data.checked(Ridge(), pd.DataFrame({"t": times}), times / 2, time="t")
+    splits = make_splits(n_folds, data, 0)
+    for train, test in splits:
+        assert times[train].max() < times[test].min()
+        assert len(train) == np.sum(times < times[test].min())
+    assert sum(len(test) for _, test in splits) == np.sum(times >= np.sort(times)[40])
+
+
+def test_rows_in_date_order_are_scored_both_ways():
+    X, y = drifting()
+    learner = make_pipeline(KNeighborsRegressor(2))
+    mixed, forward = fit(X, y, learner), fit(X, y, learner, time="day")
+    caution = kinds(mixed)["time"]
+    assert caution.columns == ["day"]
+    assert caution.estimate.score == pytest.approx(forward.estimate_.score)
+    assert forward.estimate_.score < mixed.estimate_.score - 0.2
+    assert "time='day'" in str(caution)
+    assert "time" not in kinds(forward)
+    assert fit(X, y, learner, time=True).best_score_ == forward.best_score_
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    assert "time" not in kinds(fit(X.iloc[shuffled], y[shuffled], learner))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"time": "when"}, "not the name of a column"),
+        ({"day": "Monday"}, {"time": "day"}, "must hold dates or numbers"),
+        ({"day": np.r_[np.nan, 1:200]}, {"time": "day"}, "missing in row 0"),
+        ({"day": 3}, {"time": "day"}, "too few different values"),
+        ({}, {"time": True, "groups": np.arange(200) % 7}, "give one"),
+    ],
+)
+def test_errors_of_time_name_the_cause(change, options, message):
+    X, y = drifting()
+    with pytest.raises(ValueError, match=message):
+        fit(X.assign(**change), y, Ridge(), **options)
+
+
+def test_a_repeated_id_is_scored_both_ways():
+    X, y = noise(60, times=5)
+    X = X.assign(patient_id=pd.factorize(X["a"])[0], d=np.linspace(0, 0.5, 300))
+    mixed = fit(X, y)
+    caution = kinds(mixed)["groups"]
+    assert caution.columns == ["patient_id"]
+    assert caution.estimate.score < 0.65 < 0.85 < mixed.estimate_.score
+    assert "groups" not in kinds(fit(X, y, groups=X["patient_id"]))
+
+
+@pytest.mark.parametrize("quantity", [False, True])
+def test_a_column_that_gives_away_the_target_is_named(quantity):
+    X, y = noise(300, times=1)
+    if quantity:
+        X, y = X.assign(gross=1.2 * X["a"] + 1.2 * X["b"]), X["a"] + X["b"]
+    else:
+        X = X.assign(gross=np.where(y, "alive", "dead"))
+    fitted = fit(X, y, Ridge() if quantity else LogisticRegression())
+    assert kinds(fitted)["leak"].columns == ["gross"]
+
+
+def test_columns_that_were_left_out_are_named_and_a_sorted_file_is_no_leak():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    X = X.assign(
+        id=range(150),
+        name=list(map("".join, product("abcdefghij", "abc", "vwxyz"))),
+        one=1,
+    )
+    found = {kind: each.columns for kind, each in kinds(fit(X, y)).items()}
+    assert found == {"counter": ["id"], "unused": ["name"]}
+
+
+def test_a_rare_class_that_is_ranked_well_is_a_signal():
+    rng = np.random.default_rng(0)
+    y = rng.random(1000) < 0.05
+    fitted = fit(rng.normal(size=(1000, 2)) + 0.7 * y[:, None], y, LogisticRegression())
+    assert fitted.estimate_.score <= fitted.estimate_.baseline + 0.005
+    assert not fitted.cautions_
+
+
+@pytest.mark.parametrize(
+    "load", [load_iris, load_wine, load_breast_cancer, load_diabetes]
+)
+def test_clean_data_raise_no_caution(load):
+    X, y = load(return_X_y=True, as_frame=True)
+    assert not fit(X, y, Ridge() if load is load_diabetes else NEAREST).cautions_

@@ -1,0 +1,137 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer, r2_score, roc_auc_score
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from cvms import CVArchitectureSelector, Significance
+
+X, Y = load_iris(return_X_y=True)
+
+
+class Sign(ClassifierMixin, BaseEstimator):
+    """Predicts whether one column is positive, so its true accuracy is known."""
+
+    def __init__(self, j=0):
+        self.j = j
+
+    def fit(self, X, y):
+        self.classes_ = np.array([False, True])
+        return self
+
+    def predict(self, X):
+        return X[:, self.j] > 0
+
+
+def signs(n, **options):
+    options = {"strategy": "best", "random_state": 0} | options
+    return CVArchitectureSelector(Sign(), {"j": range(n)}, **options)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        5,
+        2,
+        RepeatedKFold(n_splits=3, n_repeats=2, random_state=0),
+        ShuffleSplit(1, test_size=0.8, random_state=0),
+        ShuffleSplit(3, test_size=0.5, random_state=0),
+    ],
+)
+def test_the_luck_of_the_choice_is_taken_out(cv):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(12):
+        fitted = signs(24, cv=cv).fit(rng.normal(size=(60, 24)), rng.random(60) < 0.5)
+        found.append((fitted.best_score_, fitted.estimate_.score))
+    best, estimate = np.mean(found, axis=0)
+    assert best > 0.58
+    assert estimate == pytest.approx(0.5, abs=0.06)
+
+
+def test_it_replays_the_strategy_in_use():
+    tree, grid = DecisionTreeClassifier(), {"max_depth": [1, 2]}
+    search = CVArchitectureSelector(tree, grid, complexity="max_depth", random_state=0)
+    assert search.fit(X, Y).estimate_.score > 0.9
+    search.set_params(strategy=Significance(min_gain=0.5))
+    assert search.fit(X, Y).estimate_.score == pytest.approx(2 / 3)
+
+
+def test_the_interval_is_wilsons_at_half_the_rows_and_counts_groups_not_rows():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(400, 1))
+    y = (features[:, 0] > 0) ^ (rng.random(400) < 0.2)
+    alone = signs(1).fit(features, y).estimate_
+    wilson = binomtest(round(200 * alone.score), 200).proportion_ci(method="wilson")
+    assert (alone.low, alone.high) == pytest.approx(wilson, abs=0.02)
+    groups = np.arange(400).repeat(9)
+    visits = features[groups] * rng.uniform(1, 2, (3600, 1))
+    grouped = signs(1).fit(visits, y[groups], groups=groups).estimate_
+    assert grouped.high - grouped.low == pytest.approx(alone.high - alone.low)
+
+
+def test_a_perfect_score_is_not_a_certain_one():
+    features = np.random.default_rng(0).normal(size=(40, 1))
+    estimate = signs(1).fit(features, features[:, 0] > 0).estimate_
+    assert estimate.score == estimate.high == pytest.approx(1)
+    assert 0.75 < estimate.low < 0.92
+
+
+def test_the_table_holds_scikit_learns_metrics_and_a_constants():
+    y = np.where(Y == 1, "yes", "no")
+    fitted = CVArchitectureSelector(LogisticRegression(), random_state=0).fit(X, y)
+    table, held_out = fitted.estimate_.table, fitted.predictions_
+    assert table.loc["roc_auc", "score"] == pytest.approx(
+        roc_auc_score(y, held_out["probability_yes"])
+    )
+    guess = DummyClassifier().fit(X, y)
+    for name, row in table.iterrows():
+        assert row["low"] < row["score"] < row["high"]
+        assert row["baseline"] == pytest.approx(get_scorer(name)(guess, X, y))
+    assert len(table) == 5
+    assert "log loss" in str(pickle.loads(pickle.dumps(fitted)).estimate_)
+
+
+def test_weighted_regression():
+    weights = np.random.default_rng(0).exponential(size=150)
+    fitted = CVArchitectureSelector(Ridge()).fit(
+        X[:, :2], X[:, 3], sample_weight=weights
+    )
+    estimate, predicted = fitted.estimate_, fitted.predictions_["prediction"]
+    assert estimate.metric == "r2"
+    assert estimate.score == pytest.approx(
+        r2_score(X[:, 3], predicted, sample_weight=weights)
+    )
+    assert estimate.baseline == pytest.approx(0)
+    assert estimate.low < estimate.score < estimate.high < 1
+
+
+@pytest.mark.parametrize(
+    ("search", "y", "baseline"),
+    [
+        (CVArchitectureSelector(SVC(), scoring="roc_auc"), Y == 1, 0.5),
+        (
+            CVArchitectureSelector(SVC(), scoring=lambda m, X, y: m.score(X, y)),
+            Y,
+            np.nan,
+        ),
+        (CVArchitectureSelector(KMeans(3)), None, np.nan),
+    ],
+)
+def test_a_metric_that_needs_the_model_is_estimated_from_the_folds(search, y, baseline):
+    fitted = (
+        clone(search).set_params(cv=KFold(5, shuffle=True, random_state=0)).fit(X, y)
+    )
+    estimate = fitted.estimate_
+    assert estimate.score == pytest.approx(fitted.best_score_)
+    assert estimate.low < estimate.score < estimate.high
+    assert estimate.baseline == pytest.approx(baseline, nan_ok=True)
+    assert str(estimate).startswith("On new rows")
