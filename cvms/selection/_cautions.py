@@ -130,7 +130,8 @@ def about_the_question(
                 f"rows. For further rows of the same ones, expect {known}. For new "
                 f"ones, expect {new}. To predict for new ones, give "
                 + phrase(
-                    python=f"fit groups=X[{column!r}]", shell=argument("groups", column)
+                    python=f"groups=X[{column!r}] to fit",
+                    shell=argument("groups", column),
                 )
                 + "."
             )

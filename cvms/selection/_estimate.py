@@ -1,9 +1,9 @@
 """The score to expect on new rows, from the fits that the search has made anyway.
 
-The best of many held-out scores is too high, because the choice saw it. So the rows are
-cut into blocks, the strategy chooses again without each block, and that choice's
-predictions for the block are scored. This is the idea of Tsamardinos, Greasidou and
-Borboudakis (2018), with a cross-validation of the choice for their bootstrap.
+The best of many held-out scores is too high, because the choice saw it. So the strategy
+chooses again from half of the folds, and that choice's predictions for the other half
+are scored. This is the bias correction of Tsamardinos, Greasidou and Borboudakis
+(2018), with half-samples of the folds for their bootstrap of the rows.
 """
 
 from contextlib import suppress
@@ -27,6 +27,7 @@ from cvms.selection._trials import Trials
 from cvms.strategies import Plan, linearized
 
 _BLOCKS = 10
+_FEWEST_SEEN = 4  # blocks, or a t-test would be too weak to choose as it did
 _JACKKNIFE_GROUPS = 30
 # Folds share their training rows, which about doubles the variance of a cross-validated
 # score (Nadeau and Bengio 2003).
@@ -288,16 +289,14 @@ def estimate(
     of the score that was chosen by, if the user named none.
     """
     table = trials.table(key)
-    replay = _Replay(
-        trials.on(np.flatnonzero(table.usable_splits).tolist()), key, units
-    )
-    picks = np.array([replay.choose_without(k, plan) for k in range(replay.n_blocks)])
-    scoring = trials.metric.scoring
+    usable = trials.on(np.flatnonzero(table.usable_splits).tolist())
+    replay, scoring = _Replay(usable, key, units), trials.metric.scoring
+    shares = replay.shares(plan)
     name, spec = table.metric, scoring.of_predictions(key)
-    evidence = replay.evidence(picks)
+    evidence = replay.evidence(shares)
     if scoring.is_auto and own_metric and evidence is not None:
         name = spec = own_metric
-    return Estimate(name, spec, evidence, replay.by_split(picks))
+    return Estimate(name, spec, evidence, replay.by_split(shares))
 
 
 class _Replay:
@@ -305,78 +304,76 @@ class _Replay:
 
     def __init__(self, trials: Trials, key: str, units: np.ndarray | None) -> None:
         self.trials, self.key, self.table = trials, key, trials.table(key)
-        self.tests = [np.asarray(split.test) for split in trials.splits]
+        self.eligible = ~self.table.failed
         self.units = np.arange(len(trials.data)) if units is None else units
+        tests = [np.asarray(split.test) for split in trials.splits]
         # A row's block follows its first split, so that most splits miss most blocks.
         blocks = np.zeros(len(self.units), np.intp)
-        for position, test in reversed(list(enumerate(self.tests))):
+        for position, test in reversed(list(enumerate(tests))):
             blocks[test] = position % _BLOCKS
-        if len(self.tests) < 3:
+        if len(tests) < 3:
             shuffled = np.random.default_rng(0).permutation(self.units.max() + 1)
             blocks = shuffled[self.units] % _BLOCKS
         self.blocks, self.n_blocks = blocks, blocks.max() + 1
-        self.touches = np.array(  # (n_splits, n_blocks)
-            [np.bincount(blocks[test], minlength=self.n_blocks) for test in self.tests]
+        self.sizes = np.array(  # (n_splits, n_blocks)
+            [np.bincount(blocks[test], minlength=self.n_blocks) for test in tests]
         )
 
-    def choose_without(self, block: int, plan: Plan) -> int:
-        """Return the candidate that `plan` chooses if it cannot see one block."""
-        if len(eligible := np.flatnonzero(~self.table.failed)) == 1:
-            return int(eligible[0])
-        clear = self.touches[:, block] == 0
-        if clear.sum() >= 2:
-            scores = np.where(clear, self.table.scores, np.nan)
-        else:
-            scores = self._rescored(block, eligible)
-        return plan.choose(replace(self.table, scores=scores), ~self.table.failed).index
+    def shares(self, plan: Plan) -> np.ndarray:
+        """Return how often each candidate is chosen when each block is hidden."""
+        shares = np.zeros((len(self.eligible), self.n_blocks))
+        if self.eligible.sum() == 1:
+            return shares + self.eligible[:, None]
+        n_hidden = max(min(self.n_blocks // 2, self.n_blocks - _FEWEST_SEEN), 1)
+        for first in range(self.n_blocks):
+            hidden = np.arange(first, first + n_hidden) % self.n_blocks
+            table = replace(self.table, scores=self._scores_without(hidden))
+            shares[plan.choose(table, self.eligible).index, hidden] += 1
+        return shares / n_hidden
 
-    def _rescored(self, block: int, eligible: np.ndarray) -> np.ndarray:
-        """Score the first splits again without a block, if predictions suffice."""
-        spec = self.trials.metric.scoring.of_predictions(self.key)
-        if spec is None:
+    def _scores_without(self, hidden: np.ndarray) -> np.ndarray:
+        """Blank the splits that hold hidden rows; if too many do, score them again."""
+        clear = ~self.sizes[:, hidden].any(axis=1)
+        if clear.sum() >= 2:
+            return np.where(clear, self.table.scores, np.nan)
+        if (spec := self.trials.metric.scoring.of_predictions(self.key)) is None:
             return self.table.scores
         scoring = Scoring(spec, _StoredRegressor(np.empty(0)))
-        scores = np.full_like(self.table.scores, np.nan)
-        for split in range(min(len(self.tests), _BLOCKS)):
-            seen = self.blocks[self.trials.kept_rows(split)] != block
-            for candidate in eligible:
-                evidence = self._gather([(candidate, split, seen)])
-                scores[candidate, split] = (
-                    evidence.score(scoring) if evidence else np.nan
-                )
-        enough = np.isfinite(scores[eligible]).all(axis=0).sum() >= min(
-            len(self.tests), 2
-        )
-        return scores if enough else self.table.scores
+        scores, seen = np.full_like(self.table.scores, np.nan), np.ones(self.n_blocks)
+        seen[hidden] = 0
+        for split in np.flatnonzero(self.sizes @ seen)[:_BLOCKS]:
+            for candidate in np.flatnonzero(self.eligible).tolist():
+                if evidence := self._gather([(candidate, split, seen)]):
+                    scores[candidate, split] = evidence.score(scoring)
+        n_scored = np.isfinite(scores[self.eligible]).all(axis=0).sum()
+        return scores if n_scored >= min(len(self.sizes), 2) else self.table.scores
 
-    def evidence(self, picks: np.ndarray) -> Evidence | None:
-        """Return each held-out row's prediction by the candidate picked without it."""
-        parts = []
-        for split in range(len(self.tests)):
-            picked = picks[self.blocks[self.trials.kept_rows(split)]]
-            parts += [(each, split, picked == each) for each in np.unique(picked)]
-        return self._gather(parts)
+    def evidence(self, shares: np.ndarray) -> Evidence | None:
+        """Return each held-out row's predictions by the choices made without it."""
+        cells = np.argwhere(shares @ self.sizes.T)
+        return self._gather([(each, split, shares[each]) for each, split in cells])
 
-    def by_split(self, picks: np.ndarray) -> np.ndarray:
-        """Return each split's score by the picks of its blocks."""
-        scores = (self.table.scores[picks].T * self.touches).sum(axis=1)
-        return linearized(scores / self.touches.sum(axis=1), self.table.weights)
+    def by_split(self, shares: np.ndarray) -> np.ndarray:
+        """Return each split's score by the choices made without its rows."""
+        counts = (shares @ self.sizes.T)[self.eligible]
+        scores = np.average(self.table.scores[self.eligible], axis=0, weights=counts)
+        return linearized(scores, self.table.weights)
 
     def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> Evidence | None:
-        """Join some of the predictions of some (candidate, split) cells."""
-        data, outcomes = self.trials.data, self.trials.results.outcomes
-        cells = [
-            outcomes[candidate][split].predictions for candidate, split, _ in parts
-        ]
-        kept = [
-            cell[mask]
-            for cell, (*_, mask) in zip(cells, parts, strict=True)
-            if cell is not None
-        ]
-        if len(kept) < len(parts) or (y := data.target) is None:
-            return None
-        width = min(each.shape[1] for each in kept)  # not all may have probabilities
-        rows = np.concatenate([self.trials.kept_rows(s)[mask] for _, s, mask in parts])
-        weights = take(self.trials.metric.row_weights(self.key), rows)
-        packed = np.concatenate([each[:, :width] for each in kept])
-        return Evidence(packed, y[rows], data.classes, weights, self.units[rows])
+        """Join the predictions of (candidate, split, a weight for each block)."""
+        data, found = self.trials.data, []
+        for candidate, split, by_block in parts:
+            packed = self.trials.results.outcomes[candidate][split].predictions
+            if packed is None or data.target is None:
+                return None
+            rows = self.trials.kept_rows(split)
+            kept = np.flatnonzero(share := by_block[self.blocks[rows]])
+            found.append((packed[kept], rows[kept], share[kept]))
+        width = min(each[0].shape[1] for each in found)  # some may lack probabilities
+        packed = np.concatenate([each[0][:, :width] for each in found])
+        rows, weights = (np.concatenate([each[i] for each in found]) for i in (1, 2))
+        if (given := self.trials.metric.row_weights(self.key)) is not None:
+            weights = weights * given[rows]
+        uneven = weights if (weights != 1).any() else None
+        target = take(data.target, rows)
+        return Evidence(packed, target, data.classes, uneven, self.units[rows])
