@@ -51,8 +51,10 @@ _DATES = [
     re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE | re.VERBOSE)
     for form in (
         r"(?P<year>\d{4}) [-/.] (?P<month>\d\d?) [-/.] (?P<day>\d\d?)",
-        rf"(?P<first>\d\d?) (?P<mark>[/.]) (?P<second>\d\d?) (?P=mark) {_YEAR}",
-        r"(?P<first>\d\d?) - (?P<second>\d\d?) - (?P<year>\d{4})",
+        r"(?P<first>\d\d?) (?P<mark>[-/.]) (?P<second>\d\d?) (?P=mark) (?P<year>\d{4})",
+        r"(?P<first>\d\d?) / (?P<second>\d\d?) / (?P<year>\d\d)",
+        # 1.2.10 is a version, and 10-02-11 may start with its year.
+        r"(?P<first>\d\d) (?P<mark>\.) (?P<second>\d\d) \. (?P<year>\d\d)",
         rf"{_DAY} [-\s] {_MONTH} [-\s] {_YEAR}",
         rf"{_MONTH} (?:\s{_DAY},?)? [-\s] (?P<year>\d{{4}})",
         r"(?P<year>(?:19|20)\d\d) [-/] (?P<month>0[1-9]|1[0-2])",

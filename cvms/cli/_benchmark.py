@@ -8,19 +8,20 @@ import typer
 
 from cvms.cli import _options as options
 from cvms.cli._messages import tell
-from cvms.cli._options import Reading, Run, misuse, option
+from cvms.cli._options import Reading, Roles, Run, misuse, option
 
 if TYPE_CHECKING:
     from cvms.io import Dataset
 
-TABLES = (".csv", ".tsv", ".xlsx")
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
 def benchmark(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            help="A folder of CSV or Excel tables, or the tables themselves. By "
+            help="CSV, Excel or Parquet tables, or a folder of them. By "
             "default three of scikit-learn's; with --paper, the paper's 14 from UCI.",
             metavar="FOLDER...",
         ),
@@ -29,10 +30,7 @@ def benchmark(
     paper: Annotated[
         bool, option("Rerun the study of Andersen and Martinez.", "", "--paper")
     ] = False,
-    target: options.Target = None,
-    task: options.TaskOption = None,
-    groups: options.Groups = None,
-    drop_unlabelled: options.DropUnlabelled = False,
+    roles: Roles,
     learners: Annotated[
         str | None, option("Some of cvms, linear, MLP, boosting and forest.", "LIST")
     ] = None,
@@ -55,34 +53,37 @@ def benchmark(
     reading: Reading,
 ) -> None:
     """Compare cvms with standard learners on a folder of tables."""
-    if paper and (learners or scoring or groups or task == "regression"):
+    own = learners or scoring or roles.groups or roles.weights or roles.positive
+    if paper and (own or roles.task == "regression"):
         raise misuse("--paper", "the study has its own learners, score and folds.")
     if paper and (control or out or rope is not None):
         raise misuse("--paper", "--control, --rope and --out are for comparisons.")
     if rope is not None and not 0 <= rope < float("inf"):
         raise misuse("--rope", "it must be a number, at least 0.")
-    if not paths and (target or task or groups):
-        raise misuse("FOLDER", "--target, --task and --groups need one.")
+    if not paths:
+        roles.need("FOLDER")
     files = [file for path in paths or [] for file in _tables(path)]
     run.check_outputs(files, out)
 
-    from cvms import io, report, studies
+    from cvms import report, studies
     from cvms._description import counted
 
-    roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
-    read = {
-        file: io.read_dataset(file, target, task=task, format=reading.format(), **roles)
-        for file in files
-    }
+    read = {file: roles.read(file, reading) for file in files}
     datasets = _of_one_task(read, paper) if files else _uci() if paper else _bundled()
     if rope is not None and len(datasets) < 2:
         raise misuse("--rope", "the Bayesian test needs 2 or more tables.")
-    arrays = {name: _arrays(data) for name, data in datasets.items()}
+    poles = {name: roles.poles(data, scoring) for name, data in datasets.items()}
+    arrays: dict[str, tuple[Any, ...]] = {
+        name: (data.X, options.coded(data, poles[name]), options.row_metadata(data))
+        for name, data in datasets.items()
+    }
     search = {"cv": folds, **run.search()}
     job = next(iter(datasets.values())).task
     with run.workers():
         if paper:
-            result = report.describe_paper(studies.paper_study(arrays, **search))
+            result = report.describe_paper(
+                studies.paper_study({k: v[:2] for k, v in arrays.items()}, **search)
+            )
         else:
             rivals = _learners(job, learners)
             comparison = studies.compare(
@@ -95,6 +96,8 @@ def benchmark(
     size = counted(len(datasets), "data set")
     targets = ", ".join(f"{name} ({data.target})" for name, data in datasets.items())
     result.subject = [f"{job.capitalize()} of {size}, over {folds} folds", targets]
+    if positive := [f"{name} ({pair[1]})" for name, pair in poles.items() if pair]:
+        result.subject.append(f"Positive classes: {', '.join(positive)}")
     described = {
         name: {"rows": len(data.X), "target": data.target, "task": data.task}
         for name, data in datasets.items()
@@ -124,11 +127,16 @@ def _tables(path: Path) -> list[Path]:
         file
         for file in sorted(path.iterdir())
         # Those with these starts belong to the system, or to an open spreadsheet.
-        if file.suffix.lower() in TABLES and not file.name.startswith((".", "~$"))
+        if _unpacked(file).suffix.lower() in TABLES
+        and not file.name.startswith((".", "~$"))
     ]
     if not found:
         raise ValueError(f"{path} holds no {', '.join(TABLES)} file.")
     return found
+
+
+def _unpacked(file: Path) -> Path:
+    return file.with_suffix("") if file.suffix.lower() in COMPRESSED else file
 
 
 def _of_one_task(read: dict[Path, "Dataset"], paper: bool) -> dict[str, "Dataset"]:
@@ -140,19 +148,15 @@ def _of_one_task(read: dict[Path, "Dataset"], paper: bool) -> dict[str, "Dataset
             reason = f"its target {data.target!r} looks like one for {data.task}"
             tell("Note", f"{file} is left out: {reason}. --task {task} includes it.")
     kept = {file: data for file, data in read.items() if data.task == task}
-    stems = Counter(file.stem for file in kept)
-    return {f.stem if stems[f.stem] == 1 else str(f): data for f, data in kept.items()}
-
-
-def _arrays(data: "Dataset") -> tuple[Any, ...]:
-    metadata = () if data.groups is None else ({"groups": data.groups},)
-    return data.X, data.y, *metadata
+    stems = {file: _unpacked(file).stem for file in kept}
+    counts = Counter(stems.values())
+    return {x if counts[x] == 1 else str(file): kept[file] for file, x in stems.items()}
 
 
 def _classes(X: Any, y: Any) -> "Dataset":
     from cvms.io import Dataset
 
-    return Dataset(X, y.to_numpy(), None, y.name, "classification")
+    return Dataset(X, y.astype(str).to_numpy(), None, y.name, "classification")
 
 
 def _uci() -> dict[str, "Dataset"]:

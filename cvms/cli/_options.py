@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, is_dataclass
@@ -13,12 +14,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 if TYPE_CHECKING:
+    from numpy import ndarray
+
     from cvms._description import Description
-    from cvms.io import Format
+    from cvms.io import Dataset, Format
 
 MAX_LISTED = 1000  # numbers in one option
 CONNECT_SECONDS = 10
 _NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out")
+# Scorers that need a positive class, and those that do only if there are two classes.
+_AVERAGED = ("f1", "precision", "recall", "jaccard")
+_TWO_CLASSES = (
+    *_AVERAGED,
+    "positive_likelihood_ratio",
+    "neg_negative_likelihood_ratio",
+)
+_ANY_CLASSES = ("average_precision", "neg_brier_score", "d2_brier_score")
+_YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
 _UNSET: tuple[Any, ...] = (None, "", [])
 
 
@@ -53,22 +65,97 @@ Strategy = Annotated[
         "LIST",
     ),
 ]
-Target = Annotated[
-    str | None,
-    option(
-        "The column to predict. By default class, target or label, else the last.",
-        "COLUMN",
-    ),
-]
-TaskOption = Annotated[
-    Task | None, option("classification or regression, if the guess is wrong.", "TASK")
-]
-Groups = Annotated[
-    str | None, option("Keep rows with the same value here in one fold.", "COLUMN")
-]
-DropUnlabelled = Annotated[
-    bool, option("Leave out rows that have no target.", "", "--drop-unlabelled")
-]
+
+
+@dataclass
+class Roles:
+    """What the columns of a table are for."""
+
+    target: Annotated[
+        str | None,
+        option(
+            "The column to predict. By default class, target or label, else the last.",
+            "COLUMN",
+        ),
+    ] = None
+    task: Annotated[
+        Task | None,
+        option("classification or regression, if the guess is wrong.", "TASK"),
+    ] = None
+    positive: Annotated[
+        str | None,
+        option(
+            "The class that f1 and the like look for. By default yes, 1 or the rarer.",
+            "CLASS",
+        ),
+    ] = None
+    groups: Annotated[
+        str | None, option("Keep rows with the same value here in one fold.", "COLUMN")
+    ] = None
+    weights: Annotated[
+        str | None,
+        option("How much each row counts, in training and scoring.", "COLUMN"),
+    ] = None
+    drop_unlabelled: Annotated[
+        bool, option("Leave out rows that have no target.", "", "--drop-unlabelled")
+    ] = False
+
+    def need(self, argument: str) -> None:
+        """Refuse these options, since the file that they are about was not given."""
+        if given := [
+            name for name, value in asdict(self).items() if value and name != "positive"
+        ]:
+            raise misuse(argument, f"--{given[0].replace('_', '-')} needs one.")
+
+    def read(self, file: Path, reading: "Reading") -> "Dataset":
+        """Read a table to learn from."""
+        from cvms.io import read_dataset
+
+        roles = {k: v for k, v in asdict(self).items() if k != "positive"}
+        return read_dataset(file, format=reading.format(), **roles)
+
+    def poles(self, data: "Dataset", scoring: str | None) -> tuple[str, str] | None:
+        """Return the negative and the positive class, if they need telling apart.
+
+        scikit-learn's scorers take 1 for the positive class, whatever the labels are.
+        """
+        from cvms._spelling import name_key, quoted, respell
+
+        if self.positive is None and scoring not in (*_TWO_CLASSES, *_ANY_CLASSES):
+            return None
+        counts = Counter(data.y.tolist() if data.task == "classification" else ())
+        if len(counts) != 2:
+            if self.positive is None and scoring in _ANY_CLASSES:
+                return None
+            asked = f"--scoring {scoring}" if self.positive is None else "--positive"
+            has = f"has {len(counts):,}" if counts else "is a quantity"
+            hint = (
+                f" Try --scoring {scoring}_macro."
+                if counts and scoring in _AVERAGED
+                else ""
+            )
+            raise ValueError(
+                f"{asked} is for two classes, but {data.target!r} {has}.{hint}"
+            )
+        if self.positive is None:
+            chosen = max(counts, key=lambda c: (name_key(c) in _YES, -counts[c], c))
+        elif (chosen := respell([self.positive], counts)[0]) not in counts:
+            raise ValueError(
+                f"--positive {chosen!r} is not a class of {data.target!r}, which has "
+                f"{quoted(counts)}."
+            )
+        return min(counts.keys() - {chosen}), chosen
+
+
+def row_metadata(data: "Dataset") -> dict[str, "ndarray"]:
+    """Return a table's groups and weights, as `fit` takes them."""
+    given = {"groups": data.groups, "sample_weight": data.weights}
+    return {name: values for name, values in given.items() if values is not None}
+
+
+def coded(data: "Dataset", poles: tuple[str, str] | None) -> "ndarray":
+    """Return the target, as 0 and 1 if it has a positive class."""
+    return (data.y.astype(object) == poles[1]).astype(int) if poles else data.y
 
 
 @dataclass
@@ -151,7 +238,7 @@ class Run:
 
         taken = [path for path in inputs if path]
         for path in filter(None, [out, self.report]):
-            check_output(path, taken)
+            check_output(path, taken, table=path is out)
             taken.append(path)
 
     def show(

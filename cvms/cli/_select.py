@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cvms.cli import _options as options
-from cvms.cli._options import Reading, Run, misuse, option
+from cvms.cli._options import Reading, Roles, Run, misuse, option
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
 
     from cvms._description import Description
     from cvms.io import Dataset
@@ -20,20 +21,18 @@ if TYPE_CHECKING:
 
 DEMO = "scikit-learn's breast cancer data"
 SHOWN_CLASSES = 6
+Poles = tuple[str, str] | None  # the classes that the selector knows as 0 and 1
 
 
 def select(
     file: Annotated[
         Path | None,
         typer.Argument(
-            help=f"A CSV or Excel table. By default, {DEMO}.", metavar="FILE"
+            help=f"A CSV, Excel or Parquet table. By default, {DEMO}.", metavar="FILE"
         ),
     ] = None,
     *,
-    target: options.Target = None,
-    task: options.TaskOption = None,
-    groups: options.Groups = None,
-    drop_unlabelled: options.DropUnlabelled = False,
+    roles: Roles,
     architectures: Annotated[
         str | None,
         option("Hidden units, as 2,6,20 or 2-20. 10x5 is two layers; 0, none.", "LIST"),
@@ -61,8 +60,10 @@ def select(
     """Choose and train a neural network for a table, and say why it won."""
     if bool(predict) != bool(out):
         raise misuse("--predict and --out", "each needs the other.")
-    if not file and (target or task or groups or predict):
-        raise misuse("FILE", "--target, --task, --groups and --predict need one.")
+    if not file:
+        roles.need("FILE")
+    if predict and not file:
+        raise misuse("FILE", "--predict needs one.")
     search: dict[str, Any] = {
         "architectures": _architectures(architectures) if architectures else None,
         "strategy": options.strategies(strategy),
@@ -77,40 +78,40 @@ def select(
     from cvms._description import counted
     from cvms.report import describe_selection
 
-    roles: dict[str, Any] = {"groups": groups, "drop_unlabelled": drop_unlabelled}
-    if file:
-        data = io.read_dataset(
-            file, target, task=task, format=reading.format(), **roles
-        )
-    else:
-        data = _demo()
+    data = roles.read(file, reading) if file else _demo()
+    poles = roles.poles(data, scoring)
+    y, metadata = options.coded(data, poles), options.row_metadata(data)
     new = data.read_new(predict) if predict else None  # fail before the work
     grid = {"alpha": decays} if decays else None
     selector = CVArchitectureSelector(
         None, grid, task=data.task, **search, **run.search()
     )
     with run.workers():
-        selector.fit(data.X, data.y, **({"groups": data.groups} if groups else {}))
-        estimate = _estimate(selector, data, scoring) if nested else None
+        selector.fit(data.X, y, **metadata)
+        estimate = _estimate(selector, replace(data, y=y), scoring) if nested else None
     result = describe_selection(selector, estimate)
     name, written = str(file or DEMO), ""
-    _introduce(result, name, data)
+    _introduce(result, name, data, poles)
     if out and new:
-        io.write_table(out, _predictions(selector, data.task, *new))
+        io.write_table(out, _predictions(selector, data.task, poles, *new))
         result.data["predictions"] = {"file": str(out), "rows": len(new[0])}
         written = f"Wrote {counted(len(new[0]), 'prediction')} to {out}."
     run.show(result, written, file=name, target=data.target, task=data.task)
 
 
-def _introduce(result: "Description", name: str, data: "Dataset") -> None:
+def _introduce(result: "Description", name: str, data: "Dataset", poles: Poles) -> None:
     """Put what was read before what was found."""
     import pandas as pd
 
+    from cvms import TablePreprocessor
     from cvms._description import counted
+    from cvms._spelling import quoted
 
-    kinds = {column: _kind(values) for column, values in data.X.items()}
+    columns = TablePreprocessor().fit(data.X).columns_
+    used, unused = columns[columns["features"] > 0], columns[columns["features"] == 0]
+    kinds = used["kind"].replace("number", "numeric").to_dict()
     mix = ", ".join(f"{n} {kind}" for kind, n in Counter(kinds.values()).most_common())
-    size = f"{counted(len(data.X), 'row')}, {counted(len(kinds), 'feature')} ({mix})"
+    size = f"{counted(len(data.X), 'row')}, {counted(len(kinds), 'feature')}"
     task, classes = f"{data.task.capitalize()} of {data.target!r}", None
     if data.task == "classification":
         classes = pd.Series(data.y).value_counts().to_dict()
@@ -118,22 +119,28 @@ def _introduce(result: "Description", name: str, data: "Dataset") -> None:
         task += f": {', '.join(listed[:SHOWN_CLASSES])}"
         if len(listed) > SHOWN_CLASSES:
             task += f" and {len(listed) - SHOWN_CLASSES} more"
-    result.subject = [name, size, task]
+    result.subject = [
+        name,
+        f"{size} ({mix})" if mix else size,
+        *(
+            f"Not used: {quoted(same.index)} ({why})"
+            for why, same in unused.groupby("note")
+        ),
+        task,
+    ]
+    if poles:
+        result.subject.append(f"The positive class is {poles[1]!r} (--positive).")
     result.data = {
         "data": name,
         "rows": len(data.X),
         "features": kinds,
+        "unused": unused["note"].to_dict(),
         "target": data.target,
         "task": data.task,
         "classes": classes,
+        "positive": poles and poles[1],
         **result.data,
     }
-
-
-def _kind(values: "Series") -> str:
-    if values.isna().all():
-        return "empty"
-    return {"f": "numeric", "M": "date"}.get(values.dtype.kind, "text")
 
 
 def _architectures(text: str) -> list[tuple[int, ...]]:
@@ -180,20 +187,26 @@ def _estimate(
         data.y,
         cv=selector.cv,
         groups=data.groups,
+        sample_weight=data.weights,
         scoring=scoring,
         verbose=selector.verbose,
     )
 
 
 def _predictions(
-    selector: "CVArchitectureSelector", task: str, X: "DataFrame", rest: "DataFrame"
+    selector: "CVArchitectureSelector",
+    task: str,
+    poles: Poles,
+    X: "DataFrame",
+    rest: "DataFrame",
 ) -> "DataFrame":
     """Put the predictions after the new file's other columns, such as its IDs."""
     import pandas as pd
 
-    ours = {"prediction": selector.predict(X)}
+    predicted = selector.predict(X)
+    ours = {"prediction": pd.Index(poles)[predicted] if poles else predicted}
     if task == "classification":
-        names = (f"probability_{label}" for label in selector.classes_)
+        names = (f"probability_{label}" for label in poles or selector.classes_)
         ours |= zip(names, selector.predict_proba(X).T.astype("float32"), strict=True)
     kept = rest.rename(columns=lambda name: f"{name} (input)" if name in ours else name)
     return kept.join(pd.DataFrame(ours))

@@ -16,7 +16,9 @@ from cvms.io._format import StrPath, file_type
 _FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
 
 
-def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+def check_output(
+    path: StrPath, inputs: Iterable[StrPath] = (), *, table: bool = False
+) -> None:
     """Refuse, before a long run, a place where its result could not be written.
 
     Parameters
@@ -24,6 +26,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     path : str or path
     inputs : iterable of paths, default=()
         Files that must survive, under whatever name or link.
+    table : bool, default=False
+        Also refuse an extension that `write_table` cannot write.
 
     Examples
     --------
@@ -32,6 +36,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     Traceback (most recent call last):
     ValueError: data.csv is also used for something else and would be overwritten...
     """
+    if table:
+        file_type(Path(path))
     target = Path(path).resolve()
     for other in map(Path, inputs):
         both = target.exists() and other.exists()

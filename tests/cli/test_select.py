@@ -177,3 +177,50 @@ def test_the_option_that_an_error_names_settles_it(cvms, table, old, new, cure):
     Path("messy.csv").write_text(text, encoding="cp1252")
     assert " ".join(cure) in cvms(f"select messy.csv {QUICK}").error.replace("'", "")
     assert cvms(f"select messy.csv {QUICK} --json", *cure).json["rows"] in (59, 60)
+
+
+SELECT = "select train.csv --architectures 2 --alpha 1 --folds 2 --jobs 1 --json"
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    ["f1", "precision", "recall", "jaccard", "average_precision", "d2_brier_score"],
+)
+def test_scorers_of_one_class_look_for_the_rarer(cvms, table, scoring):
+    result = cvms(SELECT, "--scoring", scoring).json
+    assert result["positive"] == table["class"].value_counts().idxmin()
+    assert result["best_score"] > 0.6
+
+
+def test_the_positive_class_can_be_named(cvms):
+    y = ["no"] * 10 + ["yes"] * 30  # with nothing to learn, all are called yes
+    pd.DataFrame({"x": 1, "class": y}).to_csv("train.csv", index=False)
+    assert cvms(SELECT, "--scoring", "recall").json["best_score"] == 1
+    more = "--scoring recall --positive NO --predict train.csv --out p.parquet"
+    result = cvms(f"{SELECT} {more}").json
+    assert (result["positive"], result["best_score"]) == ("no", 0)
+    predicted = pd.read_parquet("p.parquet")
+    assert set(predicted["prediction"]) == {"yes"}
+    assert predicted["probability_no"][0] == pytest.approx(0.25, abs=0.02)
+    assert "which has 'no', 'yes'" in cvms(SELECT, "--positive", "maybe").error
+
+
+def test_many_classes_have_no_positive_one(cvms, table):
+    table.assign(**{"class": list("abc") * 20}).to_csv("train.csv", index=False)
+    assert "Try --scoring f1_macro" in cvms(SELECT, "--scoring", "f1").error
+
+
+def test_weights_reach_training_and_scoring(cvms):
+    rows = {"x": 1, "class": ["a", "b"] * 20, "w": [9, 1] * 20}
+    pd.DataFrame(rows).to_csv("train.csv", index=False)
+    result = cvms(f"{SELECT} --weights w --scoring accuracy --nested").json
+    assert [result["best_score"], result["nested"]["mean"]] == pytest.approx([0.9, 0.9])
+
+
+def test_the_summary_counts_the_columns_that_are_used(cvms, table):
+    more = table.assign(No=range(60), name=[f"p{i}" for i in range(60)], site="Ulm")
+    more.to_csv("train.csv", index=False)
+    text = cvms(SELECT.removesuffix(" --json")).text
+    assert "60 rows, 2 features" in text
+    assert "Not used: 'No' (numbers the rows)" in text
+    assert list(cvms(SELECT).json["unused"]) == ["No", "name", "site"]

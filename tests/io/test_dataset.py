@@ -1,7 +1,12 @@
+import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
-from cvms.io import FileWarning, Format, read_dataset
+from cvms import TablePreprocessor
+from cvms.io import FileWarning, Format, read_dataset, read_table
 
 TRAINING = """\
 id,zip,size,share,seen,colour,class
@@ -128,3 +133,105 @@ def test_files_without_names_are_matched_by_position(save):
     for text in ["5,6", "?,5,6"]:
         X, _ = data.read_new(save(text, "new.csv"))
         assert X.to_dict("list") == {"column2": [5], "column3": [6]}
+
+
+def test_an_empty_row_to_predict_keeps_its_place(save):
+    data = read_dataset(save("x,z,y\n1,2,a\n3,4,b"))
+    with pytest.warns(FileWarning, match="line 2 is empty, but keeps its place"):
+        X, _ = data.read_new(save("x,z\n,\n1,2\n\n,\n3,4\n", "new.csv"))
+    assert X["x"].fillna(0).tolist() == [0, 1, 0, 3]
+
+
+def test_what_was_learned_is_not_judged_again(save):
+    data = read_dataset(save("tax;day;y\n1.442,5;31/01/2024;a\n80;01/02/2024;b"))
+    X, _ = data.read_new(save("tax;day\n4.800;03/04/2024", "new.csv"))
+    assert X.iloc[0].tolist() == [4800, pd.Timestamp("2024-04-03")]
+    with pytest.raises(ValueError, match=r"'4\.800' in 'tax' is ambiguous"):
+        data.read_new(save("tax;day\n4.800;\n4.5;", "new.csv"))
+    with pytest.raises(ValueError, match="'04/30/2024' in 'day' is not a date"):
+        data.read_new(save("tax;day\n1;03/04/2024\n1;04/30/2024", "new.csv"))
+
+
+def test_weights(save):
+    data = read_dataset(save("x,y,w\n1,a,2\n2,b,0.5"), weights="W")
+    assert (list(data.X), data.target, data.weights.tolist()) == (["x"], "y", [2, 0.5])
+    with pytest.raises(ValueError, match="line 3: 'w' is missing or negative"):
+        read_dataset(save("x,y,w\n1,a,2\n2,b,-1"), weights="w")
+
+
+def simulated(rng, n):
+    """Simulate a table as a German spreadsheet would save it."""
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), "D")
+    return pd.DataFrame(
+        {
+            "area": [f"{x:.1f}".replace(".", ",") for x in rng.uniform(20, 90, n)],
+            "tax": [f"{x:,}".replace(",", ".") for x in rng.integers(900, 5000, n)],
+            "load": [f"{x}kg" for x in rng.integers(1, 99, n)],
+            "day": days.strftime("%d/%m/%Y"),
+            "colour": rng.choice(["red", "blue", "NA"], n),
+        }
+    )
+
+
+OTHERS = [
+    "1.1",
+    "1,2",
+    "1,234.5",
+    "0.25",
+    "12/31/2024",
+    "007",
+    "",
+    "a; b",
+    "Total",
+    "7",
+]
+
+
+def test_a_prediction_ignores_other_columns_and_their_order(save):
+    rng = np.random.default_rng(0)
+    training = simulated(rng, 60).assign(y=rng.choice(["a", "b"], 60))
+    data = read_dataset(save(training.to_csv(sep=";", index=False)))
+    model = make_pipeline(TablePreprocessor(), LogisticRegression()).fit(data.X, data.y)
+
+    def predict(frame):
+        path = save(frame.to_csv(sep=";", index=False), "new.csv")
+        return model.predict_proba(data.read_new(path)[0])
+
+    for _ in range(40):
+        new = simulated(rng, rng.integers(1, 6))
+        others = {
+            f"other {k}": rng.choice(rng.choice(OTHERS, 2), len(new))
+            for k in range(rng.integers(1, 5))
+        }
+        wider = new.assign(**others).sample(frac=1, axis=1, random_state=rng)
+        assert_array_equal(predict(wider), predict(new))
+        assert_allclose(predict(wider[:1]), predict(new)[:1], rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::cvms.io.FileWarning")
+def test_a_file_and_its_frame_give_the_same_features(save):
+    rng, n = np.random.default_rng(0), 80
+    size = rng.uniform(1, 3000, n)
+    table = simulated(rng, n).drop(columns="tax")
+    table = table.assign(
+        price=[f"${x:,.2f}" for x in size],
+        count=rng.choice(["0", "1", "2", "?"], n),
+        blank=rng.choice(["1", "2", " "], n),
+        month=rng.choice(["2005-03", "2016-10", "2011-01"], n),
+        at=[f"{int(x) % 24}:{int(x) % 60:02}:07" for x in size],
+        answer=rng.choice(["yes", "Yes", "yes", "no", " no", ""], n),
+        flag=size > 900,
+    )
+    path = save(table.to_csv(index=False))
+    ours, theirs = (
+        TablePreprocessor().fit_transform(read(path))
+        for read in (read_table, pd.read_csv)
+    )
+    assert_array_equal(ours, theirs)
+
+
+@pytest.mark.filterwarnings("ignore::cvms.io.FileWarning")
+def test_real_files_and_their_frames_give_the_same_features(shared):
+    for path in sorted((shared / "data" / "tables").glob("*.csv")):
+        frames = read_table(path), pd.read_csv(path)
+        assert_array_equal(*map(TablePreprocessor().fit_transform, frames), path.name)

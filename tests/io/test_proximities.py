@@ -270,7 +270,7 @@ def test_a_column_of_ratings_is_not_taken_for_subjects(save):
     assert data.values[0, 2].tolist() == [3, 5, 0]
 
 
-@pytest.mark.parametrize("name", ["id", "Sample ID", "object"])
+@pytest.mark.parametrize("name", ["id", "Sample ID", "object", "index", "Unnamed: 0"])
 def test_an_id_is_not_a_feature(save, name):
     frame = read_features(save(f"{name},acid\n17,3\n900,2"))
     assert frame.to_dict() == {"acid": {"17": 3, "900": 2}}

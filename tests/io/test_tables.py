@@ -311,3 +311,76 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, numbers, marks):
 def test_real_files_agree_with_pandas(shared):
     for path in sorted((shared / "data" / "uci").glob("*.csv")):
         assert as_lists(read_table(path)) == as_lists(pd.read_csv(path)), path.name
+
+
+@pytest.mark.parametrize(
+    "form", ["{}kg", "{} m/s", "{}km/h", "₹{}", "R$ {}", "USD {}", "{} EUR", "{}°C"]
+)
+def test_a_unit_may_stand_on_either_side(save, form):
+    assert column(save, [form.format(x) for x in (76.51, 5, 0.25)]) == [76.51, 5, 0.25]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1st", "3rd", "3rd", "3rd", "2nd"],
+        ["3G", "4G", "LTE"],
+        ["A11", "A12", "A13"],
+        ["Week 1", "Week 2", "Week 3"],
+        ["2010-11", "2011-12", "2012-13"],
+        ["1.2.10", "1.3.10", "2.0.11"],
+    ],
+)
+def test_names_with_digits_stay_names(save, cells):
+    assert column(save, cells) == cells
+
+
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%y", "%Y-%m", "%m/%Y", "%b %Y", "%a, %d %B %Y"]
+)
+def test_months_and_short_years(save, form):
+    days = [dt.datetime(2005, 3, 1), dt.datetime(2016, 10, 1)]
+    assert column(save, [day.strftime(form) for day in days]) == days
+
+
+def test_the_century_is_chosen_for_the_whole_column(save):
+    years = [*range(1938, 2005, 3)]
+    with pytest.warns(FileWarning, match="two-digit years in 'x' are read as 1922 to"):
+        dates = column(save, [f"03/14/{year % 100:02}" for year in years])
+    assert [date.year for date in dates] == years
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["11:28:07", "0:05"], [41287, 300]),
+        (["12:30 AM", "1:00 pm"], [1800, 46800]),
+        (["58:10", "1:02:30"], [3490, 3750]),
+    ],
+)
+def test_times(save, cells, seconds):
+    assert [time.total_seconds() for time in column(save, cells)] == seconds
+
+
+def test_a_list_of_codes_does_not_set_the_decimal_mark(save):
+    with pytest.raises(ValueError, match="'7,250' in 'pay' is ambiguous"):
+        read_table(save('picks,pay\n"1,4","7,250"\n2,800'))
+    with pytest.raises(ValueError, match=r"'7\.250' in 'pay' is ambiguous"):
+        read_table(save("version;area;pay\n1.1;2,5;7.250\n1.2;3;800"))
+
+
+@pytest.mark.parametrize(
+    "rows", [['",1,a', '",2,b'], ['1,",a', '2,",b'], ['1,a,"', '2,b,"']]
+)
+def test_ditto_marks_swallow_no_row(save, rows):
+    with pytest.raises(ValueError, match=r"line 3: .*ditto"):
+        read_table(save("\n".join(["x,y,z", "0,0,0", *rows, "3,3,3"])))
+
+
+@pytest.mark.parametrize("n_rows", [LATE, 4 * LATE])
+def test_what_lies_beyond_the_head_counts(save, n_rows):
+    cells = [*range(n_rows)]
+    assert column(save, [*cells, "N/A", "1,5"])[-3:] == [n_rows - 1, None, 1.5]
+    with pytest.warns(FileWarning, match="leading zeros"):
+        assert column(save, [*cells, "007"])[-1] == "007"
+    assert column(save, ["EU"] * n_rows + ["NA", ""])[-2:] == ["NA", None]

@@ -1,19 +1,22 @@
 import datetime
+import warnings
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cvms import TablePreprocessor
-from cvms.preprocessing import infer_task
+from cvms.preprocessing import as_table, infer_task
 
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3, 9, 20, 30)]
 COLUMNS = {
@@ -214,3 +217,129 @@ def test_numbered_columns_are_matched_by_name_too():
 )
 def test_a_target_is_classes_a_quantity_or_unclear(y, task):
     assert infer_task(y) == task
+
+
+def test_thousands_units_and_date_order_are_learned_once():
+    table = pd.DataFrame(
+        {
+            "pay": ["980.00", "1,234.50", "12,000.00"],
+            "tax": ["1.200,5", "80", "3.000"],
+            "day": ["31/01/2024", "01/02/2024", "02/02/2024"],
+        }
+    )
+    days = pd.to_datetime(["2024-01-31", "2024-02-01", "2024-02-02"])
+    plain = pd.DataFrame(
+        {"pay": [980, 1234.5, 12000], "tax": [1200.5, 80, 3000], "day": days}
+    )
+    fitted = TablePreprocessor().fit(table)
+    assert_array_equal(fitted.transform(table[2:]), encode(plain)[2:])
+    assert_array_equal(fitted.transform(table[1:2]), encode(plain)[1:2])
+    assert fitted.columns_["note"].tolist() == ["", "decimal comma", "day-first"]
+    with pytest.raises(ValueError, match=r"'pay' held numbers.*'5 kg'"):
+        fitted.transform(table.assign(pay="5 kg"))
+
+
+def test_a_word_among_few_numbers_is_a_level_and_among_many_is_reported():
+    few = pd.DataFrame({"doors": ["2", "3", "4", "5+"] * 2})
+    assert "doors_5+" in frame_of(few)
+    with pytest.warns(UserWarning, match="'>99', which counts as missing"):
+        fitted = TablePreprocessor().fit(
+            pd.DataFrame({"x": [*map(str, range(30)), ">99"]})
+        )
+    assert fitted.columns_.loc["x", "note"] == "'>99' read as missing"
+
+
+def test_levels_are_known_in_any_case_and_many_new_ones_are_reported():
+    table = pd.DataFrame({"plan": ["Monthly", "One year", "Two year"] * 10})
+    fitted = TablePreprocessor().fit(table)
+    assert_array_equal(fitted.transform(table.map(str.lower)), encode(table))
+    with pytest.warns(UserWarning, match="such as '1y', in 10 of 30 rows"):
+        fitted.transform(table.replace("One year", "1y"))
+
+
+def test_arrow_dates_times_of_day_and_lazy_frames():
+    columns = {"day": [*DAYS[:5], None], "at": [datetime.time(h, 30) for h in range(6)]}
+    typed = {
+        "day": pd.to_datetime(columns["day"]),
+        "at": pd.to_timedelta(np.arange(6) + 0.5, "h"),
+    }
+    arrow = pa.table(columns)
+    backed = arrow.to_pandas(types_mapper=pd.ArrowDtype)
+    for X in arrow, backed, pl.LazyFrame(columns), pd.DataFrame(columns):
+        assert_array_equal(encode(X), encode(pd.DataFrame(typed)))
+
+
+def test_times_carry_their_hour_weekday_and_season():
+    rng = np.random.default_rng(0)
+    when = pd.Timestamp("2021-01-01") + pd.to_timedelta(
+        rng.integers(0, 20_000, 3000), "h"
+    )
+    features = encode(pd.DataFrame({"when": when}))
+    for cycle in when.hour // 6 == 1, when.weekday >= 5, when.quarter == 3:
+        assert (
+            LogisticRegression(C=100).fit(features, cycle).score(features, cycle) > 0.95
+        )
+    days = frame_of(pd.DataFrame({"d": pd.date_range("2021-01-01", periods=30)}))
+    assert {name.split("_")[1] for name in days if "sin" in name} == {"weekday"}
+
+
+def test_a_long_tail_stays_linear():
+    x = np.random.default_rng(0).lognormal(size=(3000, 1))
+    fitted = TablePreprocessor().fit(x)
+    line = LinearRegression().fit(fitted.transform(x), x)
+    assert_allclose(line.predict(fitted.transform(1.2 * x)), 1.2 * x, atol=1e-3)
+    assert np.abs(fitted.transform(1e6 * x)).max() <= 3.001
+
+
+def test_a_counter_is_no_feature_under_any_name():
+    rng, n = np.random.default_rng(0), np.arange(200)
+    table = pd.DataFrame(
+        {
+            "#": n + 1,
+            "case": np.r_[5000, 5000 + n[:-1]],
+            "year": 1820 + n,
+            "age": rng.integers(0, 200, 200),
+            "pay": rng.permutation(50_000)[:200],
+            "name": [f"p{i}" for i in n],
+            "one": 1,
+        }
+    )
+    unused = {"#": "counter", "case": "counter", "name": "unique", "one": "constant"}
+    for rows in n, rng.permutation(200)[:100]:
+        fitted = TablePreprocessor().fit(table.iloc[rows])
+        assert fitted.unused_ == unused
+        assert fitted.columns_.query("features == 0").index.tolist() == list(unused)
+    assert not TablePreprocessor().fit(pd.DataFrame({"dose": n})).unused_
+
+
+@given(st.integers(0, 999))
+def test_a_fold_of_a_table_read_once_learns_from_its_own_rows_alone(seed):
+    rng = np.random.default_rng(seed)
+    words = [
+        "a",
+        "b",
+        "red",
+        "Red",
+        "NA",
+        None,
+        "3",
+        "4kg",
+        "2024-01-31",
+        "c",
+        "d",
+        "e",
+    ]
+    frame = pd.DataFrame(
+        {
+            "x": rng.lognormal(size=40),
+            "day": pd.to_datetime(rng.integers(0, 500, 40), unit="D"),
+            "word": rng.choice(rng.choice(words, 3), 40),
+        }
+    )
+    table, train, test = as_table(frame), *np.split(rng.permutation(40), [8])
+    assume(table.settled)
+    once = TablePreprocessor().fit(table.take(train))
+    alone = TablePreprocessor().fit(frame.iloc[train])
+    with warnings.catch_warnings(action="ignore"):
+        expected = alone.transform(frame.iloc[test])
+    assert_array_equal(once.transform(table.take(test)), expected)
