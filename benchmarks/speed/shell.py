@@ -77,6 +77,14 @@ def write_ratings(path, n_objects, n_subjects=10):
     pd.DataFrame(columns).round(2).to_csv(path, index=False)
 
 
+def write_numbers(path, n):
+    import numpy as np
+    import pandas as pd
+
+    values = np.random.default_rng(0).normal(size=(n, 21)).round(4)
+    pd.DataFrame(values).add_prefix("x").to_csv(path, index=False)
+
+
 def write_matrix(path, n_objects):
     import numpy as np
     import pandas as pd
@@ -188,6 +196,8 @@ CASES = [
         )
         for n in FOLDER_ROWS
     ),
+    reading_case("200,000 x 21, numbers", "read_dataset", write_numbers, 200_000),
+    reading_case("1,000 x 21, numbers", "read_dataset", write_numbers, 1000),
     reading_case("200,000 x 21, mixed", "read_dataset", write_table, 200_000),
     reading_case("1,000 x 21, mixed", "read_dataset", write_table, 1000),
     reading_case("matrix of 2,000 objects", "read_proximities", write_matrix, 2000),

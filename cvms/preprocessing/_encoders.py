@@ -125,7 +125,8 @@ class CycleEncoder:
                 continue  # a duration goes round nothing
             for cycle, (period, tick, n_harmonics) in _CYCLES.items():
                 if np.ptp(seconds) >= 0.9 * period:
-                    n_places = len(np.unique(seconds // tick % (period // tick)))
+                    places = np.floor(seconds / tick).astype(int) % int(period / tick)
+                    n_places = int(np.count_nonzero(np.bincount(places)))
                     harmonics = range(1, min(n_harmonics, n_places // 2) + 1)
                     waves += [(j, cycle, harmonic) for harmonic in harmonics]
         return cls(waves)
@@ -146,9 +147,11 @@ class CycleEncoder:
         """Fill `out`."""
         for k, (j, cycle, harmonic) in enumerate(self.waves):
             period, tick, _ = _CYCLES[cycle]
-            turns = np.floor(table.numbers[table.rows, j] / tick) * (tick / period)
-            angles = (2 * np.pi * (harmonic * turns % 1)).astype(np.float32)
-            out[2 * k : 2 * k + 2] = np.nan_to_num([np.sin(angles), np.cos(angles)])
+            ticks = np.floor(table.numbers[table.rows, j] / tick)
+            turns = ticks * (harmonic * tick / period)
+            angles = (2 * np.pi * (turns - np.floor(turns))).astype(np.float32)
+            out[2 * k], out[2 * k + 1] = np.sin(angles), np.cos(angles)
+        out[np.isnan(out)] = 0
 
 
 @dataclass(frozen=True)
@@ -296,12 +299,17 @@ def _write_tails(
     out: np.ndarray,
 ) -> None:
     for start in range(0, len(rows), _BLOCK):
-        for k, reach in enumerate(reaches):
-            height = _SQUASH / (reach - reach / np.sqrt(1 + reach * reach))
-            for i in range(start, min(start + _BLOCK, len(rows))):
-                z = (numbers[rows[i], columns[k]] - steps[k, 0]) / steps[k, 1]
-                z = 0.0 if np.isnan(z) else min(max(z, -reach), reach)
-                out[k, i] = height * (z - z / np.sqrt(1 + z * z))
+        block = rows[start : start + _BLOCK]
+        for k, far in enumerate(reaches):
+            centre, inverse, reach = steps[k, 0], 1 / steps[k, 1], np.float32(far)
+            height = np.float32(_SQUASH / (far - far / np.sqrt(1 + far * far)))
+            feature = out[k, start : start + _BLOCK]
+            for i in range(len(block)):
+                feature[i] = (numbers[block[i], columns[k]] - centre) * inverse
+            for i in range(len(block)):
+                z = np.float32(0) if np.isnan(feature[i]) else feature[i]
+                z = min(max(z, -reach), reach)
+                feature[i] = height * (z - z / np.sqrt(np.float32(1) + z * z))
 
 
 @kernel()

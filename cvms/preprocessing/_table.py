@@ -178,10 +178,10 @@ def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _Readin
         return _numbers(cells, learned)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _categories(cells, Meaning("text"), exact=True)
-    return _infer(cells, column.isna().sum())
+    return _infer(cells, column)
 
 
-def _infer(cells: Cells, n_gaps: int) -> _Reading:
+def _infer(cells: Cells, column: pd.Series) -> _Reading:
     """Read a column as the typer sees it, unless categories would lose less."""
     meaning, n_values = cells.meaning(), len(cells.present)
     shapes = set(cells.shapes.values())
@@ -191,20 +191,23 @@ def _infer(cells: Cells, n_gaps: int) -> _Reading:
         read = _numbers(cells, meaning)
         most_strays = (n_values > _FEW_VALUES) * max(1, _STRAY_SHARE * n_values)
         if len(read.strays or ()) <= most_strays and not _are_codes(
-            cells, read, n_gaps
+            cells, read, column
         ):
-            return read._replace(settled=not cells.texts and len(shapes) == 1)
+            plain = (
+                not (cells.texts and meaning.kind == "number") and not meaning.habits()
+            )
+            return read._replace(settled=plain and not read.strays)
     read = _categories(cells, Meaning("text", remark=meaning.remark), exact=False)
     return read._replace(settled=read.settled and shapes <= {("text", "")})
 
 
-def _are_codes(cells: Cells, read: _Reading, n_gaps: int) -> bool:
+def _are_codes(cells: Cells, read: _Reading, column: pd.Series) -> bool:
     """Spot plain numbers that someone chose to keep as text, such as postcodes."""
     # No reader of files would have left these as text of its own accord.
     n_absent = sum(cells.counts.get(word, 0) for word in NO_VALUE)
     if (
         not cells.texts
-        or n_absent > n_gaps
+        or n_absent > column.isna().sum()
         or not all(map(PLAIN["."].fullmatch, cells.texts))
     ):
         return False

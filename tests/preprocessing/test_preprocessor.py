@@ -275,7 +275,7 @@ def test_times_carry_their_hour_weekday_and_season():
         rng.integers(0, 20_000, 3000), "h"
     )
     features = encode(pd.DataFrame({"when": when}))
-    for cycle in when.hour // 6 == 1, when.weekday >= 5, when.quarter == 3:
+    for cycle in when.hour // 6 == 1, when.day_of_week >= 5, when.quarter == 3:
         assert (
             LogisticRegression(C=100).fit(features, cycle).score(features, cycle) > 0.95
         )
