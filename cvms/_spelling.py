@@ -66,6 +66,7 @@ _CLOCK = re.compile(
 )
 # Case tells letters and genotypes apart: a from A, and aa from Aa.
 _CASE_MATTERS = re.compile(r"[^\W\d]|(?:([^\W\d])\1)+")
+_FULL_STOP = re.compile(r"(?<=[\w)])[.:]$")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0")
 
 
@@ -194,7 +195,7 @@ def tidy(cell: str) -> str:
 def name_key(name: str) -> str:
     """Return what two spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
-    return " ".join(plain.split()).rstrip(".:") or name
+    return _FULL_STOP.sub("", " ".join(plain.split())) or name
 
 
 def level_key(level: str) -> str:

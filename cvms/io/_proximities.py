@@ -1,7 +1,7 @@
 """Proximities and contingency tables: which cells are labels, and which values."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -67,12 +67,9 @@ def read_proximities(
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is listed twice, and so would be tested on itself.")
     read = [_read_one(open_source(file, format), columns, kind) for file in files]
-    if len(files) > 1:
-        return proximity.as_proximities(
-            _by_subject(files, read), kind=kind, symmetrize=symmetrize
-        )
-    with _blaming(files[0]):
-        return proximity.as_proximities(read[0], kind=kind, symmetrize=symmetrize)
+    data = read[0] if len(files) == 1 else _by_subject(files, read)
+    with _blaming(files[0]) if len(files) == 1 else nullcontext():
+        return proximity.as_proximities(data, kind=kind, symmetrize=symmetrize)
 
 
 def read_counts(
@@ -138,10 +135,9 @@ def _read_one(
             )
     # A lower triangle's first label may stand alone above the first value.
     above = [n for n, row in source.head.items() if n <= header.line and row[0]]
+    first_label = source.head[above[-1]][0] if above else None
     with _blaming(source.path):
-        square = typed.as_square(
-            block, kind, source.head[above[-1]][0] if above else None
-        )
+        square = typed.as_square(block, kind, first_label)
     took_label = not block.columns and len(square.rows or ()) > len(block.rows or ())
     note_skipped(source, above[-1] if took_label else header.line + (not header.names))
     return square
@@ -152,13 +148,8 @@ def _by_subject(
 ) -> proximity.Layout:
     """Name each file's data after it; a file with subjects of its own keeps them."""
     stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
-    named = dict(
-        zip(
-            stems if len(set(stems)) == len(files) else map(str, files),
-            read,
-            strict=True,
-        )
-    )
+    names = stems if len(set(stems)) == len(files) else list(map(str, files))
+    named = dict(zip(names, read, strict=True))
     lists = {name: x for name, x in named.items() if isinstance(x, pd.DataFrame)}
     if len(lists) == len(named):
         frames = []
@@ -172,11 +163,8 @@ def _by_subject(
     for name, matrix in named.items():
         if isinstance(matrix, Labelled) and matrix.rows and matrix.columns:
             known = known or list(map(str, matrix.rows))
-            rows, columns = (
-                respell([*map(str, side)], known)
-                for side in (matrix.rows, matrix.columns)
-            )
-            named[name] = Labelled(matrix.values, rows, columns)
+            sides = (respell([*map(str, x)], known) for x in matrix[1:] if x)
+            named[name] = Labelled(matrix.values, *sides)
     return named
 
 
@@ -194,9 +182,8 @@ def _open_list(
 ) -> tuple[Sheet, list[int]]:
     """Return a list and its columns for all `roles` or all but one, values last."""
     header = table_header(source, expected=columns)
-    used = list(map(header.position, columns)) or typed.values_last(
-        header.names, header.head, header.wanted
-    )
+    used = list(map(header.position, columns))
+    used = used or typed.values_last(header.names, header.head, header.wanted)
     if not len(roles) - 1 <= len(used) <= len(roles):
         raise ValueError(
             f"{source.path} has a line for each pair, but the roles of "
@@ -250,15 +237,11 @@ def _block_header(source: Source, square: bool) -> Header:
 
 def _read_block(header: Header, square: bool) -> Labelled:
     """Read the numbers below a header, and the column that labels them if one does."""
-    source, beside = (
-        header.source,
-        typed.label_column(header.names, header.head, square),
-    )
-    if beside == 0 and typed.lacks_corner(header.names, header.head):
+    source, head = header.source, header.head
+    beside = typed.label_column(header.names, head, square)
+    if beside == 0 and typed.lacks_corner(header.names, head):
         header = replace(header, names=["", *header.names])
-    sheet = Sheet(
-        header, [i for i in range(len(header.head)) if i != beside], matrix=True
-    )
+    sheet = Sheet(header, set(range(len(head))) - {beside}, matrix=True)
     if header.names and (unnamed := set(sheet.unnamed()) - {beside}):
         raise ValueError(
             f"{source.where(header.line)}: column {min(unnamed) + 1} has values but no "
@@ -269,16 +252,12 @@ def _read_block(header: Header, square: bool) -> Labelled:
     used = [i for i in header.wanted or range(len(sheet.columns)) if i != beside]
     values = np.full((len(used), len(sheet.lines)), np.nan)
     for k, i in enumerate(used):
+        if header.names and i < len(head) and all(map(is_word, head[i])):
+            raise ValueError(
+                f"{source.path}: the column {sheet.name(i)!r} holds no numbers. "
+                "Remove it, or give " + argument("drop", [sheet.name(i)]) + "."
+            )
         if i < len(sheet.columns):  # a triangle may stop short of its last label
-            if (
-                header.names
-                and i < len(header.head)
-                and all(map(is_word, header.head[i]))
-            ):
-                raise ValueError(
-                    f"{source.path}: the column {sheet.name(i)!r} holds no numbers. "
-                    "Remove it, or give " + argument("drop", [sheet.name(i)]) + "."
-                )
             values[k] = sheet.numbers(i)
     rows = None if beside is None else _row_labels(sheet, beside)
     above = [header.names[i] for i in used] if header.names else None
@@ -293,9 +272,7 @@ def _row_labels(sheet: Sheet, i: int) -> list[str]:
     labels = pd.Series(sheet.spellings(i))
     if (wrong := labels.eq("") | labels.duplicated()).any():
         label = labels[wrong.argmax()]
-        problem = (
-            f"{quoted([label])} labels two rows" if label else "the row has no label"
-        )
+        problem = f"{label[:60]!r} labels two rows" if label else "the row has no label"
         raise ValueError(
             f"{sheet.where(wrong.argmax())}: {problem}. Give each row a label of its "
             "own, or remove the line."

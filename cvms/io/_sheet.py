@@ -241,7 +241,7 @@ class Sheet(StrictColumns):
         end = np.flatnonzero(~blank)[-1] + 1
         if blank[:end].any():
             note(f"{self.where(blank.argmax())} is empty, but keeps its place.")
-        if end < len(blank) and len(self.columns) > 1:
+        if end < len(blank):
             note(f"{self.where(end)} is empty, and ends the table.")
         return np.arange(len(blank)) < end
 

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+import statistics
 import warnings
 import zlib
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -39,11 +40,9 @@ def open_source(path: StrPath, format: Format | None) -> "Source":
     suffix, compression = file_type(path)
     if suffix in WORKBOOKS:
         return Workbook(path, format)
-    return (
-        Parquet(path, format)
-        if suffix == ".parquet"
-        else Text(path, format, compression)
-    )
+    if suffix == ".parquet":
+        return Parquet(path, format)
+    return Text(path, format, compression)
 
 
 class Plan(NamedTuple):
@@ -64,7 +63,7 @@ class Body(NamedTuple):
     blank: np.ndarray  # true for a row that is there, but has nothing in it
 
 
-class Source:
+class Source(ABC):
     """One file. `head` maps its first lines with anything in them to their cells."""
 
     unit, separator = "row", ","
@@ -98,9 +97,9 @@ class Source:
         """Return the head's cells below a line, column by column."""
         return list(zip_longest(*self.below(line).values(), fillvalue=""))
 
+    @abstractmethod
     def body(self, line: int, plan: Plan) -> Body:
         """Return the rows below a line."""
-        raise NotImplementedError
 
 
 class Text(Source):
@@ -118,21 +117,9 @@ class Text(Source):
         super().__init__(path, format, self._records(strict=False))
 
     def body(self, line: int, plan: Plan) -> Body:
-        rows = self.below(line)
-        lengths = [len(row) for row in rows.values()]
+        lengths = [len(row) for row in self.below(line).values()]
         ragged = plan.triangle and _is_staircase(lengths)
-        width = (
-            self._fields[:, 1].max()
-            if ragged
-            else max(lengths, key=Counter(lengths).__getitem__)
-        )
-        n_named = max((i + 1 for i, name in enumerate(plan.names) if name), default=0)
-        for number, row in () if ragged else rows.items():
-            if len(row) < n_named or (plan.names and any(row[len(plan.names) :])):
-                raise self._wrong_length(number, len(row), len(plan.names))
-            if len(row) != width:
-                raise self._wrong_length(number, len(row), width)
-
+        width = self._fields[:, 1].max() if ragged else self._width(line, plan.names)
         first = next(start for start in self.starts if start > line)
         try:
             columns = self._parse(first, width, plan)
@@ -149,6 +136,18 @@ class Text(Source):
         lines, n_fields, filled = self._fields[self._fields[:, 0] >= first].T
         kept = (filled > 0) | (np.maximum(n_fields, 1) == width)
         return Body([each[kept] for each in columns], lines[kept], filled[kept] == 0)
+
+    def _width(self, line: int, names: list[str]) -> int:
+        """Check that the head's rows fill the named columns and spill past none."""
+        rows = self.below(line)
+        width = statistics.mode(map(len, rows.values()))
+        n_named = max((i + 1 for i, name in enumerate(names) if name), default=0)
+        for number, row in rows.items():
+            if len(row) < n_named or (names and any(row[len(names) :])):
+                raise self._wrong_length(number, len(row), len(names))
+            if len(row) != width:
+                raise self._wrong_length(number, len(row), width)
+        return width
 
     def _parse(self, first: int, width: int, plan: Plan) -> list[np.ndarray]:
         body = io.BytesIO(self.data)
@@ -180,9 +179,10 @@ class Text(Source):
     def has_leading_zeros(self) -> bool:
         """Whether some field starts like 007."""
         data = np.frombuffer(self.data, np.uint8)
-        before = data[:-2]
-        opens = (before == ord(self.separator)) | (before == 10) | (before == 34)
-        return bool((opens & (data[1:-1] == 48) & (data[2:] - 48 < 10)).any())
+        padded = (data[1:-1] == ord("0")) & (data[2:] - ord("0") < 10)
+        return bool(
+            np.isin(data[:-2][padded], [*f'{self.separator}\n"'.encode()]).any()
+        )
 
     def _records(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
         """Yield each record's first line and its fields."""
@@ -233,15 +233,14 @@ class Text(Source):
     def _wrong_length(self, line: int, found: int, width: int) -> ValueError:
         cure = "Complete the line or remove it"
         if found > width:
-            cure = (
-                f"Put quotation marks around a value that contains {self.separator!r}"
-            )
+            cure = f"Put quotation marks around a value with {self.separator!r} in it"
         return ValueError(
             f"{self.where(line)} has {found} field{'s' * (found != 1)} where the table "
             f"has {width}. {cure}; or, if the layout was misjudged, give "
             + argument("separator")
-            + " "
-            "or " + argument("header_line") + "."
+            + " or "
+            + argument("header_line")
+            + "."
         )
 
 
@@ -256,10 +255,7 @@ class Parquet(Source):
                 raise ValueError(f"{path} is not a readable Parquet file.") from error
         if any(frame.index.names) or frame.index.dtype.kind not in "iu":
             frame = frame.reset_index(names=[name or "" for name in frame.index.names])
-        self.frame, head = (
-            frame,
-            frame[: _HEAD_CELLS // (frame.shape[1] or 1) + _HEAD_ROWS],
-        )
+        self.frame, head = frame, frame[:_HEAD_CELLS]
         cells = head.astype(object).where(head.notna(), "").to_numpy()
         rows = enumerate([*map(str, row)] for row in [frame.columns, *cells])
         text = [*format.text, *map(str, frame.select_dtypes("category"))]
@@ -292,9 +288,8 @@ class Workbook(Source):
         ]
         for area in self.merged:  # not yet sideways, or a title would look like names
             self.grid[area][:, 0] = self.grid[area][0, 0]
-        super().__init__(
-            path, format, enumerate(([*map(str, r)] for r in self.grid), 1)
-        )
+        rows = ([*map(str, row)] for row in self.grid)
+        super().__init__(path, format, enumerate(rows, start=1))
 
     def body(self, line: int, plan: Plan) -> Body:
         grid = self.grid.copy()

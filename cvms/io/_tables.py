@@ -158,13 +158,11 @@ class Dataset:
         """
         # The names show where the new file starts, whatever line they were on before.
         line = 0 if self._format.header_line == 0 else None
-        source = open_source(
-            path, replace(self._format, header_line=line, text=(), numeric=())
-        )
+        format = replace(self._format, header_line=line, text=(), numeric=())
+        source = open_source(path, format)
         header = table_header(source, expected=list(self._meanings))
-        if line == 0 and len(header.names) < len(
-            {*self._meanings, self.target, *self._format.drop}
-        ):
+        n_before = len({*self._meanings, self.target, *format.drop})
+        if line == 0 and len(header.names) < n_before:
             # Without names, count the columns as if the target were there.
             names = [*header.names, f"column{len(header.names) + 1}"]
             header = replace(header, names=[x for x in names if x != self.target])

@@ -37,7 +37,7 @@ class Meaning:
     order: str | None = None  # "day-first", "month-first"; for times, "minutes-first"
     last_year: int | None = None  # of the century that years of two digits fall in
     levels: tuple[str, ...] = ()
-    remark: str = ""  # why a column with numbers in it is text
+    remark: str = ""  # on text: why it is not numbers, or what was respelled
 
     def habits(self) -> list[str]:
         """Put into words whatever is not plain about the column."""

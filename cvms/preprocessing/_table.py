@@ -162,9 +162,8 @@ def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _Readin
         if typed is _NUMBER:
             return _Reading(typed, column.to_numpy(float, na_value=np.nan))
         if not isinstance(column.dtype, pd.ArrowDtype):
-            return _Reading(
-                typed, _seconds(column.to_numpy(f"{column.dtype.kind}8[us]"))
-            )
+            moments = column.to_numpy(f"{column.dtype.kind}8[us]")
+            return _Reading(typed, _seconds(moments))
     try:
         cells = Cells(column)
     except TypeError as error:
@@ -189,32 +188,23 @@ def _infer(cells: Cells, column: pd.Series) -> _Reading:
         if meaning.kind == "date" and not meaning.order and cells.doubtful("date"):
             meaning = replace(meaning, order="month-first")  # as pandas would
         read = _numbers(cells, meaning)
+        n_strays = len(read.strays or ())
         most_strays = (n_values > _FEW_VALUES) * max(1, _STRAY_SHARE * n_values)
-        if len(read.strays or ()) <= most_strays and not _are_codes(
-            cells, read, column
-        ):
-            plain = (
-                not (cells.texts and meaning.kind == "number") and not meaning.habits()
-            )
-            return read._replace(settled=plain and not read.strays)
+        if n_strays <= most_strays and not _are_codes(cells, read.values, column):
+            parsed = meaning.kind == "number" and cells.texts
+            return read._replace(settled=not (parsed or n_strays or meaning.habits()))
     read = _categories(cells, Meaning("text", remark=meaning.remark), exact=False)
     return read._replace(settled=read.settled and shapes <= {("text", "")})
 
 
-def _are_codes(cells: Cells, read: _Reading, column: pd.Series) -> bool:
+def _are_codes(cells: Cells, values: np.ndarray, column: pd.Series) -> bool:
     """Spot plain numbers that someone chose to keep as text, such as postcodes."""
-    # No reader of files would have left these as text of its own accord.
-    n_absent = sum(cells.counts.get(word, 0) for word in NO_VALUE)
-    if (
-        not cells.texts
-        or n_absent > column.isna().sum()
-        or not all(map(PLAIN["."].fullmatch, cells.texts))
-    ):
+    if not (cells.texts and all(map(PLAIN["."].fullmatch, cells.texts))):
         return False
-    whole = (
-        not np.nan_to_num(read.values % 1).any() and np.nanmax(abs(read.values)) < 1e8
-    )
-    repeat = len(cells.present) <= len(cells.codes) / 10
+    if sum(cells.counts.get(word, 0) for word in NO_VALUE) > column.isna().sum():
+        return False  # a "?" among them is why they are text
+    whole = not np.nan_to_num(values % 1).any() and np.nanmax(abs(values)) < 1e8
+    repeat = len(cells.present) <= len(values) / 10
     return len(cells.present) <= _FEW_VALUES or (whole and repeat)
 
 
@@ -228,6 +218,9 @@ def _categories(cells: Cells, meaning: Meaning, exact: bool) -> _Reading:
     unknown = bool(meaning.levels) or not exact
     codes, levels, respelled = cells.categories(meaning.levels, exact, unknown)
     settled = exact or (not respelled and UNKNOWN.isdisjoint(cells.values))
+    if respelled and not meaning.levels:
+        value, level = next(iter(respelled.items()))
+        meaning = replace(meaning, remark=f"{value!r} read as {level!r}")
     return _Reading(meaning, codes % (len(levels) + 1), [*levels, None], None, settled)
 
 

@@ -193,8 +193,9 @@ def _check_square(array: np.ndarray) -> None:
             f"Proximities must form a square matrix, but the shape is {array.shape}. "
             "For objects by features, pass their distances or use "
             + argument("input", "features")
-            + "; "
-            "for a contingency table, use " + argument("input", "counts") + "."
+            + "; for a contingency table, use "
+            + argument("input", "counts")
+            + "."
         )
     if len(array) < 2:
         raise ValueError(

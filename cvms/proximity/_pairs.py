@@ -100,8 +100,7 @@ class Judgements:
                 + GAP
                 + " for a missing value, "
                 + argument("input", "similarity")
-                + " for correlations, or add "
-                "a constant to all pairs."
+                + " for correlations, or add a constant to all pairs."
             )
         if self.diagonal is not None and (wrong := self.diagonal > tolerance).any():
             i = int(wrong.argmax())
@@ -110,8 +109,7 @@ class Judgements:
                 "dissimilarity to itself is 0. If these are similarities, use "
                 + argument("input", "similarity")
                 + phrase(python=" or cvms.proximity.to_dissimilarity")
-                + "; otherwise "
-                "empty the diagonal."
+                + "; otherwise empty the diagonal."
             )
         values = self._fold(np.inf if symmetrize else tolerance)
         values = np.maximum(values, 0) if lowest < 0 else values
@@ -137,8 +135,7 @@ class Judgements:
             f"{problem} any object's similarity to itself ({top:g}). If these are "
             "dissimilarities, use "
             + argument("input", "dissimilarity")
-            + "; otherwise empty the "
-            "diagonal"
+            + "; otherwise empty the diagonal"
             + phrase(python=", or give cvms.proximity.to_dissimilarity a maximum")
             + "."
         )
@@ -205,8 +202,7 @@ class Judgements:
                 raise ValueError(
                     f"The {self._first(end, end)}; use a finite value, or "
                     + GAP
-                    + " for a "
-                    "missing one."
+                    + " for a missing one."
                 )
         if np.isnan(lowest):
             raise ValueError(

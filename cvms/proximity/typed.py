@@ -183,8 +183,7 @@ def subject_first(frame: "pd.DataFrame") -> list[str]:
             f"{subject!r} could hold subjects or values. Give each subject a line for "
             "each pair; or list the columns to use with "
             + argument("columns")
-            + ", in the order "
-            "subject, object, object, value."
+            + ", in the order subject, object, object, value."
         )
     return [subject, *objects]
 
@@ -274,8 +273,9 @@ def _not_square(block: Labelled) -> ValueError:
         cure = (
             "For a contingency table give "
             + argument("input", "counts")
-            + "; for objects by "
-            "features, " + argument("input", "features") + "."
+            + "; for objects by features, "
+            + argument("input", "features")
+            + "."
         )
     n_rows, n_columns = block.values.shape
     return ValueError(

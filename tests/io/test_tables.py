@@ -139,7 +139,7 @@ def test_spellings_of_one_category(save):
     with pytest.warns(FileWarning, match="line 2: 'No' in 'x' is read as 'no'"):
         assert column(save, cells) == ["no"] * 4 + ["yes"]
     assert column(save, cells, Format(text=["x"])) == cells
-    for distinct in (["a", "A"], ["AA", "Aa", "aa"]):
+    for distinct in (["a", "A"], ["AA", "Aa", "aa"], ["-", "-.", "-..."]):
         assert column(save, distinct) == distinct
 
 
