@@ -14,6 +14,7 @@ SECTIONS = {
     "accuracy": "Accuracy of the default selector",
     "features": "Tails and cycles in raw tables",
     "estimate": "The estimate and the cautions",
+    "racing": "Racing",
     "andersen_martinez": "Andersen and Martinez's study",
     "comparisons": "False claims in comparisons of learners",
     "calibration": "Calibration and power of the validator",

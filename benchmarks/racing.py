@@ -29,9 +29,9 @@ CLASSES = ["adult", "cmc", "eucalyptus", "waveform5000"]
 NUMBERS = ["ailerons", "cal.housing", "cpu.act", "winewhite"]
 TRAINING_ROWS = 500
 METHOD = f"""\
-Eight tables of the suite, {TRAINING_ROWS} random rows of each for a search with 10 folds,
-and the rest as a test. Speed is against `GridSearchCV`, in CPU time on one core, with the
-refit. Scores are accuracy or R-squared on the test rows, in points above
+Eight tables of the suite: {TRAINING_ROWS} random rows of each for a search with 10
+folds, and the rest as a test. Speed is against `GridSearchCV`, in CPU time on one core,
+with the refit. Scores are accuracy or R-squared on the test rows, in points above
 `GridSearchCV`'s, with their standard errors. The races use `strategy="best"`; "halving"
 is `HalvingGridSearchCV`. The sampled race draws 30 candidates from the grid's ranges,
 and its two rivals get the same CPU time, and their last candidate and refit besides.
@@ -53,8 +53,13 @@ def learners(classes):
             {"C": np.geomspace(0.03, 100, 6), "gamma": np.geomspace(3e-4, 1, 6)},
         ),
         "tree": (
-            (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)[pick](random_state=0),
-            {"max_depth": [2, 3, 4, 5, 6, 8, 12, 20], "min_samples_leaf": [1, 2, 4, 8, 16, 32]},
+            (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)[pick](
+                random_state=0
+            ),
+            {
+                "max_depth": [2, 3, 4, 5, 6, 8, 12, 20],
+                "min_samples_leaf": [1, 2, 4, 8, 16, 32],
+            },
         ),
         "elastic net": (
             net[pick],
@@ -89,7 +94,9 @@ def prepared(X, y, n_rows=TRAINING_ROWS):
     else:
         y = (y - y[train].mean()) / y[train].std()
     parts = [(encoder.transform(X.iloc[each]), y[each]) for each in (train, test)]
-    return *parts, (StratifiedKFold if classes else KFold)(10, shuffle=True, random_state=0)
+    return *parts, (StratifiedKFold if classes else KFold)(
+        10, shuffle=True, random_state=0
+    )
 
 
 def suite_table(name):
@@ -126,7 +133,9 @@ def random_search(learner, grid, cv, train, test, seconds):
     deadline, rng, found = time.process_time() + seconds, np.random.RandomState(0), []
     while time.process_time() < deadline:
         options = {"n_iter": 1, "cv": cv, "refit": False, "random_state": rng}
-        found.append(RandomizedSearchCV(learner, distributions(grid), **options).fit(*train))
+        found.append(
+            RandomizedSearchCV(learner, distributions(grid), **options).fit(*train)
+        )
     best = max(found, key=lambda search: search.best_score_).best_params_
     return timed(clone(learner).set_params(**best), train, test)[1]
 
@@ -140,7 +149,9 @@ def optuna_search(learner, grid, cv, train, test, seconds):
     def objective(trial):
         params = {}
         for name, values in grid.items():
-            suggest = trial.suggest_int if isinstance(values[0], int) else trial.suggest_float
+            suggest = (
+                trial.suggest_int if isinstance(values[0], int) else trial.suggest_float
+            )
             params[name] = suggest(name, min(values), max(values), log=True)
         scores = []
         for step, (fit, held) in enumerate(cv.split(X, y)):
@@ -152,7 +163,9 @@ def optuna_search(learner, grid, cv, train, test, seconds):
         return np.mean(scores)
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
+    study = optuna.create_study(
+        direction="maximize", sampler=optuna.samplers.TPESampler(seed=0)
+    )
     deadline = time.process_time() + seconds
     while time.process_time() < deadline:
         study.optimize(objective, n_trials=1)
@@ -162,8 +175,12 @@ def optuna_search(learner, grid, cv, train, test, seconds):
 def contest(learner, grid, train, test, cv):
     options = {"cv": cv, "strategy": "best", "race": True, "random_state": 0}
     full_time, full = timed(GridSearchCV(learner, grid, cv=cv), train, test)
-    race_time, race = timed(CVArchitectureSelector(learner, grid, **options), train, test)
-    halving = HalvingGridSearchCV(learner, grid, cv=cv, random_state=0, return_train_score=False)
+    race_time, race = timed(
+        CVArchitectureSelector(learner, grid, **options), train, test
+    )
+    halving = HalvingGridSearchCV(
+        learner, grid, cv=cv, random_state=0, return_train_score=False
+    )
     halving_time, halved = timed(halving, train, test)
     sampler = CVArchitectureSelector(learner, distributions(grid), n_iter=30, **options)
     seconds, sampled = timed(sampler, train, test)

@@ -14,6 +14,7 @@ from cvms.search._problem import (
     draw_seeds,
     expand_grid,
     forget_fit,
+    sample_grid,
     unseeded,
 )
 from cvms.search._process import held_warnings, summarized_warnings
@@ -33,6 +34,7 @@ __all__ = [
     "forget_fit",
     "held_warnings",
     "run_search",
+    "sample_grid",
     "split_overlap",
     "summarized_warnings",
     "unseeded",

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import ParameterGrid
-from sklearn.utils import check_random_state
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.utils import check_random_state, check_scalar
 
 MAX_CANDIDATES = 100_000
 Params: TypeAlias = dict[str, Any]
@@ -69,6 +70,11 @@ class Problem(ABC):
         """Whether threads run the candidates in parallel; if not, processes do."""
         return False
 
+    @property
+    def chains_are_exact(self) -> bool:
+        """Whether a chain only saves time, and changes no candidate's outcome."""
+        return False
+
     def chains(self) -> Sequence[Sequence[int]]:
         """Group the candidates that share work, each group in the order of fitting."""
         return [[candidate] for candidate in range(len(self.params))]
@@ -105,6 +111,28 @@ def expand_grid(param_grid: Mapping | Sequence[Mapping] | None) -> list[Params]:
             f"{MAX_CANDIDATES:,}."
         )
     return list(grid)
+
+
+def sample_grid(
+    param_grid: Mapping | Sequence[Mapping] | None, n_iter: int | None, seed: object
+) -> Mapping | Sequence[Mapping] | None:
+    """Draw `n_iter` candidates as ``RandomizedSearchCV`` does, as a grid."""
+    if n_iter is None:
+        grids = param_grid if isinstance(param_grid, list | tuple) else [param_grid]
+        values = (
+            v for grid in grids if isinstance(grid, Mapping) for v in grid.values()
+        )
+        if any(hasattr(each, "rvs") for each in values):
+            raise ValueError(
+                "param_grid holds a distribution; say how many candidates to draw with "
+                "n_iter."
+            )
+        return param_grid
+    check_scalar(n_iter, "n_iter", Integral, min_val=1, max_val=MAX_CANDIDATES)
+    if not param_grid:
+        raise ValueError("n_iter needs a param_grid to draw from.")
+    drawn = ParameterSampler(param_grid, n_iter, random_state=seed)
+    return [{name: [value] for name, value in each.items()} for each in drawn]
 
 
 def draw_seeds(random_state: object, n: int, memory: object = None) -> list[int]:

@@ -54,6 +54,13 @@ class SearchResults:
         scored = (each.scores for row in self.outcomes for each in row if each.scores)
         return list(next(scored, ["score"]))
 
+    @property
+    def tried(self) -> np.ndarray:
+        """Which cells were run, shape (n_candidates, n_splits)."""
+        return np.array(
+            [[o.status is not Status.DROPPED for o in r] for r in self.outcomes]
+        )
+
     def on(self, splits: Sequence[int]) -> Self:
         """Return the results of some of the splits."""
         return replace(
@@ -89,7 +96,7 @@ class SearchResults:
     def check(self, metric: str = "score") -> None:
         """Raise with the cause if every candidate failed; warn once if some did."""
         table = ScoreTable(self.scores(metric), self.params)
-        tried = self.collect("status") != Status.DROPPED
+        tried = self.tried
         missing = np.argwhere(tried & ~np.isfinite(table.scores))
         if not len(missing):
             return
@@ -119,10 +126,11 @@ class SearchResults:
     def cv_results(self) -> dict[str, Any]:
         """Return the columns of ``GridSearchCV.cv_results_``."""
         results: dict[str, Any] = {}
+        tried = self.tried
         for name in ("fit_time", "score_time"):
-            times = self.collect(name)
-            results[f"mean_{name}"] = times.mean(axis=1)
-            results[f"std_{name}"] = times.std(axis=1)
+            times = np.ma.masked_array(self.collect(name), ~tried)
+            results[f"mean_{name}"] = np.ma.filled(times.mean(axis=1), np.nan)
+            results[f"std_{name}"] = np.ma.filled(times.std(axis=1), np.nan)
         for name in dict.fromkeys(name for each in self.params for name in each):
             results[f"param_{name}"] = self._param_column(name)
         results["params"] = self.params
@@ -148,7 +156,7 @@ class SearchResults:
         return column
 
     def _score_columns(self, name: str, table: ScoreTable) -> dict[str, np.ndarray]:
-        failed = self.collect("status") == Status.FAILED
+        failed = self.collect("error").astype(bool)
         shown = np.where(failed, self.error_score, table.scores)
         counted = table.balanced(shown) if table.usable_splits.any() else shown
         columns = {f"split{i}_{name}": column for i, column in enumerate(shown.T)}

@@ -1,6 +1,7 @@
 """Fill the table of candidates by splits, all at once or in rounds."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from cvms._messages import argument, phrase
 from cvms.search._cache import Cache, cache_location, fingerprint
-from cvms.search._dispatch import Cell, Finished, Job, Task, dispatch
+from cvms.search._dispatch import Cell, Job, Task, dispatch
 from cvms.search._problem import Outcome, Problem, Status
 from cvms.search._process import summarized_warnings
 from cvms.search._results import SearchResults
@@ -70,6 +71,7 @@ class Search:
         self.problem, self.splits, self.seeds = problem, splits, seeds
         self.n_jobs, self.error_score, self.stride = n_jobs, error_score, stride
         self.title = title if verbose else None
+        self._tick: Callable[[int], None] | None = None
         self.outcomes: dict[Cell, Outcome] = {}
         self._cache = None
         if (location := cache_location(memory)) is not None:
@@ -91,24 +93,23 @@ class Search:
         keys: dict[Cell, str] = {}
         for split in range(len(self.splits)) if splits is None else splits:
             keys |= self._recall(split, chains)
-            # A chain resumes from its start, since its later fits build on the first.
-            missing = [
-                chain
-                for chain in chains
-                if any((split, each) not in self.outcomes for each in chain)
-            ]
+            missing = [part for chain in chains if (part := self._to_run(split, chain))]
             if missing:
                 tasks.append(Task(split, missing))
 
         job = Job(self.problem, self.splits, self.seeds, self.error_score == "raise")
-        with summarized_warnings():
-            arrivals = dispatch(job, tasks, self.n_jobs)
-            for cell, outcome in self._with_progress(arrivals, tasks):
+        with summarized_warnings(), self.progress():
+            for cell, outcome in dispatch(job, tasks, self.n_jobs):
                 # A failure is not kept, since its cause may have passed by next time.
                 if self._cache and outcome.status is Status.DONE:
                     self._cache.store(keys[cell], outcome)
                 self._hold(cell, outcome)
         return self.results()
+
+    def _to_run(self, split: int, chain: list[int]) -> list[int]:
+        missing = [each for each in chain if (split, each) not in self.outcomes]
+        # Where later fits build on earlier ones, a chain resumes from its start.
+        return chain if missing and not self.problem.chains_are_exact else missing
 
     def results(self) -> SearchResults:
         """Return the table so far; cells that no round has run count as dropped."""
@@ -128,7 +129,8 @@ class Search:
         for chain in chains:
             key = start
             for candidate in chain:
-                key = fingerprint(key + self._candidate_keys[candidate])
+                before = start if self.problem.chains_are_exact else key
+                key = fingerprint(before + self._candidate_keys[candidate])
                 keys[split, candidate] = key
                 if outcome := self._cache.load(key):
                     self._hold((split, candidate), outcome)
@@ -139,18 +141,18 @@ class Search:
             thinned = outcome.predictions[:: self.stride].copy()
             outcome = replace(outcome, predictions=thinned)
         self.outcomes[cell] = outcome
+        if self._tick:
+            self._tick(len(self.outcomes))
 
-    def _with_progress(
-        self, arrivals: Iterator[Finished], tasks: list[Task]
-    ) -> Iterator[Finished]:
-        if self.title is None:
-            yield from arrivals
+    @contextmanager
+    def progress(self) -> Iterator[None]:
+        """Show one bar, if any, for all the rounds of the block."""
+        if self.title is None or self._tick:
+            yield
             return
         from rich import progress
         from rich.console import Console
 
-        done = len(self.outcomes)
-        left = sum(len(chain) for task in tasks for chain in task.chains)
         with progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -159,10 +161,14 @@ class Search:
             console=Console(stderr=True),
             redirect_stdout=False,
         ) as bar:
-            line = bar.add_task(self.title, total=done + left, completed=done)
-            for finished in arrivals:
-                bar.advance(line)
-                yield finished
+            total = len(self.splits) * len(self.problem.params)
+            line = bar.add_task(self.title, total=total, completed=len(self.outcomes))
+            self._tick = lambda done: bar.update(line, completed=done)
+            try:
+                yield
+            finally:
+                self._tick = None
+            bar.update(line, total=len(self.outcomes))  # the rest were dropped
 
 
 def run_search(

@@ -7,6 +7,7 @@ from cvms.selection._ensemble import FoldEnsemble
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
 from cvms.selection._problem import FitProblem
+from cvms.selection._race import survivors
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._selector import CVArchitectureSelector
 from cvms.selection._splits import Split, make_splits
@@ -30,5 +31,6 @@ __all__ = [
     "last_step",
     "make_splits",
     "own_metric",
+    "survivors",
     "take",
 ]

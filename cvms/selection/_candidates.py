@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import ParameterSampler
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -46,7 +47,7 @@ def default_folds(blends: bool) -> int:
 def typical_estimator(estimator: BaseEstimator, param_grid: Any) -> BaseEstimator:
     """Return `estimator`, with a last step from the grid if it has none of its own."""
     if param_grid and is_idle(last_step(estimator)[1]):
-        return configure(estimator, expand_grid(param_grid)[0])
+        return configure(estimator, *ParameterSampler(param_grid, 1, random_state=0))
     return estimator
 
 

@@ -131,7 +131,7 @@ class Data:
         found = _TARGET + f" has {len(self.classes):,} values in {len(self):,} rows"
         if self.classes.dtype.kind in "UO":
             n_unique = np.count_nonzero(np.bincount(self.codes) == 1)
-            if n_unique > max(len(self) / 2, _FEW_CLASSES):
+            if n_unique > max(len(self.classes) / 2, _FEW_CLASSES):
                 raise ValueError(
                     found + ", and most occur once, as free text or an ID would. "
                     "Predict another column, or merge the values into classes."

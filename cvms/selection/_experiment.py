@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import process_routing
 
 from cvms.network import CGNetwork
-from cvms.search import Params, SearchResults, configure, run_search
+from cvms.search import Params, Search, SearchResults, configure, sample_grid
 from cvms.selection._candidates import (
     Candidate,
     base_estimator,
@@ -27,6 +27,7 @@ from cvms.selection._ensemble import check_can_vote
 from cvms.selection._estimate import Estimate, estimate
 from cvms.selection._predictions import stride_within_budget
 from cvms.selection._problem import FitProblem, Training, Watcher
+from cvms.selection._race import run_heats
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._splits import (
     Split,
@@ -37,7 +38,7 @@ from cvms.selection._splits import (
 )
 from cvms.selection._steps import last_step, own_metric
 from cvms.selection._trials import Trials
-from cvms.strategies import Best, Plan, complexities
+from cvms.strategies import Best, Plan, ScoreTable, binned, complexities
 
 if TYPE_CHECKING:
     from cvms.selection._selector import CVArchitectureSelector
@@ -71,7 +72,10 @@ class Experiment:
         """Check the arguments of `selector` and of its ``fit``."""
         is_default = selector.estimator is None
         estimator = base_estimator(selector.estimator, selector.task)
-        typical = typical_estimator(estimator, selector.param_grid)
+        seed = selector.random_state
+        seed = 0 if seed is None and selector.memory is not None else seed
+        grid = sample_grid(selector.param_grid, selector.n_iter, seed)
+        typical = typical_estimator(estimator, grid)
         check_task(selector.task, typical)
         scoring = Scoring(selector.scoring, typical)
         data = Data.checked(typical, X, y, selector.time)
@@ -79,7 +83,7 @@ class Experiment:
         if is_default:
             data.check_classes(assumed=selector.task is None)
         candidates = list_candidates(
-            estimator, selector.param_grid, selector.architectures, is_default
+            estimator, grid, selector.architectures, is_default
         )
         last = last_step(typical)[1]
         # Weight decay counts against the sum of the weights, and our grid expects rows.
@@ -95,6 +99,8 @@ class Experiment:
             [each.params for each in candidates],
             last.get_params() | typical.get_params() if selector.complexity else None,
         )
+        if complexity is not None and selector.n_iter is not None:
+            complexity = binned(complexity)
         return cls(
             estimator,
             candidates,
@@ -192,6 +198,8 @@ class Experiment:
         keep_predictions: bool = True,
         outer: Metric | None = None,
         watchers: dict[tuple[int, int], Watcher] | None = None,
+        race: bool = False,
+        max_time: float | None = None,
         **options: Any,
     ) -> Trials:
         """Fit each candidate on each split; `options` go to `Search`.
@@ -221,7 +229,7 @@ class Experiment:
             watchers=watchers,
         )
         stride = stride_within_budget(self.data, splits, len(self.candidates))
-        results = run_search(
+        search = Search(
             problem,
             splits,
             seeds,
@@ -229,10 +237,23 @@ class Experiment:
             stride=stride,
             **options,
         )
-        results = replace(results, weights=metric.weights(tests))
-        return Trials(
-            results, splits, self._complexity_given(results), metric, self.data, stride
-        )
+
+        def trials_of(results: SearchResults) -> Trials:
+            results = replace(results, weights=metric.weights(tests))
+            complexity = self._complexity_given(results)
+            return Trials(results, splits, complexity, metric, self.data, stride)
+
+        def tabulate(results: SearchResults) -> ScoreTable:
+            key = self.chosen_by(results.metrics)
+            if key is None and race:
+                raise ValueError("A race needs one metric to go by; name it in refit.")
+            return trials_of(results).table(key or results.metrics[0])
+
+        if not race and max_time is None:
+            return trials_of(search.run())
+        with search.progress():
+            rule = self.plan.rule if race else None
+            return trials_of(run_heats(search, tabulate, rule, max_time))
 
     def estimate(self, trials: Trials, key: str) -> Estimate:
         """Return the score on new rows of the choice among `trials` by `key`."""

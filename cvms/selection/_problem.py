@@ -24,6 +24,7 @@ from cvms.selection._predictions import Responses
 from cvms.selection._scoring import Metric
 from cvms.selection._splits import Split
 from cvms.selection._steps import Steps, cut, fit_transform, is_idle, join, last_step
+from cvms.selection._trees import first_trees, tree_chains
 
 _SEEDS_PER_STEP = 1000  # so that no two steps of a pipeline draw from one seed
 
@@ -243,6 +244,9 @@ class FitProblem(Problem):
         prepared = _prepared_fitter(tail, varied, metadata) if share else None
         self.fitter: Fitter = prepared or PlainFitter(tail, gets_kernel=not self.head)
         self._source = _read_once(data, self.head) if prepared else data
+        settings = [each.settings for each in candidates]
+        alone = [[candidate] for candidate in range(len(settings))]
+        self._chains = tree_chains(tail, settings) if share else alone
         self._is_pairwise = bool(self.head) and _is_pairwise(estimator)
 
     @property
@@ -254,6 +258,15 @@ class FitProblem(Problem):
     def releases_gil(self) -> bool:
         """Whether the last step is a cvms network."""
         return isinstance(last_step(self.estimator)[1], CGNetwork)
+
+    @property
+    def chains_are_exact(self) -> bool:
+        """Always: only what gives the scores of separate fits is shared."""
+        return True
+
+    def chains(self) -> list[list[int]]:
+        """Group the candidates that differ only in a number of trees, largest first."""
+        return self._chains
 
     def shared_identity(self) -> object:
         """Return all but the candidates."""
@@ -305,13 +318,16 @@ class FitProblem(Problem):
     def evaluate(
         self, fold: _FittedHead, chain: Sequence[int], seed: int
     ) -> Iterator[Outcome]:
-        """Fit the remaining steps, and score them."""
-        for candidate in chain:
-            start = perf_counter()
-            model = self.fitter.build(self.candidates[candidate].settings, seed)
-            with self._watching(fold, candidate, model):
-                self.fitter.fit(model, fold.training, fold.split)
-            yield self._outcome(fold, model, perf_counter() - start)
+        """Fit the first candidate, cut the others out of it, and score them all."""
+        start = perf_counter()
+        largest = self.fitter.build(self.candidates[chain[0]].settings, seed)
+        with self._watching(fold, chain[0], largest):
+            self.fitter.fit(largest, fold.training, fold.split)
+        seconds = perf_counter() - start
+        yield self._outcome(fold, largest, seconds)
+        for candidate in chain[1:]:
+            model, share = first_trees(largest, self.candidates[candidate].settings)
+            yield self._outcome(fold, model, share * seconds)
 
     def _watching(
         self, fold: _FittedHead, candidate: int, model: BaseEstimator

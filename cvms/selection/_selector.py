@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from time import perf_counter
 from typing import Any, Self
 
@@ -22,8 +22,8 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms._messages import check_choice
-from cvms.search import configure, draw_seeds, forget_fit, summarized_warnings
+from cvms._messages import argument, check_choice
+from cvms.search import Status, configure, draw_seeds, forget_fit, summarized_warnings
 from cvms.selection import _cautions as cautions
 from cvms.selection._candidates import base_estimator, typical_estimator
 from cvms.selection._data import Data
@@ -86,10 +86,11 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         The rules "auto", "significance", "one_se" and "best", after any of the
         shortlists "simplest" and "dissimilar". A list without a rule ends in "best".
         "auto" is "significance" that also ignores a gain too small to matter.
-    complexity : str or callable, optional
+    complexity : str, list of str or callable, optional
         What makes a candidate complex: by default a network's count of weights; else
         a parameter name (``"-alpha"`` if smaller is more complex; a value of None is
-        the most complex), "listed" for grid order, or a function of the parameters.
+        the most complex), a list of names with the weightiest first, "listed" for grid
+        order, or a function of the parameters.
     scoring : str, callable, list, dict or None, default="auto"
         As in ``GridSearchCV``. "auto" chooses on log loss if the last step is
         `CGMLPClassifier` and on ``estimator.score`` otherwise, and leaves `score` as
@@ -107,6 +108,14 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     ensemble : bool or "blend", default=False
         Instead of refitting, let the chosen candidate's fold models vote; or "blend"
         all candidates' fold models, weighted by their held-out predictions.
+    race : bool, default=False
+        After each fold, drop the candidates that can no longer be the choice.
+    n_iter : int, optional
+        Draw so many candidates from `param_grid`, which may then hold distributions, as
+        in ``RandomizedSearchCV``. Their complexities are merged into five tiers.
+    max_time : float, optional
+        Seconds after which no more fits start, once any candidate has finished. The
+        choice is among those that have. The refit comes on top.
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
     memory : path or joblib.Memory, optional
@@ -136,7 +145,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         ``split``, ``target``, ``prediction`` and any ``probability_<class>``. A row is
         there once for each time it was held out. None if the estimator cannot predict.
     cv_results_, scorer_, n_splits_, refit_time_, multimetric_, classes_
-        As in ``GridSearchCV``.
+        As in ``GridSearchCV``. With `race` or `max_time`, ``cv_results_`` also has
+        each candidate's ``status`` and the ``n_splits`` that it ran on.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -171,6 +181,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         time: Hashable = None,
         refit: Any = True,
         ensemble: bool | str = False,
+        race: bool = False,
+        n_iter: int | None = None,
+        max_time: float | None = None,
         n_jobs: int | None = None,
         memory: object = None,
         error_score: float | str = np.nan,
@@ -189,6 +202,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.time = time
         self.refit = refit
         self.ensemble = ensemble
+        self.race = race
+        self.n_iter = n_iter
+        self.max_time = max_time
         self.n_jobs = n_jobs
         self.memory = memory
         self.error_score = error_score
@@ -213,6 +229,14 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self
         """
         forget_fit(self)
+        if not (
+            self.max_time is None
+            or (isinstance(self.max_time, Real) and self.max_time > 0)
+        ):
+            raise ValueError(
+                argument("max_time", self.max_time)
+                + " must be a positive number of seconds."
+            )
         with summarized_warnings():
             experiment = Experiment.of(self, X, y, params)
             validate_data(self, experiment.data.X, skip_check_array=True)
@@ -253,6 +277,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
                 seed,
                 keep_models=bool(self.ensemble),
                 watchers=watchers,
+                race=self.race,
+                max_time=self.max_time,
                 verbose=self.verbose,
             )
 
@@ -273,6 +299,12 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.cv_results_ = results.cv_results()
         self._tables = {name: trials.table(name) for name in results.metrics}
         self._metric = metric
+        if self.race or self.max_time is not None:
+            table = self._tables[self._key]
+            status = np.where(table.failed, Status.FAILED, Status.DONE).astype(object)
+            status[table.dropped] = Status.DROPPED.value
+            self.cv_results_["status"] = status
+            self.cv_results_["n_splits"] = results.tried.sum(axis=1)
         if callable(self.refit):
             self.best_index_ = _checked_index(self.refit(self.cv_results_), trials)
         elif metric is not None:

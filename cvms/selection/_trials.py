@@ -47,12 +47,18 @@ class Trials:
 
     def table(self, metric: str) -> ScoreTable:
         """Return what a strategy chooses from."""
+        scores, tried = self.results.scores(metric), self.results.tried
+        # One that failed where another did not was not dropped, though it was stopped.
+        failed = (tried & ~np.isfinite(scores) & np.isfinite(scores).any(axis=0)).any(
+            axis=1
+        )
         return ScoreTable(
-            self.results.scores(metric),
+            scores,
             self.results.params,
             self.complexity,
             self.metric.scoring.name if metric == "score" else metric,
             weights=self.results.weights,
+            dropped=~tried.all(axis=1) & ~failed,
             **split_overlap(self.splits),
         )
 

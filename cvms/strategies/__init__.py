@@ -1,6 +1,6 @@
 """Ways to choose from a table of held-out scores, candidates by splits."""
 
-from cvms.strategies._complexity import Complexity, complexities
+from cvms.strategies._complexity import Complexity, binned, complexities
 from cvms.strategies._plan import Plan, Strategy, refit_rule
 from cvms.strategies._rules import (
     Best,
@@ -28,6 +28,7 @@ __all__ = [
     "Simplest",
     "Strategy",
     "Tiers",
+    "binned",
     "complexities",
     "describe",
     "linearized",

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Complexity: TypeAlias = str | Callable[[dict[str, Any]], Any] | None
+Complexity: TypeAlias = str | Sequence[str] | Callable[[dict[str, Any]], Any] | None
 
 
 def complexities(
@@ -18,11 +18,12 @@ def complexities(
 
     Parameters
     ----------
-    complexity : str, callable or None
+    complexity : str, list of str, callable or None
         A parameter name (``"-name"`` if smaller values are more complex),
         ``"listed"`` for the order of `params`, or a function of one candidate's
         parameters. "No limit" (None, or -1 for a ``max_`` parameter) is the most
-        complex; a tuple of layer sizes counts as their sum.
+        complex; a tuple of layer sizes counts as their sum. A list of names orders
+        by the first, then by the next, and gives each candidate its rank.
     params : sequence of dict
         The candidates.
     defaults : mapping, optional
@@ -42,10 +43,16 @@ def complexities(
         return None
     if callable(complexity):
         return _numbers([complexity(dict(each)) for each in params], "complexity")
+    if isinstance(complexity, list | tuple) and complexity:
+        columns: list[Any] = [
+            complexities(each, params, defaults) for each in complexity
+        ]
+        ranks = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1]
+        return ranks.ravel().astype(float)
     if not isinstance(complexity, str):
         raise TypeError(
-            f"complexity={complexity!r} must be a parameter name, 'listed' or a "
-            "function of the parameters."
+            f"complexity={complexity!r} must be a parameter name, a list of them, "
+            "'listed' or a function of the parameters."
         )
     if complexity == "listed":
         return np.arange(len(params), dtype=float)
@@ -61,6 +68,22 @@ def complexities(
     values = [None if _is_unlimited(name, s[name]) else s[name] for s in settings]
     sign = -1 if complexity.startswith("-") else 1
     return _numbers(values, f"complexity={complexity!r}", sign)
+
+
+def binned(complexity: np.ndarray, n_tiers: int = 5) -> np.ndarray:
+    """Merge neighbouring complexities into tiers of about equally many candidates.
+
+    Values that were drawn from a distribution all differ, and among tiers of one each,
+    none could beat all the simpler ones. A tier takes the value of its middle member.
+    """
+    order = np.sort(complexity)
+    if len(np.unique(order)) <= n_tiers:
+        return complexity
+    tiers = np.searchsorted(order, complexity) * n_tiers // len(order)
+    middles = {
+        t: np.quantile(complexity[tiers == t], 0.5, method="lower") for t in set(tiers)
+    }
+    return np.array([middles[tier] for tier in tiers])
 
 
 def _is_unlimited(name: str, value: object) -> bool:

@@ -6,6 +6,7 @@ from math import comb
 from numbers import Integral
 
 import numpy as np
+from scipy.special import ndtri
 
 from cvms.strategies._tiers import Tiers
 
@@ -35,6 +36,17 @@ class Rule(ABC):
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the chosen tier, of two or more, and the reason in a sentence."""
 
+    def gains(
+        self, tiers: Tiers, error: float, shrinkage: float
+    ) -> tuple[float, float]:
+        """Tell a race what gain a more complex tier needs, and what gain is enough.
+
+        `tiers` holds the splits so far, and `error` is the standard error of a gain on
+        them. By the last split, standard errors will be `shrinkage` times as large. By
+        default nothing is known, and candidates race only within their tiers.
+        """
+        return -np.inf, np.inf
+
 
 @dataclass(frozen=True)
 class Best(Rule):
@@ -53,6 +65,12 @@ class Best(Rule):
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the tier with the highest mean."""
         return tiers.best, "It has the best mean score."
+
+    def gains(
+        self, tiers: Tiers, error: float, shrinkage: float
+    ) -> tuple[float, float]:
+        """Tell a race that any gain will do."""
+        return 0.0, 0.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,12 @@ class OneStandardError(Rule):
             f"It is the simplest tier within one standard error ({error:.2g}) of the "
             f"best mean score ({best:.4g})."
         )
+
+    def gains(
+        self, tiers: Tiers, error: float, shrinkage: float
+    ) -> tuple[float, float]:
+        """Tell a race that a gain of one standard error is enough."""
+        return 0.0, shrinkage * tiers.standard_errors()[tiers.best]
 
 
 @dataclass(frozen=True)
@@ -147,6 +171,13 @@ class Significance(Rule):
             f"It is the most complex tier that beats every simpler one {test}."
         )
 
+    def gains(
+        self, tiers: Tiers, error: float, shrinkage: float
+    ) -> tuple[float, float]:
+        """Tell a race that a gain needs `min_gain`, and is enough if significant."""
+        significant = ndtri(self.confidence) * shrinkage * error
+        return self.min_gain, max(self.min_gain, significant)
+
 
 @dataclass(frozen=True)
 class Worthwhile(Rule):
@@ -159,11 +190,20 @@ class Worthwhile(Rule):
 
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the last tier that earned its complexity."""
+        return self._significance(tiers).choose(tiers)
+
+    def gains(
+        self, tiers: Tiers, error: float, shrinkage: float
+    ) -> tuple[float, float]:
+        """Tell a race what `Significance` would, under the floor to be expected."""
+        return self._significance(tiers, shrinkage).gains(tiers, error, shrinkage)
+
+    def _significance(self, tiers: Tiers, shrinkage: float = 1.0) -> Significance:
         # 0.01 in log loss is 1% in the typical probability given to the true class.
         in_logs = tiers.table.metric == "neg_log_loss"
         size = 1.0 if in_logs else abs(tiers.means[tiers.best])
-        floor = min(_MATTERS * size, tiers.standard_errors()[tiers.best])
-        return Significance(min_gain=float(floor)).choose(tiers)
+        error = shrinkage * tiers.standard_errors()[tiers.best]
+        return Significance(min_gain=float(min(_MATTERS * size, error)))
 
 
 @dataclass(frozen=True)
@@ -173,6 +213,7 @@ class Shortlist(ABC):
     Examples
     --------
     >>> import numpy as np
+    from scipy.special import ndtri
     >>> from cvms.strategies import Plan, Shortlist
     >>> class Largest(Shortlist):
     ...     def keep(self, levels):
@@ -204,6 +245,7 @@ class Simplest(Shortlist):
     Examples
     --------
     >>> import numpy as np
+    from scipy.special import ndtri
     >>> from cvms import Simplest
     >>> Simplest().keep(np.arange(2, 21))
     array([2, 3, 4])
@@ -231,6 +273,7 @@ class Dissimilar(Shortlist):
     Examples
     --------
     >>> import numpy as np
+    from scipy.special import ndtri
     >>> from cvms import Dissimilar
     >>> Dissimilar().keep(np.arange(2, 21))
     array([ 2,  6, 20])

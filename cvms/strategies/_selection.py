@@ -56,8 +56,8 @@ class Selection(Described):
         A row per tier, simplest first: ``complexity``, the ``params`` of its best
         candidate, their ``mean`` score and ``standard_error``, the largest one-sided
         ``p_value`` against a simpler tier, and a ``verdict``, one of "chosen",
-        "best mean", "worse" (than the choice), "no clear gain" and "failed". The
-        index is that candidate's row in ``cv_results_``.
+        "best mean", "worse" (than the choice), "no clear gain", "dropped" (by a race or
+        the clock) and "failed". The index is that candidate's row in ``cv_results_``.
 
     Examples
     --------
@@ -124,7 +124,8 @@ class Selection(Described):
         errors = tiers.standard_errors(self.corrected)
         table.loc[tiers.candidates, "standard_error"] = errors
         table.loc[tiers.candidates, "p_value"] = self._against_simpler()
-        table["verdict"] = "failed"
+        stopped = False if source.dropped is None else source.dropped
+        table["verdict"] = np.where(stopped, "dropped", "failed").tolist()
         table.loc[tiers.candidates, "verdict"] = self._verdicts()
 
         # A tier without a score is shown by its first failure.

@@ -30,6 +30,8 @@ class ScoreTable:
         Whether any unit is in two test sets.
     weights : ndarray of shape (n_splits,) or None
         Each split's share in the mean, such as its number of units. None is equal.
+    dropped : ndarray of bool or None
+        The candidates that a race or the clock stopped. Like failures, they cannot win.
 
     Examples
     --------
@@ -46,6 +48,7 @@ class ScoreTable:
     test_train_ratio: float | None = None
     overlapping: bool = False
     weights: np.ndarray | None = None
+    dropped: np.ndarray | None = None
 
     @property
     def usable_splits(self) -> np.ndarray:

@@ -21,6 +21,7 @@ from cvms.selection import (
     Split,
     Trials,
     make_splits,
+    survivors,
 )
 from cvms.strategies import Plan, Strategy, Tiers, describe, linearized
 
@@ -245,7 +246,7 @@ def nested_cv(
         rows = [
             _OuterFold(
                 experiment, trials.on(range(*span)), test, metric, estimate
-            ).judge(plans, blends)
+            ).judge(plans, blends, selector.race)
             for span, test in zip(pairwise(ends), tests, strict=True)
         ]
 
@@ -325,7 +326,9 @@ class _OuterFold:
     metric: Metric
     estimate: str
 
-    def judge(self, plans: dict[str, Plan], blends: bool) -> tuple[dict, ...]:
+    def judge(
+        self, plans: dict[str, Plan], blends: bool, races: bool
+    ) -> tuple[dict, ...]:
         """Return this fold's row of the result's scores, chosen, inner and outer."""
         inner = self.trials.on(
             range(len(self.trials.splits) - (self.estimate == "refit"))
@@ -344,6 +347,7 @@ class _OuterFold:
             chosen["blend"] = table.params[max(shares, key=shares.__getitem__)]
         for name, plan in plans.items():
             among = plan.shortlist(table.complexity, len(table.params))
+            among = survivors(table, among, plan.rule) if races else among
             selection = plan.choose(table, among)
             scores[name], chosen[name] = outer[selection.index], selection.params
         ranks = np.arange(len(table.params))
