@@ -12,6 +12,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
+from cvms._messages import phrase
 from cvms.network._kernels import ACTIVATIONS
 from cvms.network._training_set import Targets
 
@@ -71,7 +72,9 @@ def check_size(widths: tuple[int, ...]) -> None:
         if count > limit:
             raise ValueError(
                 f"The network would have {count:,} {things}, and the limit is "
-                f"{limit:,}. Use smaller hidden_layer_sizes or fewer features."
+                f"{limit:,}. Use smaller "
+                + phrase(python="hidden_layer_sizes", shell="--architectures")
+                + " or fewer features."
             )
 
 
@@ -107,7 +110,8 @@ def class_targets(y: np.ndarray) -> Targets:
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If it is a quantity, use CGMLPRegressor."
+            "If it is a quantity, "
+            + phrase(python="use CGMLPRegressor.", shell="give --task regression.")
         )
     values = codes.astype(np.float64)[:, None]
     if len(classes) == 2:
