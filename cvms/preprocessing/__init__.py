@@ -3,7 +3,7 @@
 from cvms.preprocessing._columns import Meaning, infer_task
 from cvms.preprocessing._preprocessor import TablePreprocessor, names_rows
 from cvms.preprocessing._strict import StrictColumns
-from cvms.preprocessing._table import Table, as_grid, as_table
+from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
 __all__ = [
     "Meaning",
@@ -12,6 +12,7 @@ __all__ = [
     "TablePreprocessor",
     "as_grid",
     "as_table",
+    "collected",
     "infer_task",
     "names_rows",
 ]

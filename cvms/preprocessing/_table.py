@@ -137,9 +137,7 @@ def as_grid(X: Rows) -> np.ndarray | pd.DataFrame:
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or one string would turn the numbers to text
     elif not isinstance(X, np.ndarray | pd.DataFrame):
-        frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
-            frame = frame.collect()
+        frame = nw.from_native(collected(X), pass_through=True)
         if isinstance(frame, nw.DataFrame):
             X = pd.DataFrame({name: _to_pandas(frame[name]) for name in frame.columns})
     if type(X) in (np.ndarray, pd.DataFrame) and X.ndim == 2 and X.size:
@@ -148,6 +146,12 @@ def as_grid(X: Rows) -> np.ndarray | pd.DataFrame:
             return X
     checked = check_array(X, dtype=None, ensure_all_finite=False)  # raises, as a rule
     return X if isinstance(X, pd.DataFrame) else checked
+
+
+def collected(X: Rows) -> Rows:
+    """Compute a lazy frame, and leave anything else as it is."""
+    frame = nw.from_native(X, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
 
 
 def _to_pandas(column: nw.Series[Any]) -> np.ndarray | pd.Categorical:

@@ -177,13 +177,13 @@ def chi_square_distances(table: Layout) -> np.ndarray:
     """
     counts = as_counts(table).values
     check_size(sum(counts.shape))
-    n_rows = len(counts)
+    n_rows, total = len(counts), counts.sum()
     margins = np.concatenate([counts.sum(axis=1), counts.sum(axis=0)])
     margins[margins == 0] = np.nan
     D = np.add.outer(margins, margins)
     D[:n_rows, n_rows:] -= 2 * counts
     D[n_rows:, :n_rows] -= 2 * counts.T
     for row, margin in zip(D, margins, strict=True):  # the products stay symmetric
-        row /= margin * margins / counts.sum()
+        row /= margin * margins / total
     np.fill_diagonal(D, 0)
     return np.sqrt(D, out=D)

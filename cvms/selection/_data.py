@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from cvms._messages import argument, phrase
-from cvms.preprocessing import Table, as_grid, as_table, infer_task
+from cvms.preprocessing import Table, as_grid, as_table, collected, infer_task
 from cvms.selection._survey import find_copies
 
 _TARGET = "The target" + phrase(python=" y")
@@ -70,7 +70,7 @@ class Data:
         cls, estimator: BaseEstimator, X: Any, y: Any, time: Hashable = None
     ) -> Self:
         """Check that `estimator` can learn `y`, find its classes, and read `X`."""
-        X, y = indexable(X, y)
+        X, y = indexable(collected(X), y)
         table = None
         if not (sparse.issparse(X) or get_tags(estimator).input_tags.pairwise):
             with suppress(ValueError, TypeError):  # the estimator may know what it is

@@ -23,6 +23,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms._messages import argument, check_choice
+from cvms.preprocessing import collected
 from cvms.search import Status, configure, draw_seeds, forget_fit, summarized_warnings
 from cvms.selection import _cautions as cautions
 from cvms.selection._candidates import base_estimator, typical_estimator
@@ -425,7 +426,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         scoring = Scoring(
             None if self.scoring == "auto" else self.scoring, self._estimator()
         )
-        scores = scoring.using(params).of(self.best_estimator_, X, y)
+        scores = scoring.using(params).of(self.best_estimator_, collected(X), y)
         return scores[self.refit if self.refit in scores else next(iter(scores))]
 
     @property

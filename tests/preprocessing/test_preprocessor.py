@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cvms import TablePreprocessor
+from cvms import CVArchitectureSelector, TablePreprocessor
 from cvms.preprocessing import as_table, infer_task
 
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3, 9, 20, 30)]
@@ -267,6 +267,13 @@ def test_arrow_dates_times_of_day_and_lazy_frames():
     backed = arrow.to_pandas(types_mapper=pd.ArrowDtype)
     for X in arrow, backed, pl.LazyFrame(columns), pd.DataFrame(columns):
         assert_array_equal(encode(X), encode(pd.DataFrame(typed)))
+
+
+def test_the_selector_takes_a_lazy_frame():
+    x = np.random.default_rng(0).normal(size=40)
+    frame = pl.LazyFrame({"x": x})
+    selector = CVArchitectureSelector(architectures=[2], cv=2, random_state=0)
+    assert selector.fit(frame, x > 0).score(frame, x > 0) > 0.9
 
 
 def test_times_carry_their_hour_weekday_and_season():
