@@ -19,6 +19,7 @@ SECTIONS = {
     "comparisons": "False claims in comparisons of learners",
     "calibration": "Calibration and power of the validator",
     "dimension": "Finding the dimension",
+    "real_maps": "The validator on real data",
     "heiser_meulman": "Heiser and Meulman's tables",
 }
 

@@ -11,7 +11,7 @@ import cvms
 from benchmarks.harness import Case
 from benchmarks.judgements import factors, helm, simulate
 
-# The validator's own number, and what a loop needs to reach 0.01 by Bonferroni.
+# For each candidate and split; the second is what a loop needs to reach 0.01.
 LOOPS = {
     "MDS loop, 249 permutations": 249,
     "MDS loop, 1,999 permutations (Bonferroni)": 1999,

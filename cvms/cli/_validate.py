@@ -43,23 +43,30 @@ def validate(
     ] = "",
     same_person: Annotated[
         list[str] | None,
-        option("Subjects to hold out together, as N6a,N6b. Repeatable.", "LIST"),
+        option("Subjects who are one person, as N6a,N6b. Repeatable.", "LIST"),
     ] = None,
     dimensions: Annotated[
         str | None,
-        option("As 2 or 1-3. By default 1-5; for counts and features, 2.", "LIST"),
+        option("As 2 or 1-3. By default 1-5; for features, 2.", "LIST"),
     ] = None,
     scale: Annotated[
         str | None,
-        option("ratio, interval or ordinal. By default ratio,ordinal.", "LIST"),
+        option("smooth (the default), ratio, interval or ordinal.", "LIST"),
     ] = None,
     classes: Annotated[
         int, option("Classes of distance in the test.", "N", min=2)
     ] = 20,
-    strategy: options.Strategy = "significance",
-    folds: options.Folds = 5,
+    strategy: options.Strategy = "auto",
+    folds: Annotated[
+        int | None,
+        option(
+            "Folds; of subjects, if there are several. By default, of pairs.",
+            "N",
+            min=2,
+        ),
+    ] = None,
     permutations: Annotated[
-        int | None, option("By default, enough for p to reach 0.01.", "N", min=1)
+        int | None, option("By default, enough for p to reach 0.001.", "N", min=1)
     ] = None,
     out: Annotated[
         Path | None, option("Where to write the coordinates.", "FILE")
@@ -80,7 +87,7 @@ def validate(
             raise misuse("--dimensions", "a map has at least 1.")
     if scale:
         grid["scale"] = options.choices(
-            scale, "--scale", ["ratio", "interval", "ordinal"]
+            scale, "--scale", ["smooth", "ratio", "interval", "ordinal"]
         )
     rules = options.strategies(strategy)
     run.check_outputs(files, out)
@@ -92,7 +99,7 @@ def validate(
         param_grid=grid or None,
         input=kind,
         n_classes=classes,
-        cv=folds,
+        cv=folds or "auto",
         strategy=rules,
         n_permutations=permutations or "auto",
         **run.search(),

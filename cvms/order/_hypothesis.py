@@ -1,14 +1,15 @@
 """A prediction of which pairs of objects are closer than which."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
-from cvms.order._binning import check_binning, classify
+from cvms._compile import kernel
+from cvms._messages import argument, check_choice
 from cvms.proximity import (
     MAX_OBJECTS,
     as_dissimilarity,
@@ -21,7 +22,11 @@ from cvms.proximity import (
 if TYPE_CHECKING:
     import pandas as pd
 
-Labels = Sequence[Hashable] | None
+Names: TypeAlias = Sequence[Hashable] | None
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+# Distances this close, relative to the largest, differ by rounding alone.
+_TIE = 1e-9
 
 
 class OrderHypothesis:
@@ -49,7 +54,7 @@ class OrderHypothesis:
     2      2        a        c
     """
 
-    def __init__(self, pair_classes: np.ndarray, labels: Labels = None) -> None:
+    def __init__(self, pair_classes: np.ndarray, labels: Names = None) -> None:
         self.classes = squareform(pair_classes, checks=False).astype(np.int32)
         self.labels = None if labels is None else tuple(labels)
         if self.labels is not None and not (
@@ -63,11 +68,11 @@ class OrderHypothesis:
     @classmethod
     def from_configuration(
         cls,
-        X: Any,
+        X: object,
         n_classes: int = 20,
         binning: str = "quantile",
         *,
-        labels: Labels = None,
+        labels: Names = None,
     ) -> Self:
         """Predict the order of the Euclidean distances in a map.
 
@@ -87,6 +92,7 @@ class OrderHypothesis:
         if points.ndim != 2 or np.isinf(points).any():
             raise ValueError("X must hold one row of finite coordinates per object.")
         _check_size(len(points))
+        points = points / (np.fmax.reduce(np.abs(points), axis=None) or 1.0)  # any unit
         return cls(
             classify(pdist(points), n_classes, binning),
             as_labels(rows) if labels is None else labels,
@@ -99,7 +105,7 @@ class OrderHypothesis:
         n_classes: int = 20,
         binning: str = "quantile",
         *,
-        labels: Labels = None,
+        labels: Names = None,
     ) -> Self:
         """Predict the order of a matrix of distances, in which NaN is no prediction.
 
@@ -111,7 +117,7 @@ class OrderHypothesis:
         return cls(classes, own if labels is None else labels)
 
     @classmethod
-    def from_classes(cls, M: ArrayLike, *, labels: Labels = None) -> Self:
+    def from_classes(cls, M: ArrayLike, *, labels: Names = None) -> Self:
         """Take a matrix of class numbers, in which 0 or NaN is no prediction.
 
         Only the order of the numbers counts, so gaps in them are closed.
@@ -127,7 +133,7 @@ class OrderHypothesis:
         return cls(classes, own if labels is None else labels)
 
     @classmethod
-    def from_linkage(cls, Z: ArrayLike, *, labels: Labels = None) -> Self:
+    def from_linkage(cls, Z: ArrayLike, *, labels: Names = None) -> Self:
         """Predict that pairs which join earlier in a SciPy linkage tree are closer."""
         from scipy.cluster.hierarchy import cophenet, is_valid_linkage
 
@@ -137,7 +143,7 @@ class OrderHypothesis:
         return cls(classify(cophenet(tree), len(tree), "quantile"), labels)
 
     @classmethod
-    def from_clusters(cls, labels: Any) -> Self:
+    def from_clusters(cls, labels: "ArrayLike | Mapping[Hashable, Hashable]") -> Self:
         """Predict that pairs within a cluster are closer than pairs between clusters.
 
         Parameters
@@ -160,15 +166,13 @@ class OrderHypothesis:
         n: int,
         n_classes: int = 20,
         *,
-        labels: Labels = None,
-        random_state: Any = None,
+        labels: Names = None,
+        random_state: Seed = None,
     ) -> Self:
         """Deal the pairs of `n` objects at random into classes of equal size."""
         check_binning(n_classes)
         _check_size(n)
-        ranks = np.random.default_rng(seed_of(random_state)).permutation(
-            n * (n - 1) // 2
-        )
+        ranks = generator(random_state).permutation(n * (n - 1) // 2)
         return cls(ranks % n_classes + 1, labels)
 
     @property
@@ -196,7 +200,7 @@ class OrderHypothesis:
             "class", kind="stable", ignore_index=True
         )
 
-    def classes_for(self, labels: Labels, n_objects: int) -> np.ndarray:
+    def classes_for(self, labels: Names, n_objects: int) -> np.ndarray:
         """Return the condensed classes in the order of some data's objects.
 
         They are matched by label if both sides have labels, and else by position.
@@ -216,10 +220,11 @@ class OrderHypothesis:
         return f"<OrderHypothesis: {self.n_objects} objects, {self.n_classes} classes>"
 
 
-def seed_of(random_state: Any) -> Any:
-    """Turn a legacy ``RandomState`` into a seed; ``default_rng`` takes all else."""
-    legacy = isinstance(random_state, np.random.RandomState)
-    return random_state.randint(2**31 - 1) if legacy else random_state
+def generator(random_state: Seed) -> np.random.Generator:
+    """Do as ``default_rng``, which before NumPy 2.2 takes no ``RandomState``."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    return np.random.default_rng(random_state)
 
 
 def _check_size(n_objects: int) -> None:
@@ -227,3 +232,69 @@ def _check_size(n_objects: int) -> None:
         raise ValueError(
             f"A hypothesis takes 2 to {MAX_OBJECTS:,} objects; got {n_objects!r}."
         )
+
+
+def check_binning(n_classes: int, binning: str = "quantile") -> None:
+    """Refuse settings that `classify` cannot work with."""
+    if not isinstance(n_classes, Integral) or n_classes < 2:
+        raise ValueError(
+            argument("n_classes", n_classes) + " must be a whole number, 2 or more."
+        )
+    check_choice("binning", binning, ["quantile", "kmeans"])
+
+
+def classify(distances: np.ndarray, n_classes: int, binning: str) -> np.ndarray:
+    """Give each distance a class from 1 up, ties the same one, and NaN class 0."""
+    missing = np.isnan(distances)
+    ordered = np.sort(distances)[: len(distances) - np.count_nonzero(missing)]
+    if not len(ordered):
+        return np.zeros(len(distances), dtype=np.int32)
+    cuts = np.flatnonzero(ordered[1:] - ordered[:-1] > _TIE * ordered[-1]) + 1
+    if len(cuts) >= n_classes:
+        choose = _quantile_cuts if binning == "quantile" else _kmeans_cuts
+        cuts = choose(ordered, cuts, n_classes)
+    classes = np.searchsorted(ordered[cuts], distances, side="right").astype(np.int32)
+    classes += 1
+    classes[missing] = 0
+    return classes
+
+
+def _quantile_cuts(ordered: np.ndarray, cuts: np.ndarray, n_classes: int) -> np.ndarray:
+    """Pick the allowed cut nearest to each quantile."""
+    quantiles = np.arange(1, n_classes) * len(ordered) / n_classes
+    return cuts[np.unique(np.searchsorted((cuts[1:] + cuts[:-1]) / 2, quantiles))]
+
+
+def _kmeans_cuts(ordered: np.ndarray, cuts: np.ndarray, n_classes: int) -> np.ndarray:
+    """Pick the allowed cuts with the least sum of squares within classes."""
+    edges = np.concatenate([[0], cuts, [len(ordered)]])
+    sums = np.concatenate([[0], np.cumsum((ordered - ordered.mean()) / ordered[-1])])
+    starts = np.zeros((n_classes, len(edges)), dtype=np.int32)
+    _best_starts(edges, sums[edges], starts)
+    chosen = [len(edges) - 1]
+    for row in starts[:0:-1]:
+        chosen.append(row[chosen[-1]])
+    return edges[chosen[:0:-1]]
+
+
+@kernel()
+def _best_starts(edges: np.ndarray, sums: np.ndarray, starts: np.ndarray) -> None:
+    """Find where class k best starts if it ends at edge j, as `starts[k, j]`.
+
+    The best start never falls as the end moves right, so each end need only search
+    between the answers of two ends that are already solved.
+    """
+    last = len(edges) - 1
+    gain = sums**2 / np.maximum(edges, 1)  # sum of squares between classes
+    for k in range(1, len(starts)):
+        before = gain.copy()
+        stride = 1 << int(np.log2(last))
+        while stride:
+            for end in range(stride, last + 1, 2 * stride):
+                high = starts[k, end + stride] if end + stride <= last else last
+                gain[end] = -np.inf
+                for i in range(max(starts[k, end - stride], k), min(high + 1, end)):
+                    added = (sums[end] - sums[i]) ** 2 / (edges[end] - edges[i])
+                    if before[i] + added > gain[end]:
+                        gain[end], starts[k, end] = before[i] + added, i
+            stride //= 2

@@ -1,15 +1,24 @@
-"""E-bar-squared: the share of the variance that ordered class means explain."""
+"""E-bar-squared: the share of the variance that ordered class means explain.
 
-from dataclasses import dataclass, field, replace
+With n_k observations y in class k, and the isotonic regression m_k of the class means,
+it is ``sum n_k (m_k - mean y)^2 / sum (y - mean y)^2`` (Barlow et al. 1972).
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import betaincc
+from scipy.spatial.distance import squareform
 
 from cvms._compile import kernel
 from cvms._isotonic import pool_violators
-from cvms.order._levels import level_probabilities
+from cvms.proximity import Proximities, pair_objects
+
+Replication = tuple[np.ndarray, np.ndarray]
 
 _ROUNDING = 1e-12  # shares of a sum of squares below this are not real
+_PAIRS_PER_CALL = 50_000_000  # a tenth of a second, so that Ctrl-C gets through
+_FEW_VALUES = 10  # scaling fewer by their own size would erase much of their order
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +41,7 @@ class OrderTestResult:
     classes, counts, observed_means, fitted_means : ndarray of shape (n_classes,)
         Each class's number, observations, mean and isotonic fit.
     null_distribution : ndarray of shape (n_permutations,)
-        Empty for the Beta mixture.
+        Empty where nothing was permuted.
 
     Examples
     --------
@@ -54,73 +63,108 @@ class OrderTestResult:
     fitted_means: np.ndarray = field(repr=False)
     null_distribution: np.ndarray = field(repr=False)
 
-    def against(self, null: np.ndarray) -> "OrderTestResult":
-        """Return this fit, tested against statistics drawn under the null."""
-        return replace(
-            self,
-            pvalue=share_at_least(self.statistic, null),
-            null_mean=float(null.mean()),
-            null_distribution=null,
+
+class Observations:
+    """Replicated dissimilarities, arranged once so that many orders can be tested.
+
+    Each replication is a pair of arrays: places in SciPy's condensed order, and values.
+
+    Attributes
+    ----------
+    pairs : ndarray of shape (n_observed_pairs,)
+        The pairs that some replication has a value for, rising.
+    cells : ndarray of shape (3, n_observed_pairs)
+        The count, sum and sum of squares of each pair's values, once standardised.
+    size : int
+        The number of observations.
+    """
+
+    def __init__(self, n_objects: int, replications: Iterable[Replication]) -> None:
+        self.n_objects, self.replications = n_objects, list(replications)
+        self.size = sum(len(pairs) for pairs, _ in self.replications)
+        if not self.size:
+            raise ValueError("The data to test on hold no observed dissimilarity.")
+        places, values = map(np.concatenate, zip(*self.replications, strict=True))
+        values, self._mean, self._unit = standardize(values)
+        if len(self.replications) == 1 and (places[1:] > places[:-1]).all():
+            self.pairs = places
+            self.cells = np.array([np.ones(self.size), values, values * values])
+        else:
+            self.pairs = np.flatnonzero(np.bincount(places))
+            moments = None, values, values * values
+            self.cells = np.array([np.bincount(places, m)[self.pairs] for m in moments])
+
+    @classmethod
+    def of(cls, data: Proximities, normalize: bool) -> "Observations":
+        """List proximities; `normalize` gives each subject a mean square of 1."""
+        each = [data.observed(subject) for subject in range(data.n_subjects)]
+        return cls(
+            data.n_objects, _normalized(each, data.n_pairs) if normalize else each
         )
 
-    def against_beta_mixture(self) -> "OrderTestResult":
-        """Return this fit, tested as if the observations were independent normals."""
-        if not self.n_classes:
-            return replace(self, pvalue=1.0, null_mean=0.0)
-        chances = level_probabilities(self.counts)[1:]
-        levels, total = np.arange(2, self.n_classes + 1), self.n_observations
-        tails = betaincc((levels - 1) / 2, (total - levels) / 2, self.statistic)
-        tails[levels == total] = 1.0  # a level per observation always fits perfectly
-        return replace(
-            self,
-            pvalue=float(chances @ tails) if self.statistic > 0 else 1.0,
-            null_mean=float(chances @ (levels - 1)) / max(total - 1, 1),
-        )
+    def fit(self, classes: np.ndarray) -> OrderTestResult:
+        """Regress the data on a class for each of `pairs`, without a p-value."""
+        return regress(classes, self.cells, self._mean, self._unit)
+
+    def errors(self, classes: np.ndarray, result: OrderTestResult) -> np.ndarray:
+        """Return each pair's sum of squared errors from a fit, once standardised."""
+        levels = np.zeros(classes.max() + 1)
+        levels[result.classes] = (result.fitted_means - self._mean) / self._unit
+        counts, sums, squares = self.cells
+        return squares - levels[classes] * (2 * sums - counts * levels[classes])
+
+    def permuted(
+        self, classes: np.ndarray, count: int, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Yield batches of E-bar-squared, shuffling the objects of the classes."""
+        n, sizes = self.n_objects, self.cells[0]
+        square = squareform(classes.astype(np.uint32), checks=False)
+        first, second = pair_objects(self.pairs, n)
+        starts = first.searchsorted(np.arange(n + 1)).astype(np.uint32)
+        data = starts, second.astype(np.uint32), self.cells
+        counts = np.bincount(classes[self.pairs], sizes, classes.max() + 1)
+        even = len(self.pairs) == len(classes) and not np.ptp(sizes)
+        totals = counts, bool(counts[0] or not even), self.cells[2].sum()
+        batch = max(_PAIRS_PER_CALL // (len(self.pairs) + 100 * n), 1)
+        for done in range(0, count, batch):
+            null = np.empty(min(batch, count - done))
+            orders = np.tile(np.arange(n, dtype=np.uint32), (len(null), 1))
+            rng.permuted(orders, axis=1, out=orders)
+            _permuted_statistics(square, *data, orders, *totals, null)
+            yield null
 
 
-def share_at_least(statistic: float, null: np.ndarray) -> float:
-    """Return a Monte Carlo p-value, in which the statistic itself counts as a draw.
+def _normalized(each: list[Replication], n_pairs: int) -> list[Replication]:
+    """Divide each replication by its root mean square; short ones share theirs."""
+    unit = max(np.abs(values).max(initial=0) for _, values in each) or 1.0
+    squares = np.array([np.square(values / unit).sum() for _, values in each])
+    counts = np.array([len(values) for _, values in each])
+    few = counts < min(_FEW_VALUES, n_pairs)
+    squares[few], counts[few] = squares.sum(), counts.sum()
+    sizes = unit * np.sqrt(np.where(squares > 0, squares / counts.clip(1), 1.0))
+    return [(p, values / size) for (p, values), size in zip(each, sizes, strict=True)]
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cvms.order import share_at_least
-    >>> share_at_least(0.5, np.array([0.1, 0.5, 0.2]))
-    0.5
+
+def standardize(values: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Return ``(values - mean) / unit``, whose squares are finite; then both.
+
+    Values that differ by rounding alone become exact zeros.
     """
-    reached = int(np.count_nonzero(null >= statistic - 1e-9))  # ties, despite rounding
-    return (1 + reached) / (1 + len(null))
-
-
-def e_bar_squared(classes: np.ndarray, values: np.ndarray) -> float:
-    """Return the statistic alone, for one value per pair and classes from 1 up.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cvms.order import e_bar_squared
-    >>> e_bar_squared(np.array([1, 1, 2, 2]), np.array([0.0, 2.0, 2.0, 4.0]))
-    0.5
-    """
-    centred = centre(values)[0]
-    counts = np.bincount(classes).astype(np.float64)
-    return _explained(counts, np.bincount(classes, centred), centred @ centred, 0.0)
-
-
-def centre(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Subtract the mean; values that differ by rounding alone become exact zeros."""
     mean = values.mean()
     centred = values - mean
-    return centred * (np.abs(centred).max() > _ROUNDING * abs(mean)), float(mean)
+    unit = np.abs(centred).max()
+    if unit <= _ROUNDING * abs(mean):
+        return np.zeros(len(values)), float(mean), 1.0
+    return centred / unit, float(mean), float(unit)
 
 
 def regress(
-    classes: np.ndarray, cells: np.ndarray, mean: float = 0.0
+    classes: np.ndarray, cells: np.ndarray, mean: float = 0.0, unit: float = 1.0
 ) -> OrderTestResult:
-    """Fit rising means to the classes, and leave the test to the result's methods.
+    """Fit rising means to the classes, and leave the p-value open.
 
     `cells` has a column per entry of `classes`: the count, sum and sum of squares of
-    its observations, taken about `mean`.
+    its observations, as `standardize` gives them.
     """
     counts, sums, squares = (np.bincount(classes, row) for row in cells)
     numbers = np.flatnonzero(counts[1:]) + 1
@@ -136,21 +180,21 @@ def regress(
     return OrderTestResult(
         statistic=statistic,
         pvalue=np.nan,
-        aic=float(total * np.log(residual) + 2 * n_levels),
+        aic=float(total * (np.log(residual) + 2 * np.log(unit)) + 2 * n_levels),
         n_levels=n_levels,
         n_classes=len(numbers),
         n_observations=total,
         null_mean=np.nan,
         classes=numbers,
         counts=weights.astype(np.int64),
-        observed_means=observed + mean,
-        fitted_means=fitted + mean,
+        observed_means=unit * observed + mean,
+        fitted_means=unit * fitted + mean,
         null_distribution=np.empty(0),
     )
 
 
 @kernel()
-def permuted_statistics(
+def _permuted_statistics(
     classes: np.ndarray,
     starts: np.ndarray,
     partners: np.ndarray,

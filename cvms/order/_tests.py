@@ -1,39 +1,96 @@
 """Test an order hypothesis on proximities, or on a plain one-way layout."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincc
 
-from cvms.order._hypothesis import OrderHypothesis, seed_of
-from cvms.order._observations import Observations, condense
-from cvms.order._statistic import OrderTestResult, centre, regress
-from cvms.proximity import as_proximities
+from cvms._messages import argument, check_choice
+from cvms.order._hypothesis import OrderHypothesis, Seed, generator
+from cvms.order._levels import level_probabilities
+from cvms.order._statistic import Observations, OrderTestResult, regress, standardize
+from cvms.proximity import Layout, as_proximities
 
 MAX_PERMUTATIONS = 1_000_000
 
 
-def check_test(method: str, n_permutations: int) -> None:
-    """Refuse settings that an order test cannot work with."""
-    if method not in ("permutation", "beta"):
-        raise ValueError(f"method={method!r} is unknown; use 'permutation' or 'beta'.")
-    whole = isinstance(n_permutations, Integral)
-    if not whole or not 1 <= n_permutations <= MAX_PERMUTATIONS:
+def check_test(method: str, n_permutations: object) -> int:
+    """Refuse settings that an order test cannot work with; return the permutations."""
+    check_choice("method", method, ["permutation", "beta"])
+    count = int(n_permutations) if isinstance(n_permutations, Integral) else 0
+    if not 1 <= count <= MAX_PERMUTATIONS:
         raise ValueError(
-            f"n_permutations={n_permutations!r} must be a whole number from 1 to "
-            f"{MAX_PERMUTATIONS:,}."
+            argument("n_permutations", n_permutations)
+            + f" must be a whole number from 1 to {MAX_PERMUTATIONS:,}."
         )
+    return count
+
+
+def monte_carlo_pvalue(
+    statistic: float, null: Iterable[np.ndarray], stop: int | None = None
+) -> float:
+    """Return the share of draws, given in batches, that reach a statistic.
+
+    The statistic counts as a draw itself. With `stop`, the drawing ends once so many
+    have reached it, and the p-value is still exact (Besag and Clifford 1991).
+    """
+    reached = drawn = 0
+    for batch in null:
+        hits = np.flatnonzero(batch >= statistic - 1e-9)  # ties, despite rounding
+        if stop is not None and reached + len(hits) >= stop:
+            return float(stop / (drawn + hits[stop - reached - 1] + 1))
+        reached, drawn = reached + len(hits), drawn + len(batch)
+    return (1 + reached) / (1 + drawn)
+
+
+def beta_mixture(
+    statistic: float, weights: ArrayLike, total: int
+) -> tuple[float, float]:
+    """Return the p-value and the null mean of E-bar-squared, for independent normals.
+
+    There are `total` observations, in classes whose sizes are as `weights`.
+    """
+    if not np.size(weights):
+        return 1.0, 0.0
+    chances = level_probabilities(weights)[1:]
+    levels = np.arange(2, len(chances) + 2)
+    tails = betaincc((levels - 1) / 2, (total - levels) / 2, statistic)
+    tails[levels == total] = 1.0  # a level per observation always fits perfectly
+    pvalue = float(chances @ tails) if statistic > 0 else 1.0
+    return pvalue, float(chances @ (levels - 1)) / max(total - 1, 1)
+
+
+def against_beta_mixture(fit: OrderTestResult) -> OrderTestResult:
+    """Test a fit as Heiser and Meulman do."""
+    pvalue, null_mean = beta_mixture(fit.statistic, fit.counts, fit.n_observations)
+    return replace(fit, pvalue=pvalue, null_mean=null_mean)
+
+
+def assess(
+    data: Observations, classes: np.ndarray, method: str, count: int, seed: Seed
+) -> OrderTestResult:
+    """Test condensed classes, by `count` permutations of the objects or by "beta"."""
+    fit = data.fit(classes[data.pairs])
+    if method == "beta":
+        return against_beta_mixture(fit)
+    null = np.concatenate(list(data.permuted(classes, count, generator(seed))))
+    pvalue = monte_carlo_pvalue(fit.statistic, [null])
+    return replace(
+        fit, pvalue=pvalue, null_mean=float(null.mean()), null_distribution=null
+    )
 
 
 def order_test(
     hypothesis: OrderHypothesis,
-    data: Any,
+    data: Layout,
     *,
     method: str = "permutation",
     n_permutations: int = 999,
     normalize: bool = True,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> OrderTestResult:
     """Test whether dissimilarities rise from each class of pairs to the next.
 
@@ -81,9 +138,9 @@ def order_test(
             "build one with OrderHypothesis.from_configuration or its siblings."
         )
     proximities = as_proximities(data)
-    classes = hypothesis.classes_for(proximities.labels, proximities.values.shape[1])
-    observations = Observations(condense(proximities.values), normalize)
-    result = observations.test(classes, method, n_permutations, seed_of(random_state))
+    classes = hypothesis.classes_for(proximities.labels, proximities.n_objects)
+    observations = Observations.of(proximities, normalize)
+    result = assess(observations, classes, method, n_permutations, random_state)
     if not result.n_classes:
         raise ValueError("The hypothesis predicts nothing of any pair that has data.")
     return result
@@ -119,13 +176,13 @@ def ordered_means_test(*samples: ArrayLike) -> OrderTestResult:
             "ordered_means_test needs two or more samples, each its own argument, and "
             f"more observations than samples; got samples of sizes {sizes}."
         )
-    values, mean = centre(np.concatenate(groups))
+    values, mean, unit = standardize(np.concatenate(groups))
     cells = np.array([np.ones(len(values)), values, values**2])
     classes = np.repeat(np.arange(1, len(groups) + 1), sizes)
-    return regress(classes, cells, mean).against_beta_mixture()
+    return against_beta_mixture(regress(classes, cells, mean, unit))
 
 
-def _sample(sample: Any, number: int) -> np.ndarray:
+def _sample(sample: ArrayLike, number: int) -> np.ndarray:
     values = np.ma.asarray(sample, dtype=np.float64).filled(np.nan)
     if values.ndim != 1 or np.isinf(values).any() or np.isnan(values).all():
         raise ValueError(f"Sample {number} must list one or more finite numbers.")

@@ -188,7 +188,7 @@ class OrderDisplay(Display):
     def from_estimator(
         cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
     ) -> Self:
-        """Plot the chosen map of a fitted validator on its first split."""
+        """Plot the chosen map of a fitted validator."""
         held_out = fitted(validator, "held_out_")
         return cls(held_out.classes, held_out.values, held_out.result).plot(ax)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,7 @@ from cvms.plotting import (
     ShepardDisplay,
 )
 from cvms.report._page import Settings, page
-
-if TYPE_CHECKING:
-    from cvms.validation import OrderHypothesisValidator
+from cvms.validation import AUTO_PERMUTATIONS, OrderHypothesisValidator
 
 _COLUMNS = {
     "e_bar_squared": "held-out fit",
@@ -94,17 +93,22 @@ def describe_validation(validator: OrderHypothesisValidator) -> Description:
             "seed": validator.random_state,
             "best_params": best,
             "best_score": validator.best_score_,
+            "structure": validator.structure_,
+            "dimensions": validator.dimensions_,
             "pvalue": validator.pvalue_,
+            "agreement_pvalue": validator.agreement_pvalue_,
+            "ceiling": validator.ceiling_,
             "reason": selection.reason,
             "verdict": verdict,
             "summary": rows,
             "labels": validator.labels_,
         },
         facts={
+            "structure": validator.structure_,
+            "dimensions": _span(validator.dimensions_),
             "held-out Ē²": figure(validator.best_score_, 3),
-            "p-value": probability(validator.pvalue_),
+            "p-value": _probability(validator)(validator.pvalue_),
             "objects": f"{len(validator.labels_):,}",
-            "splits": str(validator.n_splits_),
         },
     )
     if hasattr(validator, "embedding_"):  # not without a refit
@@ -130,7 +134,9 @@ def _chosen(validator: OrderHypothesisValidator) -> dict[str, Any]:
     if validator.estimator is not None or not hasattr(validator, "best_estimator_"):
         return best
     model = validator.best_estimator_
-    scale = getattr(model, "scale", "classical")  # which is what PCA does
+    # PCA is classical scaling.
+    plain = "correspondence" if validator.input == "counts" else "classical"
+    scale = getattr(model, "scale", plain)
     return {"n_components": model.n_components, "scale": scale} | best
 
 
@@ -141,7 +147,28 @@ def _name(validator: OrderHypothesisValidator, params: dict[str, Any] | None) ->
     full = _chosen(validator) | params
     if full.keys() != {"n_components", "scale"}:
         return ""
-    return f"{counted(full['n_components'], 'dimension')}, {full['scale']} scale"
+    size, scale = counted(full["n_components"], "dimension"), full["scale"]
+    return size if scale == "correspondence" else f"{size}, {scale} scale"
+
+
+def _span(dimensions: tuple[int, int | None] | None) -> str:
+    if dimensions is None:
+        return "-"
+    low, high = dimensions
+    return (
+        f"{low} or more"
+        if high is None
+        else f"{low} to {high}"
+        if high > low
+        else str(low)
+    )
+
+
+def _probability(validator: OrderHypothesisValidator) -> Callable[[float], str]:
+    """Return a writer that marks the least p-value that the permutations can give."""
+    count = validator.n_permutations
+    floor = 1 / (1 + (AUTO_PERMUTATIONS if isinstance(count, str) else count))
+    return lambda p: f"≤{floor:.2g}" if p == floor else probability(p)
 
 
 def _scores(validator: OrderHypothesisValidator) -> TableSection:
@@ -161,11 +188,11 @@ def _scores(validator: OrderHypothesisValidator) -> TableSection:
         "Held-out scores",
         frame,
         f"Fit is E-bar-squared, from 0 to 1, over {validator.n_splits_} splits: the "
-        "share of the held-out variance that the predicted order explains. Each p is "
-        "for its row alone.",
+        "share of the held-out variance that the predicted order explains. A small p "
+        "means that a row beats chance.",
         marked=chosen[:, None],
         formats=dict.fromkeys(["held-out fit", "std. error", "by chance"], fit)
-        | dict.fromkeys(["p", "p against chosen"], probability)
+        | {"p": _probability(validator), "p against chosen": probability}
         | dict.fromkeys([_DETAILS["aic"], "N", "classes", "levels"], "{:,.0f}".format),
         details=_DETAILS.values(),
     )
@@ -174,14 +201,15 @@ def _scores(validator: OrderHypothesisValidator) -> TableSection:
 def _plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
     order = PlotSection(
         "The predicted order",
-        "The first split. The map sorts the pairs into classes; if it is right, the "
-        "held-out values rise with them.",
+        "The map sorts the held-out pairs into classes; if it is right, their values "
+        "rise from class to class.",
         partial(OrderDisplay.from_estimator, validator),
     )
     plots = [_fit_plot(validator), order]
     if not hasattr(validator, "embedding_"):
         return plots
-    if validator.dissimilarities_ is not None:
+    inner_products = _chosen(validator).get("scale") == "correspondence"
+    if validator.dissimilarities_ is not None and not inner_products:
         shepard = PlotSection(
             "Shepard diagram",
             "The fit to the data that made the map. A few flat steps mean a collapse.",

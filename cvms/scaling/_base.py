@@ -2,58 +2,99 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_random_state, get_tags
 
-from cvms.proximity import as_dissimilarity, by_object
+from cvms._messages import argument, check_choice
+from cvms.proximity import Labels, as_proximities, by_object
 from cvms.scaling._descent import Descent
 
+Takes: TypeAlias = Literal["matrix", "subjects", "counts"]
+Seed: TypeAlias = int | np.random.RandomState | None
 
-def check_choice(name: str, value: Any, *choices: str) -> None:
-    """Refuse a value that is not one of the choices."""
-    if not (isinstance(value, str) and value in choices):
-        listed = " or ".join(map(repr, choices))
-        raise ValueError(f"{name}={value!r} is unknown; use {listed}.")
+_AUTO_STARTS = 20
+_CHEAP = 2016  # pairs, as 64 objects have; larger maps have few local minima
 
 
-def check_count(name: str, value: Any) -> None:
+@dataclass
+class MapTags(Tags):
+    """scikit-learn's tags, and what a map is fitted to.
+
+    "matrix" is one matrix of dissimilarities, "subjects" one for each subject, and
+    "counts" a contingency table. All may have labels.
+    """
+
+    takes: Takes = "matrix"
+
+    @classmethod
+    def extend(cls, tags: Tags, takes: Takes) -> "MapTags":
+        """Add `takes` to an estimator's tags, and make the others agree."""
+        tags.input_tags.positive_only = True
+        tags.input_tags.pairwise = tags.input_tags.allow_nan = takes != "counts"
+        return cls(*(getattr(tags, name) for name in Tags.__dataclass_fields__), takes)
+
+
+def steps_of(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the estimators of a pipeline, however nested, or else the model itself."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    active = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return [inner for step in active for inner in steps_of(step)]
+
+
+def takes(model: BaseEstimator) -> Takes | None:
+    """Return what a map, or the first map in a pipeline, declares in its `MapTags`."""
+    for step in steps_of(model):
+        tags = get_tags(step) if hasattr(step, "__sklearn_tags__") else None
+        if isinstance(tags, MapTags):
+            return tags.takes
+    return None
+
+
+def check_count(name: str, value: object) -> None:
     """Refuse anything but a positive integer."""
     if isinstance(value, bool) or not isinstance(value, int | Integral) or value < 1:
-        raise ValueError(f"{name}={value!r} must be a whole number, at least 1.")
+        raise ValueError(argument(name, value) + " must be a whole number, at least 1.")
 
 
-def check_components(n_components: Any, n_objects: int) -> None:
+def check_components(n_components: int, n_objects: int) -> None:
     """Refuse more axes than there are points."""
     check_count("n_components", n_components)
     if n_components > n_objects:
         raise ValueError(
-            f"n_components={n_components} is more than the {n_objects} objects; they "
+            argument("n_components", n_components)
+            + f" is more than the {n_objects} objects; they "
             f"need at most {n_objects - 1} dimensions."
         )
 
 
-def read_weights(weights: Any, labels: tuple, D: np.ndarray) -> np.ndarray | None:
-    """Check the weights of the pairs in D, and condense them."""
+def read_weights(
+    weights: ArrayLike | None, labels: Labels, values: np.ndarray
+) -> np.ndarray | None:
+    """Check the weights of the pairs with these condensed values, and condense them."""
     if weights is None:
         return None
-    if np.ndim(weights) == 1 and len(weights) == len(D) * (len(D) - 1) // 2:
+    if np.shape(weights) == values.shape:
         weights = squareform(weights)
     square = by_object(weights, labels, "weights", axes=(0, 1))
     np.fill_diagonal(square, 0)  # so that 1 / D will do
     square = np.where(np.isnan(square), square.T, square)  # one triangle will, too
-    square[np.isnan(D)] = 0
+    square[squareform(np.isnan(values))] = 0
     if not (np.isfinite(square).all() and square.min() >= 0):
         raise ValueError(
             "weights must be finite and not negative; use 0 to leave a pair out."
         )
     try:
-        return squareform(as_dissimilarity(square)[0], checks=False)
+        return as_proximities(square).condensed()
     except ValueError as error:
         raise ValueError(f"weights: {error}") from None
 
@@ -66,47 +107,52 @@ class StressMap(BaseEstimator):
     n_components: int
     scale: str
     ties: str
-    init: Any
-    n_init: int
+    init: str | ArrayLike
+    n_init: int | str
     max_iter: int
     tol: float
-    random_state: Any
-    labels_: tuple
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = True
-        tags.input_tags.allow_nan = True
-        tags.input_tags.positive_only = True
-        return tags
+    random_state: Seed
+    labels_: Labels
 
     def _check_parameters(self, n_objects: int) -> None:
         check_components(self.n_components, n_objects)
-        check_choice("scale", self.scale, "ratio", "interval", "ordinal")
-        check_choice("ties", self.ties, "primary", "secondary")
-        check_count("n_init", self.n_init)
+        check_choice("scale", self.scale, ["ratio", "interval", "smooth", "ordinal"])
+        check_choice("ties", self.ties, ["primary", "secondary"])
+        if self.n_init != "auto":
+            check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         if not (isinstance(self.tol, float | Real) and self.tol >= 0):
             raise ValueError(f"tol={self.tol!r} must be a number, at least 0.")
         if isinstance(self.init, str):
-            check_choice("init", self.init, "classical", "random")
+            check_choice("init", self.init, ["classical", "random"])
 
     def _starts(
-        self, labels: tuple, classical: Callable[[], list[np.ndarray]]
+        self, labels: Labels, classical: Callable[[], list[np.ndarray]], cost: float
     ) -> list[np.ndarray]:
-        """Return the start that `init` names, then the random ones."""
-        starts = []
+        """Return the start that `init` names, then the random ones.
+
+        `cost` is the work of an iteration, in pairs.
+        """
+        starts, seed = [], self.random_state
         if not isinstance(self.init, str):
             starts.append(_standardize(self._given_start(labels)))
         elif self.init == "classical":
             starts += classical()
-        if n_random := self.n_init - bool(starts):
-            random = check_random_state(self.random_state)
+        if self.n_init == "auto":
+            cheap = cost <= _CHEAP and isinstance(self.init, str) and bool(starts)
+            n_starts = _AUTO_STARTS if cheap else 1
+            seed = 0 if seed is None and cheap else seed
+        else:
+            n_starts = int(self.n_init)
+        if n_random := n_starts - bool(starts):
             shape = n_random, self.n_components, len(labels)
-            starts += map(_standardize, random.standard_normal(shape))
+            noise = check_random_state(seed).standard_normal(shape)
+            if starts:  # dealt along the first, so the order of objects does not matter
+                noise[:, :, starts[0][0].argsort()] = noise.copy()
+            starts += map(_standardize, noise)
         return starts
 
-    def _given_start(self, labels: tuple) -> np.ndarray:
+    def _given_start(self, labels: Labels) -> np.ndarray:
         start = by_object(self.init, labels, "init")
         if start.shape != (len(labels), self.n_components):
             raise ValueError(
@@ -118,7 +164,11 @@ class StressMap(BaseEstimator):
         return start.T
 
     def _best(self, descents: Iterator[Descent]) -> Descent:
-        best = min(descents, key=lambda descent: descent.loss)
+        """Keep the lowest stress; a later start must win by more than rounding."""
+        best = next(descents)
+        for descent in descents:
+            if descent.loss**0.5 < best.loss**0.5 - 10 * self.tol:
+                best = descent
         self.n_iter_ = best.n_iter
         if not best.converged:
             warnings.warn(

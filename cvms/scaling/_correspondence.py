@@ -1,13 +1,23 @@
-"""Correspondence analysis of a table of counts, or of dissimilarities."""
+"""Correspondence analysis of a table of counts, or of dissimilarities.
 
-from typing import Any, Self
+With shares P and margins r and c, the axes are the singular vectors of the residuals
+``(P - r c') / sqrt(r c')``, divided by the roots of the margins (Greenacre 1984).
+"""
+
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 
-from cvms.proximity import as_counts, as_proximities, check_connected
-from cvms.scaling._base import check_choice, check_components
+from cvms._messages import check_choice
+from cvms.proximity import (
+    Layout,
+    Proximities,
+    as_counts,
+    as_proximities,
+    check_connected,
+)
+from cvms.scaling._base import MapTags, Takes, check_components
 
 _MAX_SIDE = 5_000  # the decomposition takes cubic time, here about a minute
 _FILL_ROUNDS = 25
@@ -51,19 +61,15 @@ class CorrespondenceAnalysis(BaseEstimator):
     (array([0.5]), (4, 1))
     """
 
-    takes = "table"
-
     def __init__(self, n_components: int = 2, *, input: str = "counts") -> None:
         self.n_components = n_components
         self.input = input
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        tags.input_tags.pairwise = tags.input_tags.allow_nan = self.input != "counts"
-        return tags
+    def __sklearn_tags__(self) -> MapTags:
+        takes: Takes = "counts" if self.input == "counts" else "subjects"
+        return MapTags.extend(super().__sklearn_tags__(), takes)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Layout, y: None = None) -> Self:
         """Find the map.
 
         Parameters
@@ -78,16 +84,16 @@ class CorrespondenceAnalysis(BaseEstimator):
         -------
         self
         """
-        check_choice("input", self.input, "counts", "dissimilarity")
+        check_choice("input", self.input, ["counts", "dissimilarity"])
         if self.input == "counts":
             counts = as_counts(X)
             self._check_size(counts.values.shape, len(counts.labels))
             table, labels = counts.values, counts.labels
         else:
             data = as_proximities(X)
-            labels = data.labels or tuple(range(data.values.shape[1]))
-            self._check_size(data.values.shape[1:], len(labels))
-            table = _closeness(data.values)
+            labels = data.labels or tuple(range(data.n_objects))
+            self._check_size((data.n_objects,) * 2, len(labels))
+            table = _closeness(data)
             check_connected(~np.isnan(table), labels)
             _fill(table, self.n_components)
 
@@ -104,7 +110,7 @@ class CorrespondenceAnalysis(BaseEstimator):
         self.labels_, self.n_features_in_ = labels, table.shape[1]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Layout, y: None = None) -> np.ndarray:
         """Find the map as `fit` does, and return `embedding_`."""
         return self.fit(X).embedding_.copy()
 
@@ -137,10 +143,10 @@ def _decompose(
     return values[:-1], standard[: len(r)], standard[len(r) :]
 
 
-def _closeness(stack: np.ndarray) -> np.ndarray:
+def _closeness(data: Proximities) -> np.ndarray:
     """Average ``exp(-D / mean(D))`` over the matrices that have each cell."""
-    total, count = np.zeros((2, *stack.shape[1:]))
-    for D in stack:
+    total, count = np.zeros((2, data.n_objects, data.n_objects))
+    for D in map(data.square, range(data.n_subjects)):
         known = ~np.isnan(D)
         if not D[known].any():
             raise ValueError("Every dissimilarity in a matrix is zero or missing.")

@@ -1,5 +1,16 @@
 """Lower the stress of a map: freely, or within a constraint.
 
+SMACOF's Guttman transform (de Leeuw 1977) is the step ``X - V^+ G``, where G is half
+the gradient of raw stress and V the Laplacian of the weights.
+
+A free map takes L-BFGS steps (Nocedal 1980) with the diagonal of V as preconditioner,
+and backtracks until Armijo's condition holds. It stops when a step gains at most `tol`
+in stress and the next promises no more.
+
+A constrained map projects each Guttman step (de Leeuw and Heiser 1980), with Nesterov's
+momentum, restarted when it stops helping (O'Donoghue and Candes 2015). It stops when a
+step without momentum gains at most ``tol / 100``.
+
 These loops stay in Python, at a few microseconds an iteration. Compiled, they would be
 optimised again with every kernel that they call, which doubles the first fit's wait.
 """
@@ -11,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvms._compile import REORDER, kernel
-from cvms.scaling._stress import Stress, Value
+from cvms.scaling._stress import Evaluation, Stress
 
 _MEMORY = 8  # steps from which the curvature is estimated
 
@@ -23,35 +34,34 @@ class Descent(NamedTuple):
     loss: float  # squared stress
     n_iter: int
     converged: bool
-    value: Value | None = None  # given if x was the last map to be evaluated
+    value: Evaluation | None = None  # given if x was the last map to be evaluated
 
 
 def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Descent:
     """Take Guttman steps, corrected by L-BFGS for the curvature that they miss."""
-    search = _Search(start, stress)
+    solver = _LBFGS(start, stress)
     for n_iter in range(1, max_iter + 1):
-        before = search.value.loss
-        stuck = not search.advance(n_iter)
-        now = search.value.loss
-        promised = max(now + search.slope, 0)
+        before = solver.value.loss
+        stuck = not solver.advance(n_iter)
+        now = solver.value.loss
+        promised = max(now + solver.slope, 0)
         gain = max(sqrt(before) - sqrt(now), sqrt(now) - sqrt(promised))
         if converged := stuck or gain <= tol:
             break
-    return Descent(search.x, search.value.best_loss, n_iter, converged, search.value)
+    return Descent(solver.x, solver.value.best_loss, n_iter, converged, solver.value)
 
 
-class _Search:
+class _LBFGS:
     """The state of L-BFGS. Neither the loss nor stress-1 ever rises."""
 
-    value: Value  # at x
+    value: Evaluation  # at x
     slope: float  # half the rate at which the loss changes along the direction
 
     def __init__(self, start: np.ndarray, stress: Stress) -> None:
         self.stress = stress
         state = np.zeros((6, *start.shape))
-        self.x, _, self.trial, self.trial_gradient, self.direction, mobility = state
-        # An object's sum of weights stands in for the matrix V of the Guttman step.
-        mobility[:] = (1 - 1 / stress.n) / stress.degrees
+        self.x, _, self.trial, self.trial_gradient, self.direction = state[:5]
+        state[5] = (1 - 1 / stress.n) / stress.degrees  # the preconditioner
         self.state = state.reshape(6, -1)
         self.history = np.zeros((2, _MEMORY, start.size))
         self.trial[:] = start
@@ -76,54 +86,54 @@ class _Search:
         self.value = self._try(self.x)
         return False
 
-    def _try(self, x: np.ndarray) -> Value:
+    def _try(self, x: np.ndarray) -> Evaluation:
         self.trial[:] = x
         return self.stress.evaluate(self.trial, self.trial_gradient)
 
-    def _accept(self, value: Value, n_iter: int) -> None:
+    def _accept(self, value: Evaluation, n_iter: int) -> None:
         self.value = value
-        self.slope = _plan(self.state, self.history, n_iter) / self.stress.norm
+        self.slope = _two_loop(self.state, self.history, n_iter) / self.stress.norm
 
 
 @kernel(fastmath=REORDER)
-def _plan(state: np.ndarray, history: np.ndarray, n_iter: int) -> float:
+def _two_loop(state: np.ndarray, history: np.ndarray, n_iter: int) -> float:
     """Move to the trial and set the next; return gradient times the new direction.
 
-    These are the two loops of L-BFGS, with the Guttman step between them.
+    `history` holds the last changes s of the map, and y of the gradient.
     """
     x, gradient, trial, trial_gradient = state[0], state[1], state[2], state[3]
-    direction, mobility = state[4], state[5]
-    moves, turns = history[0], history[1]
+    direction, preconditioner = state[4], state[5]
+    s, y = history[0], history[1]
     size, depth, slot = len(x), min(n_iter, _MEMORY), n_iter % _MEMORY
     for p in range(size):
-        moves[slot, p], x[p] = trial[p] - x[p], trial[p]
+        s[slot, p], x[p] = trial[p] - x[p], trial[p]
     for p in range(size):
-        turns[slot, p], gradient[p] = trial_gradient[p] - gradient[p], trial_gradient[p]
+        y[slot, p], gradient[p] = trial_gradient[p] - gradient[p], trial_gradient[p]
         direction[p] = -gradient[p]
 
-    inverses, shares, stride = np.empty(_MEMORY), np.empty(_MEMORY), 0.0
+    rho, alpha, gamma = np.empty(_MEMORY), np.empty(_MEMORY), 0.0
     for age in range(depth):
         slot = (n_iter - age) % _MEMORY
         curvature = along = spread = 0.0
         for p in range(size):
-            curvature += moves[slot, p] * turns[slot, p]
-            along += moves[slot, p] * direction[p]
-            spread += turns[slot, p] * turns[slot, p] * mobility[p]
-        inverses[age] = 1 / curvature if curvature > 1e-100 else 0.0
-        share = shares[age] = inverses[age] * along
+            curvature += s[slot, p] * y[slot, p]
+            along += s[slot, p] * direction[p]
+            spread += y[slot, p] * y[slot, p] * preconditioner[p]
+        rho[age] = 1 / curvature if curvature > 1e-100 else 0.0
+        alpha[age] = rho[age] * along
         for p in range(size):
-            direction[p] -= share * turns[slot, p]
-        if stride == 0 and inverses[age] > 0:
-            stride = curvature / spread
+            direction[p] -= alpha[age] * y[slot, p]
+        if gamma == 0 and rho[age] > 0:
+            gamma = curvature / spread
     for p in range(size):
-        direction[p] *= (stride if stride > 0 else 1.0) * mobility[p]
+        direction[p] *= (gamma if gamma > 0 else 1.0) * preconditioner[p]
     for age in range(depth - 1, -1, -1):
         slot, along = (n_iter - age) % _MEMORY, 0.0
         for p in range(size):
-            along += turns[slot, p] * direction[p]
-        share = shares[age] - inverses[age] * along
+            along += y[slot, p] * direction[p]
+        beta = rho[age] * along
         for p in range(size):
-            direction[p] += share * moves[slot, p]
+            direction[p] += (alpha[age] - beta) * s[slot, p]
 
     slope = 0.0
     for p in range(size):

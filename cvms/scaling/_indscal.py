@@ -1,17 +1,34 @@
-"""One map for several subjects, each of whom stretches its axes."""
+"""One map for several subjects, each of whom stretches its axes.
 
-from collections.abc import Mapping
+Subject k's map is ``X diag(w_k)`` (Carroll and Chang 1970). All subjects take a Guttman
+step, and each axis is projected back onto the model by a singular value decomposition
+(de Leeuw and Heiser 1980). `descend_within` says when this stops.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from cvms.proximity import Proximities, as_proximities, check_connected
-from cvms.scaling._base import StressMap, read_weights
+from cvms._messages import check_choice
+from cvms.proximity import (
+    Labels,
+    Layout,
+    Proximities,
+    as_proximities,
+    check_connected,
+    check_size,
+    locate,
+)
+from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
 from cvms.scaling._descent import descend_within
 from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress, shares
+
+Weights: TypeAlias = ArrayLike | Mapping[Hashable, ArrayLike] | None
 
 
 class INDSCAL(StressMap):
@@ -25,7 +42,8 @@ class INDSCAL(StressMap):
     Parameters
     ----------
     n_components, scale, ties, init, n_init, max_iter, tol, random_state
-        As for `SMACOF`. A start is one for the common map.
+        As for `SMACOF`, but without the smooth scale. A start is one for the common
+        map, and there is one by default.
 
     Attributes
     ----------
@@ -59,19 +77,17 @@ class INDSCAL(StressMap):
     0.0 [1.  0.5]
     """
 
-    takes = "stack"
-
     def __init__(
         self,
         n_components: int = 2,
         *,
         scale: str = "ratio",
         ties: str = "primary",
-        init: Any = "classical",
-        n_init: int = 1,
+        init: str | ArrayLike = "classical",
+        n_init: int | str = 1,
         max_iter: int = 1000,
         tol: float = 1e-6,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -82,7 +98,10 @@ class INDSCAL(StressMap):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> Self:
+    def __sklearn_tags__(self) -> MapTags:
+        return MapTags.extend(super().__sklearn_tags__(), "subjects")
+
+    def fit(self, X: Layout, y: None = None, *, weights: Weights = None) -> Self:
         """Find the common map and the subjects' weights.
 
         Parameters
@@ -99,12 +118,16 @@ class INDSCAL(StressMap):
         self
         """
         data = as_proximities(X)
-        n_subjects, n, _ = data.values.shape
+        n_subjects, n = data.n_subjects, data.n_objects
         labels = data.labels or tuple(range(n))
         self._check_parameters(n)
+        check_choice("scale", self.scale, ["ratio", "interval", "ordinal"])
+        check_size(n, n_subjects)
         group = _Group(_read_subjects(data, labels, weights))
         check_connected(group.observed(), labels)
-        starts = self._starts(labels, lambda: group.starts(self.n_components))
+        starts = self._starts(
+            labels, lambda: group.starts(self.n_components), n_subjects * data.n_pairs
+        )
         for stress in group.stresses:
             stress.set_scale(self.scale, self.ties)
         best = self._best(
@@ -119,27 +142,27 @@ class INDSCAL(StressMap):
         return self
 
     def _store(self, group: "_Group", maps: np.ndarray) -> None:
-        outcomes = [
+        solutions = [
             stress.finish(x)
             for stress, x in zip(group.stresses, maps / group.metric, strict=True)
         ]
         sizes = np.array([stress.size for stress in group.stresses])
-        self._outcomes = [
+        self._solutions = [
             replace(each, embedding=each.embedding * by, unit=each.unit * by)
-            for each, by in zip(outcomes, sizes.mean() / sizes, strict=True)
+            for each, by in zip(solutions, sizes.mean() / sizes, strict=True)
         ]
-        own = np.array([each.embedding.T for each in self._outcomes])
+        own = np.array([each.embedding.T for each in self._solutions])
         weights, axes = _factor(own / sizes.mean())
         # A subject's reflection of an axis changes none of the distances.
         weights, axes = np.abs(weights) * len(own) ** 0.5, axes / len(own) ** 0.5
         axes *= np.copysign(sizes.mean(), (axes**3).sum(axis=1, keepdims=True))
         order = np.argsort(-np.linalg.norm(axes / sizes.mean(), axis=1))
         self.embedding_, self.subject_weights_ = axes[order].T, weights[order].T
-        self.stress_per_subject_ = np.array([each.stress for each in outcomes])
+        self.stress_per_subject_ = np.array([each.stress for each in solutions])
         self.stress_ = float(np.sqrt(np.mean(self.stress_per_subject_**2)))
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, weights: Any = None
+        self, X: Layout, y: None = None, *, weights: Weights = None
     ) -> np.ndarray:
         """Find the map as `fit` does, and return `embedding_`."""
         return self.fit(X, weights=weights).embedding_.copy()
@@ -148,43 +171,48 @@ class INDSCAL(StressMap):
     def disparities_(self) -> np.ndarray:
         """The (n_subjects, n, n) distances that the subjects' own maps aim at."""
         check_is_fitted(self)
-        return np.array([each.disparities() for each in self._outcomes])
+        return np.array([each.disparities() for each in self._solutions])
 
     @property
     def stress_per_object_(self) -> np.ndarray:
         """Each object's share of the squared stress; the n shares add up to 1."""
         check_is_fitted(self)
-        return shares(np.sum([each.errors() for each in self._outcomes], axis=0))
+        return shares(np.sum([each.errors() for each in self._solutions], axis=0))
 
 
-def _read_subjects(data: Proximities, labels: tuple, weights: Any) -> list[Stress]:
-    subjects = data.subjects or tuple(range(len(data.values)))
-    each = _by_subject(weights, subjects, len(labels))
+def _read_subjects(data: Proximities, labels: Labels, weights: Weights) -> list[Stress]:
+    subjects = data.subjects or tuple(range(data.n_subjects))
     stresses = []
-    for subject, D, own in zip(subjects, data.values, each, strict=True):
+    for k, own in enumerate(_by_subject(weights, subjects, len(labels))):
+        values = data.condensed(k)
         try:
-            stresses.append(Stress(D, read_weights(own, labels, D)))
+            stresses.append(Stress(values, read_weights(own, labels, values)))
         except ValueError as error:
-            raise ValueError(f"Subject {subject!r}: {error}") from None
+            raise ValueError(f"Subject {subjects[k]!r}: {error}") from None
     return stresses
 
 
-def _by_subject(weights: Any, subjects: tuple, n: int) -> Any:
+def _by_subject(
+    weights: Weights, subjects: Labels, n: int
+) -> Sequence[ArrayLike | None]:
     """Return each subject's weights, whether they are shared or its own."""
+    if weights is None:
+        return [None] * len(subjects)
     if isinstance(weights, Mapping):
-        if absent := [subject for subject in subjects if subject not in weights]:
-            raise ValueError(f"Subject {absent[0]!r} has no weights; give all theirs.")
-        return [weights[subject] for subject in subjects]
+        places, given = locate(subjects, weights), list(weights.values())
+        if None in places:
+            absent = subjects[places.index(None)]
+            raise ValueError(f"Subject {absent!r} has no weights; give all theirs.")
+        return [given[place] for place in places if place is not None]
     shape = np.shape(weights)
     condensed = shape == (len(subjects), n * (n - 1) // 2) and shape != (n, n)
     if len(shape) < 3 and not condensed:
         return [weights] * len(subjects)
-    if len(weights) != len(subjects):
+    if shape[0] != len(subjects):
         raise ValueError(
-            f"There are {len(weights)} matrices of weights for {len(subjects)} "
-            "subjects."
+            f"There are {shape[0]} matrices of weights for {len(subjects)} subjects."
         )
-    return weights
+    return list(weights)  # type: ignore[arg-type]
 
 
 class _Group:

@@ -1,16 +1,26 @@
-"""The ordinal scale: any function that does not fall. The pairs are sorted once."""
+"""The ordinal scale: disparities are any function of the data that does not fall.
+
+This is Kruskal's (1964) monotone regression, ``min sum w (d - t)^2`` over the t that
+follow the order of the data. The pairs are sorted once. Each regression then pools
+adjacent violators, starting from the blocks of the last, since distances change little.
+"""
 
 import numpy as np
-from numpy import uint32
+from numpy import uint32, uintp
 
 from cvms._compile import REORDER, kernel
-from cvms.scaling._monotone import Blocks
+from cvms._isotonic import pool_violators
 from cvms.scaling._scales import Scale
-from cvms.scaling._sorting import ROUNDING, sort_known, sort_runs
 
 _LONG_TIE = 24  # where clipping to limits becomes cheaper than sorting
 _MOST_KNOTS = 1024
 _NEWTON_STEPS = 40
+_CHUNK = 16  # the shortest stretch that is worth screening as one
+# Values this close differ by rounding alone, as 0.1 + 0.2 and 0.3 do, and are tied.
+ROUNDING = 1 + 1e-14
+_FEW = 32  # so few values are sorted faster by insertion
+_MOST_BUCKETS = 2048  # the places being written stay in the cache
+_VALUES_PER_CALL = 5_000_000  # then Python gets its turn, and sees Ctrl-C
 
 
 def ordinal(
@@ -242,3 +252,150 @@ def _clip(
             fit = out[order[p]] = min(max(y[p], low), high)
             total += fit * fit * (1.0 if weights is None else weights[p])
     return total
+
+
+class Blocks:
+    """Room to regress as many values as `sums` holds, in place.
+
+    Before `pool`, `sums` holds the values and `masses` any weights. After it, block b
+    has the level ``sums[b] / masses[b]`` and stops at ``ends[b]``.
+    """
+
+    def __init__(self, sums: np.ndarray) -> None:
+        size = len(sums)
+        self.sums, self.masses, self.ends = sums, np.empty(size), np.empty(size, uint32)
+        self._stretches = np.arange(1, size // _CHUNK + 2, dtype=uint32)
+        np.minimum(self._stretches * uint32(4 * _CHUNK), size, out=self._stretches)
+
+    def pool(self, weighted: bool) -> int:
+        """Regress, and return the number of blocks."""
+        weights = self.masses if weighted else None
+        return _pool(self.sums, weights, self.masses, self.ends, self._stretches)
+
+
+@kernel(fastmath=REORDER)
+def _pool(
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    masses: np.ndarray,
+    ends: np.ndarray,
+    stretches: np.ndarray,
+) -> int:
+    """Cut the values into few pieces, pool those, and keep the blocks as `stretches`.
+
+    A block can end only where the running sum lies below every chord across it. The
+    chords of the last blocks rule out most places, without a branch to mispredict.
+    """
+    one = uintp(1)
+    count = start = stretch = uintp(0)
+    while start < len(y):
+        stop = uintp(stretches[stretch])
+        total = mass = 0.0
+        for p in range(start, stop):
+            weight = 1.0 if weights is None else weights[p]
+            total += weight * y[p]
+            mass += weight
+        mean = total / mass
+        first, below, mass = count, 0.0, 0.0
+        for p in range(start, stop):
+            weight = 1.0 if weights is None else weights[p]
+            below += weight * (y[p] - mean)
+            mass += weight
+            rising = y[p] < y[min(p + one, stop - one)]
+            y[count], masses[count], ends[count] = below, mass, p + one
+            count += uintp((below < 0) & rising)
+        count += one
+        below = mass = 0.0
+        for p in range(first, count):  # from running sums to those of each piece
+            weight, excess = masses[p] - mass, y[p] - below
+            below, mass = y[p], masses[p]
+            y[p], masses[p] = excess + mean * weight, weight
+        start, stretch = stop, stretch + one
+    n_blocks = pool_violators(y, masses, ends, np.intp(count))
+    kept = last = 0
+    for block in range(n_blocks):
+        stretches[kept] = end = ends[block]
+        if end >= last + _CHUNK:
+            kept, last = kept + 1, end
+    return n_blocks
+
+
+def sort_known(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` values that are not NaN, rising, and their positions.
+
+    Dealing them into buckets takes about a third of the time of NumPy's `argsort`.
+    """
+    y, order = np.empty(count), np.empty(count, uint32)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    bounds = _deal(values, None, low, high, y, order)
+    starts, stops = bounds[:-1], bounds[1:]
+    first = 0
+    while first < len(starts):
+        last = starts.searchsorted(starts[first] + uint32(_VALUES_PER_CALL))
+        sort_runs(y, order, starts[first:last], stops[first:last])
+        first = int(last)
+    return y, order
+
+
+@kernel()
+def _deal(
+    values: np.ndarray,
+    positions: np.ndarray | None,
+    low: float,
+    high: float,
+    y: np.ndarray,
+    order: np.ndarray,
+) -> np.ndarray:
+    """Copy values into buckets of equal width; return the bounds of the buckets."""
+    n_buckets = min(len(y), _MOST_BUCKETS)
+    factor = (n_buckets - 0.5) / max(high - low, 1e-300)
+    bounds = np.zeros(n_buckets + 2, uint32)
+    for value in values:
+        if value == value:
+            bounds[uint32((value - low) * factor) + uintp(2)] += 1
+    for bucket in range(2, len(bounds)):
+        bounds[bucket] += bounds[bucket - 1]
+    for p in range(len(values)):
+        if values[p] == values[p]:
+            after = uint32((values[p] - low) * factor) + uintp(1)
+            place = bounds[after]
+            y[place], order[place] = values[p], p if positions is None else positions[p]
+            bounds[after] = place + 1
+    return bounds[:-1]
+
+
+@kernel()
+def sort_runs(
+    y: np.ndarray, order: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> None:
+    """Sort some stretches of `y`, and `order` with it; ties keep their order."""
+    one = uintp(1)
+    for run in range(len(starts)):
+        start, stop = uintp(starts[run]), uintp(stops[run])
+        if stop - start > _FEW and not _spread(y[start:stop], order[start:stop]):
+            continue
+        for p in range(start + one, stop):
+            value, position, q = y[p], order[p], uintp(p)
+            while q > start and y[q - one] > value * ROUNDING:
+                y[q], order[q] = y[q - one], order[q - one]
+                q -= one
+            y[q], order[q] = value, position
+
+
+@kernel()
+def _spread(y: np.ndarray, order: np.ndarray) -> bool:
+    """Deal and deal again until each bucket is small; return False if all are tied."""
+    crowded, dealt = [(0, len(y))], False
+    while crowded:
+        start, stop = crowded.pop()
+        part, positions = y[start:stop], order[start:stop]
+        low = high = part[0]
+        for value in part:
+            low, high = min(low, value), max(high, value)
+        if high > low * ROUNDING + 1e-300:
+            dealt = True
+            bounds = _deal(part.copy(), positions.copy(), low, high, part, positions)
+            for bucket in range(len(bounds) - 1):
+                if bounds[bucket + 1] - bounds[bucket] > _FEW:
+                    crowded.append((start + bounds[bucket], start + bounds[bucket + 1]))
+    return dealt

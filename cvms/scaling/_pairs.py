@@ -13,19 +13,17 @@ from cvms._compile import REORDER, kernel
 # Added to squared distances, which are near 1, so that coincident points divide safely.
 _TINY = 1e-30
 _LANES = 8  # float64 in a cache line, and in the widest vector
+_POWER_STEPS, _GUTTMAN_STEPS, _RELAXATION = 20, 12, 1.8
 
 
 @kernel(fastmath=REORDER)
-def condense(square: np.ndarray, values: np.ndarray) -> tuple[float, int]:
-    """Copy the upper triangle to `values`; sum and count those that are not NaN."""
-    n, pair = uintp(len(square)), uintp(0)
+def tally(values: np.ndarray) -> tuple[float, int]:
+    """Sum and count the values that are not NaN."""
     total, count = 0.0, 0
-    for i in range(len(square)):
-        for j in range(uintp(i + 1), n):
-            value = values[pair] = square[i, j]
-            total += value if value == value else 0.0
-            count += value == value
-            pair += uintp(1)
+    for pair in range(len(values)):
+        known = values[pair] == values[pair]
+        total += values[pair] if known else 0.0
+        count += known
     return total, count
 
 
@@ -158,3 +156,53 @@ def multiply_squares(values: np.ndarray, x: np.ndarray, product: np.ndarray) -> 
                 total += row[j] * x[axis, j]
             sums[axis, i] += total
     _copy(sums, product, k, n)
+
+
+@kernel()
+def quick_stress(
+    rows: np.ndarray, noise: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """Return the squared stress-1 of a rough map of each row of values with mean 1.
+
+    A permutation test needs the same effort for every row, not the minimum. So `noise`
+    is turned towards the classical axes by a fixed number of power iterations, and then
+    takes a fixed number of over-relaxed Guttman steps (de Leeuw and Heiser 1980).
+    `curvature` bounds each object's part of the Laplacian V.
+    """
+    k, n = noise.shape
+    stresses, change = np.empty(len(rows)), np.empty((k, n))
+    for row in range(len(rows)):
+        x = noise.copy()
+        for _ in range(_POWER_STEPS):
+            _orthonormalize(x)
+            multiply_squares(rows[row], x, change)
+            for axis in range(k):
+                for i in range(n):  # the shift keeps negative roots from winning
+                    x[axis, i] = x[axis, i] * np.sqrt(n) - change[axis, i] / 2
+        _orthonormalize(x)
+        rescale(x.reshape(-1), None, np.sqrt(n / k / 2))
+        for _ in range(_GUTTMAN_STEPS):
+            loss, excess = raw_stress(x, rows[row], 1.0, None, change)
+            for axis in range(k):
+                for i in range(n):
+                    x[axis, i] -= _RELAXATION * change[axis, i] / curvature[i]
+        norm = rescale(rows[row], None, 1.0)
+        stresses[row] = (loss - excess * excess / (norm - loss + 2 * excess)) / norm
+    return stresses
+
+
+@kernel(fastmath=REORDER)
+def _orthonormalize(x: np.ndarray) -> None:
+    """Centre the axes of a map, and make them orthogonal and of length 1."""
+    k, n = x.shape
+    for axis in range(k):
+        mean = tally(x[axis])[0] / n
+        for i in range(n):
+            x[axis, i] -= mean
+        for other in range(axis):
+            overlap = 0.0
+            for i in range(n):
+                overlap += x[axis, i] * x[other, i]
+            for i in range(n):
+                x[axis, i] -= overlap * x[other, i]
+        rescale(x[axis], None, 1 / np.sqrt(rescale(x[axis], None, 1.0) + _TINY))

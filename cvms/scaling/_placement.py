@@ -1,10 +1,18 @@
-"""Place new objects in a finished map."""
+"""Place new objects, or a second map, in a finished map.
+
+A new object goes to the point p with the least ``sum (|p - x_j| - t_j)^2``, for the
+disparities t that the map's scale gives its dissimilarities. Guttman steps with
+momentum start from Gower's (1968) trilateration, and stop when they become negligible.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from cvms._compile import REORDER, kernel
+from cvms.proximity import Labelled, positions, split_labels
+from cvms.scaling._scales import bend, bend_all
 
 _CELLS_PER_BATCH = 100_000  # bounds the temporaries, and the wait for Ctrl-C
 _MAX_STEPS = 2000
@@ -12,10 +20,25 @@ _SETTLED = 1e-7  # a step this short, as a share of the map's radius, ends the s
 
 
 class Conversion(NamedTuple):
-    """Points along the fitted scale: rising dissimilarities, and their disparities."""
+    """Points along the fitted scale: rising dissimilarities, and their disparities.
+
+    On the smooth scale these are disparities of bent distances.
+    """
 
     levels: np.ndarray
     disparities: np.ndarray
+    curvature: float = 0.0  # the c of `bend`, for distances as shares of the radius
+
+    def bent(self, distances: np.ndarray) -> np.ndarray:
+        """Apply `bend` to distances."""
+        return bend_all(distances, self.curvature) if self.curvature else distances
+
+    def straighten(self, bent: np.ndarray) -> np.ndarray:
+        """Undo `bend`, for distances up to the map's diameter or so."""
+        if not self.curvature:
+            return bent
+        distances = np.linspace(0, 3, 601)
+        return np.interp(bent, self.bent(distances), distances)
 
     def ranges(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and greatest distance that each value allows.
@@ -23,7 +46,7 @@ class Conversion(NamedTuple):
         They differ at a primary tie. The scale runs from the origin through the
         points, and then on at its mean slope.
         """
-        levels, disparities = np.array(self)
+        levels, disparities = self.levels, self.disparities
         if levels[0] > 0:
             levels, disparities = np.append(0, levels), np.append(0, disparities)
         slope = (disparities[-1] - disparities[0]) / levels[-1]
@@ -49,11 +72,11 @@ def place(
         batch = rows[first : first + size]
         low, high = (bound / radius for bound in conversion.ranges(batch))
         nearest = anchors[np.nanargmin(batch, axis=1)]
-        solved = _trilaterate(anchors, (low + high) / 2)
+        solved = _trilaterate(anchors, conversion.straighten((low + high) / 2))
         # An object that is in the map already starts from its place there.
         present = (batch == 0).any(axis=1, keepdims=True)
         found, other = nearest, np.where(present, nearest, solved)
-        _settle(found, other, columns, low, high)
+        _settle(found, other, columns, low, high, conversion.curvature)
         points[first : first + size] = found * radius
     return points
 
@@ -79,19 +102,21 @@ def _settle(
     anchors: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
+    curvature: float,
 ) -> None:
     """Take Guttman steps with momentum, from the better of two starts for each row."""
     n_axes, n = anchors.shape
     pull, step, last = np.empty(n), np.empty(n_axes), np.zeros(n_axes)
     for i in range(len(points)):
         point, lows, highs = points[i], low[i], high[i]
-        error = _step(point, anchors, lows, highs, pull, step)
-        if _step(others[i], anchors, lows, highs, pull, step) < error:
+        given = anchors, lows, highs, curvature
+        error = _step(point, *given, pull, step)
+        if _step(others[i], *given, pull, step) < error:
             for axis in range(n_axes):
                 point[axis] = others[i, axis]
         error, streak = -np.inf, 0
         for _ in range(_MAX_STEPS):
-            before, error = error, _step(point, anchors, lows, highs, pull, step)
+            before, error = error, _step(point, *given, pull, step)
             streak = streak + 1 if error < before else 0
             length = 0.0
             for axis in range(n_axes):
@@ -109,6 +134,7 @@ def _step(
     anchors: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
+    curvature: float,
     pull: np.ndarray,
     step: np.ndarray,
 ) -> float:
@@ -123,13 +149,65 @@ def _step(
     error = count = 0.0
     for j in range(n):
         distance, known = np.sqrt(pull[j]), low[j] == low[j]
-        miss = distance - min(max(distance, low[j]), high[j]) if known else 0.0
+        bent, slope, _ = bend(distance, curvature)
+        miss = bent - min(max(bent, low[j]), high[j]) if known else 0.0
         error += miss * miss
-        count += known
-        pull[j] = miss / distance
+        count += max(slope * slope, 1.0) if known else 0.0
+        pull[j] = slope * miss / distance
     for axis in range(n_axes):
         here, total = point[axis], 0.0
         for j in range(n):
             total += pull[j] * (anchors[axis, j] - here)
         step[axis] = total / count
     return error
+
+
+def match(reference: object, other: object) -> np.ndarray:
+    """Move, turn, reflect and resize a map to lie as close as it can to another.
+
+    This is Procrustes matching. It changes no ratio of distances.
+
+    Parameters
+    ----------
+    reference, other : fitted map, data frame or array-like of shape (n, n_components)
+        If both have labels they are matched; otherwise rows correspond. A map with
+        fewer dimensions gets more, of zeros. Points that are NaN are passed over.
+
+    Returns
+    -------
+    ndarray of shape (n, n_components)
+        `other` in the position, the units and the order of objects of `reference`.
+
+    Examples
+    --------
+    >>> match([[1, 1], [3, 1], [1, 2]], [[0, 0], [0, 20], [10, 0]]).round(6)
+    array([[1., 1.],
+           [3., 1.],
+           [1., 2.]])
+    """
+    (target, wanted, _), (source, found, _) = _read(reference), _read(other)
+    if len(target) != len(source):
+        raise ValueError(
+            f"The maps have {len(target)} and {len(source)} points; matching needs the "
+            "same objects in both."
+        )
+    if wanted and found:
+        source = source[positions(wanted, found, "the other map")]
+    width = max(target.shape[1], source.shape[1])
+    target, source = (
+        np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (target, source)
+    )
+    both = ~np.isnan(target + source).any(axis=1)
+    if not both.any():
+        raise ValueError("No object has a place in both maps, so nothing matches them.")
+    centre = target[both].mean(axis=0)
+    source -= source[both].mean(axis=0)
+    rotation, overlap = orthogonal_procrustes(source[both], target[both] - centre)
+    return centre + source @ rotation * (overlap / (np.sum(source[both] ** 2) or 1.0))
+
+
+def _read(map_: object) -> Labelled:
+    points = split_labels(map_, "A map")
+    if len(shape := points.values.shape) == 2:
+        return points
+    raise ValueError(f"A map is (n_objects, n_components), but the shape is {shape}.")

@@ -1,19 +1,43 @@
 """Least-squares multidimensional scaling of one matrix."""
 
-from typing import Any, Self
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from cvms._messages import argument
 from cvms.constraints import Constraint
-from cvms.proximity import as_dissimilarity, by_object, check_connected, split_labels
-from cvms.scaling._base import StressMap, read_weights
+from cvms.proximity import (
+    Labels,
+    Layout,
+    as_proximities,
+    by_object,
+    check_connected,
+    pair_objects,
+    split_labels,
+)
+from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
 from cvms.scaling._descent import Descent, descend, descend_within
 from cvms.scaling._placement import place
+from cvms.scaling._scales import Smooth, bend_all
 from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress, shares
+
+COLLAPSE = (
+    "The map has collapsed: it reaches a stress near 0 by giving one distance to many "
+    "pairs that differ, as when clusters shrink to points."
+)
+_warns_of_collapse = ContextVar("warns_of_collapse", default=True)
+_SUSPECT = 0.01  # a stress this low may come from a collapse
+_PATH_TOL = 3e-4  # further iterations do not improve what a map predicts
 
 
 class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
@@ -27,9 +51,12 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     ----------
     n_components : int, default=2
         The number of dimensions.
-    scale : {"ratio", "interval", "ordinal"}, default="ratio"
-        The regression: a line through the origin, any rising line, or any rising
-        function. Interval disparities may be negative.
+    scale : {"ratio", "interval", "smooth", "ordinal"}, default="ratio"
+        The regression: a line through the origin, any rising line, a curve with one
+        bend, or any rising function. Interval disparities may be negative. "smooth"
+        fits the data y by ``a + d / sqrt(1 + c d^2)``, or ``a + d sqrt(1 - c d^2)`` for
+        negative c, and its stress is ``sqrt(sum w error^2 / sum w y^2)``. An interval
+        or ordinal map can collapse, and then warns.
     ties : {"primary", "secondary"}, default="primary"
         On an ordinal scale, equal dissimilarities may have different disparities
         (primary) or must have the same one (secondary).
@@ -38,8 +65,10 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     init : {"classical", "random"} or array-like of shape (n, n_components)
         The first start; by default Torgerson's classical scaling. If missing cells
         could mislead that, it is tried with two ways of filling them.
-    n_init : int, default=1
+    n_init : int or "auto", default="auto"
         The number of starts. Those after the first are random; the lowest stress wins.
+        "auto" is 20 for up to 64 objects, and the same 20 on every run. It is 1 for
+        more objects, under a constraint, or with another `init`.
     max_iter : int, default=1000
         The most iterations from one start.
     tol : float, default=1e-6
@@ -51,11 +80,14 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     Attributes
     ----------
     embedding_ : ndarray of shape (n, n_components)
-        The map, in the units of the dissimilarities.
+        The map, in the units of the dissimilarities. Without a constraint it lies on
+        its principal axes, longest first.
     labels_ : tuple of length n
         The names of the objects, or their positions.
     stress_ : float
         Stress-1, from 0 to 1.
+    collapsed_ : bool
+        Whether the stress is near 0 only because many pairs share one distance.
     n_iter_ : int
         The iterations that the best start took.
     n_features_in_ : int
@@ -78,8 +110,6 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     array([[0., 0.]])
     """
 
-    takes = "matrix"
-
     def __init__(
         self,
         n_components: int = 2,
@@ -87,11 +117,11 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         scale: str = "ratio",
         ties: str = "primary",
         constraint: Constraint | None = None,
-        init: Any = "classical",
-        n_init: int = 1,
+        init: str | ArrayLike = "classical",
+        n_init: int | str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-6,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -103,7 +133,12 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> Self:
+    def __sklearn_tags__(self) -> MapTags:
+        return MapTags.extend(super().__sklearn_tags__(), "matrix")
+
+    def fit(
+        self, X: Layout, y: None = None, *, weights: ArrayLike | None = None
+    ) -> Self:
         """Find the map.
 
         Parameters
@@ -120,25 +155,44 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         -------
         self
         """
-        D, labels = as_dissimilarity(X)
-        labels = labels or tuple(range(len(D)))
-        self._check_parameters(len(D))
-        stress = Stress(D, read_weights(weights, labels, D))
-        if 2 * stress.counts.min() < len(D) - 1:  # else any two share a neighbour
+        data = as_proximities(X)
+        if data.n_subjects > 1:
+            raise ValueError(
+                f"Expected one matrix but got {data.n_subjects}; average them, or use "
+                "INDSCAL or OrderHypothesisValidator, which take one for each subject."
+            )
+        values, labels = data.condensed(), data.labels or tuple(range(data.n_objects))
+        self._check_parameters(len(labels))
+        stress = Stress(values, read_weights(weights, labels, values))
+        if 2 * stress.counts.min() < stress.n - 1:  # else any two share a neighbour
             check_connected(stress.observed(), labels)
         starts = self._starts(
             labels,
             lambda: classical_starts(stress.values, stress.counts, self.n_components),
+            cost=len(values) if self.constraint is None else np.inf,
         )
         stress.set_scale(self.scale, self.ties)
         best = self._best(self._descend(start, stress, labels) for start in starts)
-        self._outcome = stress.finish(best.x, best.value if len(starts) == 1 else None)
-        self.embedding_, self.stress_ = self._outcome.embedding, self._outcome.stress
-        self.labels_, self.n_features_in_ = labels, len(D)
+        x = principal_axes(best.x) if self.constraint is None else best.x
+        self._solution = stress.finish(x, best.value if len(starts) == 1 else None)
+        self.embedding_, self.stress_ = self._solution.embedding, self._solution.stress
+        self.labels_, self.n_features_in_ = labels, len(labels)
         self._n_features_out = self.n_components
+        suspect = self.scale in ("interval", "ordinal") and self.stress_ < _SUSPECT
+        self.collapsed_ = suspect and _has_collapsed(
+            np.where(np.isnan(stress.values), np.nan, values), x
+        )
+        if self.collapsed_ and _warns_of_collapse.get():
+            warnings.warn(
+                f"{COLLAPSE} Use "
+                + argument("scale", "smooth")
+                + ", or map each cluster alone.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return self
 
-    def _descend(self, start: np.ndarray, stress: Stress, labels: tuple) -> Descent:
+    def _descend(self, start: np.ndarray, stress: Stress, labels: Labels) -> Descent:
         if self.constraint is None:
             return descend(start, stress, self.max_iter, self.tol)
         if not isinstance(self.constraint, Constraint):
@@ -150,12 +204,12 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         return descend_within(start, stress.majorize, project, self.max_iter, self.tol)
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, weights: Any = None
+        self, X: Layout, y: None = None, *, weights: ArrayLike | None = None
     ) -> np.ndarray:
         """Find the map as `fit` does, and return `embedding_`."""
         return self.fit(X, weights=weights).embedding_.copy()
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Place new objects in the map, which stays as it is.
 
         The fitted scale turns an object's dissimilarities into distances, and the
@@ -173,9 +227,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         ndarray of shape (n_new, n_components)
         """
         check_is_fitted(self)
-        return place(self._read_new(X), self.embedding_, self._outcome.conversion)
+        return place(self._read_new(X), self.embedding_, self._solution.conversion)
 
-    def _read_new(self, X: Any) -> np.ndarray:
+    def _read_new(self, X: ArrayLike) -> np.ndarray:
         if issparse(X) or (new := split_labels(X, "X")).values.ndim != 2:
             raise ValueError(
                 "Reshape your data to a dense table, with a row for each new object "
@@ -188,26 +242,102 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
                 "fitted object, NaN where unknown."
             )
         rows = by_object(new, self.labels_, "X", axes=(1,))
-        for i, j in np.argwhere((rows < 0) | (rows == np.inf))[:1]:
+        if (wrong := (rows < 0) | (rows == np.inf)).any():
+            i, j = np.argwhere(wrong)[0]
             raise ValueError(
                 f"New object {i} has the dissimilarity {rows[i, j]:g} to "
                 f"{self.labels_[j]!r}; it must be finite and not negative, or NaN."
             )
-        for i in np.flatnonzero(np.isnan(rows).all(axis=1))[:1]:
-            raise ValueError(f"New object {i} has no dissimilarity to place it by.")
+        if (empty := np.isnan(rows).all(axis=1)).any():
+            raise ValueError(
+                f"New object {empty.argmax()} has no dissimilarity to place it by."
+            )
         return rows
 
     @property
     def disparities_(self) -> np.ndarray:
         """The (n, n) distances that the map aims at, NaN where missing.
 
-        They have the weighted sum of squares of the data, and are built on each access.
+        They are built on each access. On the smooth scale they are the distances at
+        which the curve meets the data; on others they have the data's sum of squares.
         """
         check_is_fitted(self)
-        return self._outcome.disparities()
+        return self._solution.disparities()
 
     @property
     def stress_per_object_(self) -> np.ndarray:
         """Each object's share of the squared stress; the n shares add up to 1."""
         check_is_fitted(self)
-        return shares(self._outcome.errors())
+        return shares(self._solution.errors())
+
+
+def can_nest(model: object, n_objects: int) -> bool:
+    """Tell whether `model` is a valid `SMACOF` with the default way of fitting."""
+    if type(model) is not SMACOF or model.constraint is not None:
+        return False
+    try:
+        model._check_parameters(n_objects)
+    except ValueError:
+        return False
+    names, plain = ("init", "n_init", "max_iter", "tol"), SMACOF()
+    return all(
+        np.array_equal(getattr(model, name), getattr(plain, name)) for name in names
+    )
+
+
+def nested_predictions(
+    values: np.ndarray, pairs: np.ndarray, sizes: Sequence[int], scale: str, ties: str
+) -> Iterator[np.ndarray]:
+    """Map condensed values in falling numbers of dimensions, and predict some pairs.
+
+    Each map is the best from the classical starts and from the map before it, less its
+    shortest axes. That avoids most local minima at a tenth of the cost of random
+    starts. Predictions are multiples of the mean value.
+    """
+    stress = Stress(values)
+    first, second = pair_objects(pairs, stress.n)
+    lowest, highest = np.fmin.reduce(stress.values), np.fmax.reduce(stress.values)
+    starts = classical_starts(stress.values, stress.counts, sizes[0])
+    stress.set_scale(scale, ties)
+    before: list[np.ndarray] = []
+    for size in sizes:
+        descents = (descend(x[:size], stress, 300, _PATH_TOL) for x in starts + before)
+        x = principal_axes(min(descents, key=lambda each: each.loss).x)
+        before = [x]
+        predicted = np.sqrt(np.square(x[:, first] - x[:, second]).sum(axis=0))
+        if isinstance(stress.scale, Smooth):
+            stress.evaluate(x, np.empty(x.shape))  # for this map's own curve
+            offset, c = stress.scale.curve
+            predicted = (offset + bend_all(predicted, c)).clip(lowest, highest)
+        yield predicted
+
+
+def principal_axes(x: np.ndarray) -> np.ndarray:
+    """Centre and turn a map, so that its axes fall in length and skew to the right."""
+    x = x - x.mean(axis=1, keepdims=True)
+    x = np.linalg.eigh(x @ x.T)[1].T[::-1] @ x
+    return x * np.copysign(1, (x * x * x).sum(axis=1, keepdims=True))
+
+
+def _has_collapsed(values: np.ndarray, x: np.ndarray) -> bool:
+    """Tell whether a quarter of the pairs have one distance, but differ in value."""
+    pairs = np.flatnonzero(~np.isnan(values))
+    pairs = pairs[:: 1 + len(pairs) // 5000]
+    pairs = pairs[values[pairs].argsort()]
+    first, second = pair_objects(pairs, x.shape[1])
+    mapped = np.sort(np.linalg.norm(x[:, first] - x[:, second], axis=0))
+    run = max(len(pairs) // 4, 10)
+    in_map, in_data = (
+        (each[run:] - each[:-run]) / each[-1] for each in (mapped, values[pairs])
+    )
+    return bool(((in_map < 0.005) & (in_map < in_data / 10)).any())
+
+
+@contextmanager
+def collapse_unreported() -> Iterator[None]:
+    """Leave it to the caller, in this thread, to look at ``collapsed_``."""
+    token = _warns_of_collapse.set(False)
+    try:
+        yield
+    finally:
+        _warns_of_collapse.reset(token)

@@ -1,4 +1,8 @@
-"""Classical scaling from a small Krylov space, as the start of a descent."""
+"""Classical scaling (Torgerson 1952), as the start of a descent.
+
+The axes are the leading eigenvectors of ``-J D^2 J / 2``, where J centres. They are
+found in a block Krylov space, which grows until they are within a small angle of exact.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -7,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from cvms._compile import REORDER, kernel
-from cvms.scaling._filling import fill_by_paths
+from cvms.proximity import pair_index
 from cvms.scaling._pairs import multiply_squares
 
 _FEW_OBJECTS = 24  # so few are solved at once, in the whole space
@@ -15,6 +19,8 @@ _MOST_VECTORS = 48  # or 8 for each axis; what has not settled by then is arbitr
 _CHECKS = 5, 8, 13  # the numbers of products after which the space may be large enough
 _PLENTY = 5  # known values that each object needs beyond two thirds of all
 _ANGLE = 0.02  # a start this close leads to the same minimum as the exact one
+_LANDMARKS = 16
+_MAX_SWEEPS = 100  # each extends every chain by at least one link
 
 
 def classical_starts(
@@ -28,7 +34,7 @@ def classical_starts(
     n, fewest = len(counts), counts.min()
     starts = [_torgerson(values, n, n_components)]
     if fewest < min(n - 1, _PLENTY + 2 * n / 3):
-        starts.append(_torgerson(fill_by_paths(values, n), n, n_components))
+        starts.append(_torgerson(_fill_by_paths(values, n), n, n_components))
     return starts
 
 
@@ -121,3 +127,57 @@ def _extend(
             length += new[j] * new[j]
         for j in range(n):
             new[j] *= 1 / np.sqrt(length)
+
+
+def _fill_by_paths(values: np.ndarray, n: int) -> np.ndarray:
+    """Copy condensed values, with each missing one midway between its bounds.
+
+    The bounds are the triangle inequality's, through the shortest paths to a few
+    landmarks, so the time grows with the pairs and not with the triples.
+    """
+    remoteness = np.empty((1, n))
+    multiply_squares(values, np.ones((1, n)), remoteness)
+    landmarks = remoteness[0].argsort()[np.arange(_LANDMARKS) * n // _LANDMARKS]
+    objects = np.arange(n)[:, None]
+    direct = values[pair_index(objects, landmarks, n)]
+    direct[objects == landmarks] = 0
+    paths = np.fmin(direct, np.inf)
+    for _ in range(_MAX_SWEEPS):
+        before = paths.copy()
+        _shorten(values, paths)
+        if (paths >= 0.95 * before).all():
+            break
+    # Among noisy values some chain is always shorter than the truth.
+    paths = np.where(np.isnan(direct), paths, direct)
+    filled = values.copy()
+    _fill(filled, paths)
+    return filled
+
+
+@kernel()
+def _shorten(values: np.ndarray, paths: np.ndarray) -> None:
+    """Try every known pair as the last link of the (n, n_landmarks) paths."""
+    pair = 0
+    for i in range(len(paths)):
+        for j in range(i + 1, len(paths)):
+            link = values[pair]
+            pair += 1
+            if link == link:
+                for k in range(paths.shape[1]):
+                    a, b = paths[i, k], paths[j, k]
+                    paths[i, k], paths[j, k] = min(a, b + link), min(b, a + link)
+
+
+@kernel()
+def _fill(values: np.ndarray, paths: np.ndarray) -> None:
+    pair = 0
+    for i in range(len(paths)):
+        for j in range(i + 1, len(paths)):
+            if values[pair] != values[pair]:
+                low, high = 0.0, np.inf
+                for k in range(paths.shape[1]):
+                    if paths[i, k] + paths[j, k] < np.inf:
+                        low = max(low, abs(paths[i, k] - paths[j, k]))
+                        high = min(high, paths[i, k] + paths[j, k])
+                values[pair] = (low + high) / 2 if high < np.inf else np.nan
+            pair += 1

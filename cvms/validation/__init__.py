@@ -1,6 +1,6 @@
 """Choose and test a map by the order that it predicts for held-out data."""
 
-from cvms.validation._folds import HeldOut
-from cvms.validation._validator import OrderHypothesisValidator
+from cvms.validation._scores import HeldOut
+from cvms.validation._validator import AUTO_PERMUTATIONS, OrderHypothesisValidator
 
-__all__ = ["HeldOut", "OrderHypothesisValidator"]
+__all__ = ["AUTO_PERMUTATIONS", "HeldOut", "OrderHypothesisValidator"]

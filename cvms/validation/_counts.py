@@ -1,123 +1,278 @@
 """Hold out individuals of a contingency table, as Heiser and Meulman's section 5."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.spatial.distance import squareform
+from sklearn.base import BaseEstimator
 
-from cvms.order import classify, condense, share_at_least
-from cvms.proximity import as_counts, chi_square_distances
-from cvms.scaling import SMACOF
-from cvms.validation._design import Design, Grid, check_folds, split_units
-from cvms.validation._estimators import adapt_to_dissimilarities
-from cvms.validation._folds import Fold, Judge, Scoring, Training, takes_counts
+from cvms._messages import argument
+from cvms.order import Observations
+from cvms.proximity import (
+    Counts,
+    Proximities,
+    chi_square_distances,
+    pair_index,
+)
+from cvms.scaling import SMACOF, CorrespondenceAnalysis, steps_of, takes
+from cvms.validation._design import (
+    CV,
+    MOST_DIMENSIONS,
+    Design,
+    Fold,
+    Grid,
+    Options,
+    Pool,
+    Rival,
+    Split,
+    Training,
+    adapt_to_dissimilarities,
+    coordinates,
+    count_folds,
+    split_units,
+)
+from cvms.validation._pvalues import against_independence
 
 REPLICATES = 6
 MIN_INDIVIDUALS = 4 * REPLICATES  # two in each replicate of the held-out half
 MAX_INDIVIDUALS = 10**9 - 1  # NumPy's limit for drawing without replacement
 MAX_LISTED = 10**7  # a splitter needs a row for each individual
-_SPARSE = 5  # Cochran's least expected count for the chi-square approximation
+_MOST_SHOWN = 2_000  # categories whose distances are all kept
+
+
+def count_design(
+    counts: Counts,
+    options: Options,
+    estimators: Sequence[BaseEstimator],
+    tuned: set[str],
+) -> "Individuals":
+    """Score the association, unless some candidate can only map distances."""
+    if estimators:
+        tables = all(
+            isinstance(steps_of(each)[-1], CorrespondenceAnalysis)
+            and takes(each) == "counts"
+            for each in estimators
+        )
+    else:
+        tables = tuned <= {"n_components"}
+    return (Association if tables else ChiSquare)(counts, options)
 
 
 class Individuals(Design):
     """A contingency table; a split is a pair of flattened tables."""
 
     unit = "individuals"
-    baseline = "margins only"
+    null = "tables with the same margins and no association"
 
-    def __init__(self, X: Any) -> None:
-        self.counts = as_counts(X, whole=True)
-        self.labels = self.counts.labels
-        self.n_objects, self.n_rows = len(self.labels), len(self.counts.rows)
-        margins = [*self.counts.values.sum(axis=1), *self.counts.values.sum(axis=0)]
-        self.absent = tuple(compress(self.labels, np.equal(margins, 0)))
+    def __init__(self, counts: Counts, options: Options) -> None:
+        self.counts, self.options, self.labels = counts, options, counts.labels
+        self.n_objects, self.n_rows = len(self.labels), len(counts.rows)
+        filled = counts.values.any(axis=1), counts.values.any(axis=0)
+        self.absent = tuple(compress(self.labels, ~np.concatenate(filled)))
+        self.rank = int(min(side.sum() for side in filled)) - 1
 
-    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
-        self.refuse_groups(groups)
-        table = self.counts.values
-        total = int(table.sum())
-        most = MAX_INDIVIDUALS if isinstance(cv, Integral) else MAX_LISTED
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        cells = self.counts.values.ravel().astype(np.int64)
+        total, halvings = int(cells.sum()), count_folds(cv, auto=10, least=1)
+        most = MAX_INDIVIDUALS if halvings else MAX_LISTED
         if not MIN_INDIVIDUALS <= total <= most:
             raise ValueError(
-                f"The table counts {total:,} individuals, and cv={cv!r} can split "
-                f"{MIN_INDIVIDUALS} to {most:,}. CorrespondenceAnalysis maps any table."
+                f"The table counts {total:,} individuals, and "
+                + argument("cv", cv)
+                + f" can split {MIN_INDIVIDUALS} to {most:,}. CorrespondenceAnalysis "
+                "maps any table."
             )
-        if min(table.any(axis=0).sum(), table.any(axis=1).sum()) < 2:
+        if self.rank < 1:
             raise ValueError("The table needs 2 rows and 2 columns that are not empty.")
-        cells = table.ravel().astype(np.int64)
-        if isinstance(cv, Integral):
-            rng, size = np.random.default_rng(seed), check_folds(cv, least=1)
-            halves = rng.multivariate_hypergeometric(cells, total // 2, size)
+        rng = np.random.default_rng(seed)
+        if halvings:
+            halves = rng.multivariate_hypergeometric(cells, total // 2, halvings)
             return [(half, cells - half) for half in halves]
         # Shuffled, or a splitter that cuts in order would hold out whole cells.
-        people = np.random.default_rng(seed).permutation(
-            np.arange(table.size).repeat(cells)
-        )
+        people, size = rng.permutation(np.arange(len(cells)).repeat(cells)), len(cells)
         return [
-            tuple(np.bincount(people[part], minlength=table.size) for part in split)
-            for split in split_units(cv, None, seed, total, total, self.unit)
+            (
+                np.bincount(people[train], None, size),
+                np.bincount(people[test], None, size),
+            )
+            for train, test in split_units(cv, None, seed, total, total, self.unit)
         ]
 
-    def overlap(self, splits: list[Any]) -> dict[str, Any]:
+    def overlap(self, splits: list[Split]) -> dict[str, Any]:
         trained, held_out = np.sum(splits, axis=0)
         return {
             "test_train_ratio": held_out.sum() / trained.sum(),
             "overlapping": bool((held_out > self.counts.values.ravel()).any()),
         }
 
-    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
-        (train, left), rng = split, np.random.default_rng(seed)
-        replicates = []
+    def pvalues(self, seed: int) -> tuple[float, None]:
+        count = self.options.n_permutations
+        return against_independence(self.counts.values, count, seed), None
+
+    def dissimilarities(self) -> np.ndarray | None:
+        few = self.n_objects <= _MOST_SHOWN
+        return _distances(self.counts.values) if few else None
+
+    def _table(self, cells: np.ndarray) -> Counts:
+        return replace(self.counts, values=cells.reshape(self.counts.values.shape))
+
+    def _replicates(self, left: np.ndarray, seed: int) -> list[np.ndarray]:
+        """Cut the held-out individuals into tables of equal size."""
+        rng, tables = np.random.default_rng(seed), []
         for to_come in range(min(REPLICATES, left.sum()), 0, -1):
             part = rng.multivariate_hypergeometric(left, left.sum() // to_come)
-            replicates.append(self._distances(part))
+            tables.append(self._table(part).values)
             left = left - part
-        judge = Judge(np.vstack(replicates), scoring)
-        margins = self._distances(_expected(train.reshape(self.counts.values.shape)))[0]
-        baseline = classify(margins, judge.n_classes, scoring.binning)
-        return Fold(self._training(train), judge, baseline=baseline)
+        return tables
 
-    def training(self, scoring: Scoring) -> Training:
-        return self._training(self.counts.values)
 
-    def _training(self, cells: np.ndarray) -> Training:
-        table = replace(self.counts, values=cells.reshape(self.counts.values.shape))
-        return Training(self._distances(cells), self.labels, table)
+class Association(Individuals):
+    """The pairs are a row and a column, and are close if they meet more than expected.
 
-    def _distances(self, cells: np.ndarray) -> np.ndarray:
-        table = cells.reshape(self.counts.values.shape)
-        return condense(chi_square_distances(table)[None])
+    Their dissimilarity is minus Pearson's residual, ``(expected - count) /
+    sqrt(expected)``, which the margins alone cannot predict.
+    """
 
-    def dissimilarities(self) -> np.ndarray:
-        return self._distances(self.counts.values)
+    def __init__(self, counts: Counts, options: Options) -> None:
+        super().__init__(counts, options)
+        self.most_dimensions = self.rank
 
-    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
-        return SMACOF(), {"n_components": [2], "scale": ["ratio", "ordinal"]}
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        return {"margins only": lambda fold: np.zeros(fold.scored.sum())}
 
-    def adapt(self, model: Any) -> None:
-        if not takes_counts(model):
-            adapt_to_dissimilarities(model)
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
+        most = max(min(self.rank, MOST_DIMENSIONS), 1)
+        return CorrespondenceAnalysis(), {"n_components": list(range(1, most + 1))}
 
-    def least_pvalue(self, scoring: Scoring, seed: int) -> float:
-        """Test independence: margins alone make chi-square distances replicate."""
-        table = self.counts.values
-        table = table[np.ix_(table.any(axis=1), table.any(axis=0))]
-        expected = _expected(table)
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        """They all take a table."""
 
-        def pearson(counts: np.ndarray) -> float:
-            return ((counts - expected) ** 2 / expected).sum()
+    def fold(self, split: Split, seed: int) -> Fold:
+        train, test = map(self._table, split)
+        return _Table(train, _expected(test.values) > 0)
 
-        pvalue = chdtrc(np.prod(np.subtract(table.shape, 1)), pearson(table))
-        if expected.min() >= _SPARSE:
-            return float(pvalue)
-        from scipy.stats import random_table
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
+            yield Pool.of_split(number, self._residuals(self._replicates(test, seed)))
 
-        alike = random_table(table.sum(axis=1), table.sum(axis=0), seed=seed)
-        null = np.array([pearson(alike.rvs()) for _ in range(scoring.n_permutations)])
-        return max(float(pvalue), share_at_least(pearson(table), null))
+    def observations(self) -> Observations:
+        return self._residuals([self.counts.values])
+
+    def _residuals(self, tables: list[np.ndarray]) -> Observations:
+        expected = _expected(np.sum(tables, axis=0))
+        rows, columns = cells = np.nonzero(expected)
+        pairs = pair_index(rows, len(expected) + columns, self.n_objects)
+        shares = expected[cells] / expected.sum()
+        listed = [
+            (pairs, (shares * each.sum() - each[cells]) / np.sqrt(shares * each.sum()))
+            for each in tables
+        ]
+        return Observations(self.n_objects, listed)
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        return _Table(self.counts, np.empty(0)).fit(model)
+
+    def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
+        residuals = _residuals_of(model)
+        placed = np.flatnonzero(~np.isnan(points[:, 0]))
+        square = np.full((len(points),) * 2, np.nan)
+        square[np.ix_(*np.split(placed, [len(residuals)]))] = (
+            residuals - residuals.min()
+        )
+        return squareform(square, checks=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    counts: Counts
+    scored: np.ndarray  # a mask of the cells to predict
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        values, (rows, columns) = self.counts.values, self._filled()
+        table = Counts(
+            values[np.ix_(rows, columns)],
+            tuple(compress(self.counts.rows, rows)),
+            tuple(compress(self.counts.columns, columns)),
+        )
+        present = np.concatenate([rows, columns])
+        points = coordinates(model, table, present.sum())
+        padded = np.full((len(present), points.shape[1]), np.nan)
+        padded[present] = points
+        return padded
+
+    def predict(self, model: BaseEstimator) -> np.ndarray:
+        self.fit(model)
+        rebuilt = np.zeros(self.counts.values.shape)  # also for an unseen category
+        rebuilt[np.ix_(*self._filled())] = _residuals_of(model)
+        return (rebuilt - rebuilt.min())[self.scored]  # not negative, like distances
+
+    def _filled(self) -> tuple[np.ndarray, np.ndarray]:
+        values = self.counts.values
+        return values.sum(axis=1) > 0, values.sum(axis=0) > 0
+
+
+def _residuals_of(model: BaseEstimator) -> np.ndarray:
+    """Rebuild minus Pearson's residuals from a fitted model's axes, up to a factor."""
+    fitted = steps_of(model)[-1]
+    rows = fitted.row_coordinates_ * np.sqrt(fitted.row_masses_)[:, None]
+    columns = fitted.column_coordinates_ * np.sqrt(fitted.column_masses_)[:, None]
+    singular_values = np.linalg.norm(rows, axis=0).clip(1e-300)
+    return -(rows / singular_values) @ columns.T
+
+
+class ChiSquare(Individuals):
+    """The paper's design: the chi-square distances between all categories.
+
+    They mostly show how rare each category is, so the margins are a strong rival.
+    """
+
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        return {"margins only": _margins_only}
+
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
+        return SMACOF(), {"n_components": [2], "scale": ["ratio"]}
+
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        for model in models:
+            if takes(model) != "counts":
+                adapt_to_dissimilarities(model)
+
+    def fold(self, split: Split, seed: int) -> Training:
+        return self._training(split[0], self._held_out(split[1], seed).pairs)
+
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
+            yield Pool.of_split(number, self._held_out(test, seed))
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        return self._training(self.counts.values, np.empty(0, int)).fit(model)
+
+    def observations(self) -> Observations:
+        data = Proximities([_distances(self.counts.values)])
+        return Observations.of(data, self.options.normalize)
+
+    def _training(self, cells: np.ndarray, pairs: np.ndarray) -> Training:
+        table = self._table(cells)
+        data = Proximities([_distances(table.values)], self.labels)
+        return Training(data, pairs, table=table)
+
+    def _held_out(self, cells: np.ndarray, seed: int) -> Observations:
+        data = Proximities(map(_distances, self._replicates(cells, seed)))
+        return Observations.of(data, self.options.normalize)
+
+
+def _margins_only(training: Training) -> np.ndarray:
+    assert training.table is not None
+    return _distances(_expected(training.table.values))[training.pairs]
+
+
+def _distances(table: np.ndarray) -> np.ndarray:
+    return squareform(chi_square_distances(table), checks=False)
 
 
 def _expected(table: np.ndarray) -> np.ndarray:

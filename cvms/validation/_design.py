@@ -1,97 +1,314 @@
-"""What the validator needs to know of each kind of input."""
+"""What the validator needs to know of each kind of input, and of each kind of map."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, check_cv
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist, squareform
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, check_cv
+from sklearn.utils import get_tags
 
+from cvms._messages import argument, phrase
+from cvms.order import Observations
+from cvms.proximity import (
+    Counts,
+    Labels,
+    Proximities,
+    check_size,
+    pair_index,
+    pair_objects,
+)
+from cvms.scaling import (
+    INDSCAL,
+    SMACOF,
+    CorrespondenceAnalysis,
+    collapse_unreported,
+    steps_of,
+    takes,
+)
 from cvms.search import split_overlap
-from cvms.validation._folds import Fold, Scoring
 
-Grid = dict[str, list[Any]]
+Grid: TypeAlias = dict[str, list]
+Split: TypeAlias = tuple[np.ndarray, np.ndarray]
+CV: TypeAlias = int | str | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
+Groups: TypeAlias = ArrayLike | Mapping | None
+
+MOST_DIMENSIONS = 5
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings that turn predictions and held-out data into scores and p-values."""
+
+    n_classes: int
+    binning: str
+    normalize: bool
+    method: str
+    n_permutations: int
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Held-out observations that are scored together, and their splits."""
+
+    observations: Observations
+    places: dict[int, np.ndarray]  # by split: where its predictions lie among the pairs
+    objects: np.ndarray | None = None  # if the pairs are only those among some objects
+
+    @classmethod
+    def of_split(
+        cls, number: int, observations: Observations, objects: np.ndarray | None = None
+    ) -> "Pool":
+        """Return the pool of a split that is scored alone."""
+        return cls(observations, {number: np.arange(len(observations.pairs))}, objects)
+
+
+class Fold(Protocol):
+    """The training part of a split."""
+
+    def predict(self, model: BaseEstimator) -> np.ndarray:
+        """Fit `model`; return values that should rise with the held-out ones."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Dissimilarities to fit to, in whichever form an estimator takes.
+
+    An object without any observed pair is left out of the fit, and has NaN coordinates.
+    """
+
+    data: Proximities
+    pairs: np.ndarray  # those to predict
+    scales: np.ndarray | None = None  # a factor for each subject
+    table: Counts | None = None  # from which the dissimilarities were computed
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The condensed mean over the subjects, NaN for a pair that nobody judged."""
+        lone = self.data.n_subjects == 1
+        return self.data.condensed() if lone else self.data.mean(self.scales)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """The objects that have an observed pair."""
+        return np.flatnonzero(squareform(~np.isnan(self.mean)).any(axis=1))
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        """Fit `model`, and return its coordinates for every object."""
+        points = coordinates(model, self._input(model), len(self.present))
+        padded = np.full((self.data.n_objects, points.shape[1]), np.nan)
+        padded[self.present] = points
+        return padded
+
+    def predict(self, model: BaseEstimator) -> np.ndarray:
+        """Fit `model`, and return its distances for the held-out pairs."""
+        return distances(self.fit(model), self.pairs)
+
+    def _input(self, model: BaseEstimator) -> object:
+        import pandas as pd
+
+        kind, data = takes(model), self.data
+        if kind == "counts" and (table := self.table):
+            frame = pd.DataFrame(table.values, list(table.rows), list(table.columns))
+            return frame.loc[table.values.any(axis=1), table.values.any(axis=0)]
+        rows = [self.mean]
+        if kind == "subjects":
+            check_size(data.n_objects, data.n_subjects)
+            scales = np.ones(data.n_subjects) if self.scales is None else self.scales
+            rows = [data.condensed(k) * scale for k, scale in enumerate(scales)]
+        rows = [among(row, self.present, data.n_objects) for row in rows]
+        labels = data.labels and tuple(data.labels[i] for i in self.present)
+        if type(model) in (SMACOF, INDSCAL, CorrespondenceAnalysis):
+            return Proximities(rows, labels)  # which they need not check again
+        squares = [squareform(row, checks=False) for row in rows]
+        if kind and labels:  # by which constraints name the objects
+            names = pd.Index(labels, tupleize_cols=False)
+            frames = [pd.DataFrame(square, names, names) for square in squares]
+            return frames if kind == "subjects" else frames[0]
+        return np.array(squares) if kind == "subjects" else squares[0]
+
+
+Rival: TypeAlias = Callable[..., np.ndarray]  # from a design's own kind of fold
 
 
 class Design(ABC):
     """Checked data, and the way in which part of them is held out."""
 
     unit: str  # what is held out, in the plural
-    baseline = ""  # the name of the folds' baseline, if they have one
-    scarcity = ""  # what is too scarce to tell dimensions apart, if anything is
-    absent: tuple[Hashable, ...] = ()  # objects without any data
-    top: float | None = None  # of the scale, if the input was similarities
-    n_rows: int | None = None  # of a contingency table
-    labels: tuple[Hashable, ...] | None
+    null: str  # what the p-value compares the data with, in words
+    labels: Labels | None
     n_objects: int
+    options: Options
+    absent: Labels = ()  # objects without any data
+    caveat = ""  # for the verdict
+    n_rows: int | None = None  # of a contingency table
+    ceiling: float | None = None  # the best score that subjects' disagreement allows
+    most_dimensions = np.inf  # that the data can have
+
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        """Simpler accounts of the data than a map, by name."""
+        return {}
 
     @abstractmethod
-    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
-        """Return the (training, held-out) parts that `fold` takes."""
-
-    @abstractmethod
-    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
-        """Prepare one split."""
-
-    @abstractmethod
-    def training(self, scoring: Scoring) -> Any:
-        """Return all the data, to fit the final map to."""
-
-    @abstractmethod
-    def dissimilarities(self) -> np.ndarray:
-        """Return all the data as condensed replications, to test hypotheses on."""
-
-    @abstractmethod
-    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
         """Return the default estimator and grid; the user's grid sets `tuned`."""
 
     @abstractmethod
-    def adapt(self, model: Any) -> None:
-        """Set a candidate up for this input, or refuse it and name the fix."""
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        """Set the candidates up for this input, or refuse one and name the fix."""
 
-    def overlap(self, splits: list[Any]) -> dict[str, Any]:
+    @abstractmethod
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        """Return the splits; there can be more if the candidates are `quick` to fit."""
+
+    @abstractmethod
+    def fold(self, split: Split, seed: int) -> Fold:
+        """Prepare the training part of one split."""
+
+    @abstractmethod
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        """Arrange the held-out parts."""
+
+    @abstractmethod
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        """Fit `model` to all the data, and return its coordinates."""
+
+    @abstractmethod
+    def dissimilarities(self) -> np.ndarray | None:
+        """Return the condensed values behind the final map, if they are few enough."""
+
+    @abstractmethod
+    def observations(self) -> Observations:
+        """Return all the data, to test on them what was not fitted to them."""
+
+    @abstractmethod
+    def pvalues(self, seed: int) -> tuple[float, float | None]:
+        """Test for structure and, if there are subjects, for their agreement."""
+
+    def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
+        """Return what the final map predicts for all pairs, condensed."""
+        return pdist(points / (np.nanmax(np.abs(points)) or 1.0))
+
+    def overlap(self, splits: list[Split]) -> dict[str, Any]:
         """Describe the splits for the paired t-tests."""
         return split_overlap(splits)
 
-    def folds_share_errors(self, splits: list[Any]) -> bool:
-        """Tell whether even disjoint splits need the corrected t-test."""
-        return False
 
-    def least_pvalue(self, scoring: Scoring, seed: int) -> float:
-        """Return the p-value of any other null that a map must also overcome."""
-        return 0.0
+def among(values: np.ndarray, objects: np.ndarray, n: int) -> np.ndarray:
+    """Return the condensed values among some of n objects, which are listed rising."""
+    if len(objects) == n:
+        return values
+    first, second = np.triu_indices(len(objects), 1)
+    return values[pair_index(objects[first], objects[second], n)]
 
-    def refuse_groups(self, groups: Any) -> None:
-        """Raise if `groups` would be ignored."""
-        if groups is not None:
-            raise ValueError(
-                f"This input holds out {self.unit}, so groups has nothing to keep "
-                "together; it applies to several matrices or to features."
+
+def sample(items: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Draw at most so many items, in rising order."""
+    if len(items) > most:
+        items = np.random.default_rng(seed).choice(items, most, replace=False)
+    return np.sort(items)
+
+
+def distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return the distances of some pairs, on a scale that all maps have in common."""
+    points = points / (np.nanmax(np.abs(points)) or 1.0)  # squares must stay finite
+    points /= np.sqrt(np.nanvar(points, axis=0).sum()) or 1.0
+    first, second = pair_objects(pairs, len(points))
+    return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in points.T))
+
+
+def coordinates(model: BaseEstimator, data: object, n_objects: int) -> np.ndarray:
+    """Fit `model` to `data`, and return its map."""
+    with collapse_unreported():  # the verdict says so, if the map is chosen
+        if hasattr(model, "fit_transform"):
+            points = model.fit_transform(data)
+        else:
+            points = model.fit(data).embedding_
+    points = np.asarray(points, dtype=np.float64)
+    if points.ndim != 2 or len(points) != n_objects or not np.isfinite(points).all():
+        raise ValueError(
+            f"{type(model).__name__} must give finite coordinates for each of the "
+            f"{n_objects} objects, but gave an array of shape {points.shape} with "
+            f"{np.count_nonzero(~np.isfinite(points))} values that are not finite."
+        )
+    return points
+
+
+def is_precomputed(model: BaseEstimator) -> bool:
+    """Tell whether `model` says that it takes dissimilarities."""
+    first = steps_of(model)[0]
+    options = (getattr(first, name, None) for name in ("metric", "dissimilarity"))
+    return takes(model) is not None or "precomputed" in options
+
+
+def adapt_to_dissimilarities(model: BaseEstimator, why_missing: str = "") -> None:
+    """Have a model take dissimilarities; refuse one that would misread them.
+
+    An estimator from outside scikit-learn that declares nothing is trusted.
+    """
+    for step in steps_of(model):
+        if takes(step) == "counts":
+            step.set_params(input="dissimilarity")
+    if takes(model):
+        return
+    first = steps_of(model)[0]
+    name, from_sklearn = type(first).__name__, first.__module__.startswith("sklearn.")
+    if not is_precomputed(first) and hasattr(first, "metric"):
+        raise ValueError(
+            f"{name} would read the dissimilarities as features; pass "
+            f"{name}(metric='precomputed')."
+        )
+    if not is_precomputed(first) and from_sklearn:
+        raise ValueError(
+            f"{name} does not take dissimilarities; use SMACOF, or give the validator "
+            "a table of objects by features with input='features'."
+        )
+    if why_missing and from_sklearn and not get_tags(first).input_tags.allow_nan:
+        raise ValueError(
+            f"{why_missing}, and {name} does not accept NaN; use SMACOF, or pass "
+            "a complete matrix for each of several subjects."
+        )
+
+
+def count_folds(cv: CV, auto: int, least: int = 2) -> int | None:
+    """Return the number of folds that `cv` asks for, or None if it gives splits."""
+    if isinstance(cv, str) and cv == "auto":
+        return auto
+    if not isinstance(cv, Integral):
+        return None
+    if cv < least:
+        raise ValueError(
+            argument("cv", cv)
+            + f" must be at least {least}"
+            + phrase(
+                python="; for a single split, pass a splitter such as "
+                "ShuffleSplit(1, test_size=0.5)"
             )
+            + "."
+        )
+    return int(cv)
 
 
 def split_units(
-    cv: Any, groups: Any, seed: int, n_units: int, most: int, unit: str
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Split numbered units; an integer `cv` is shuffled and shrinks to `most` folds."""
+    cv: CV, groups: np.ndarray | None, seed: int, n_units: int, most: int, unit: str
+) -> list[Split]:
+    """Split numbered units; a number of folds is shuffled, and shrinks to `most`."""
     units = np.arange(n_units)
-    if groups is not None:
-        groups = np.asarray(groups)
-        if groups.shape != units.shape:
-            raise ValueError(
-                f"groups must hold one label for each of the {n_units} {unit}, but "
-                f"its shape is {groups.shape}."
-            )
-    if isinstance(cv, Integral):
+    if n_folds := count_folds(cv, auto=5):
         splitter = KFold if groups is None else GroupKFold
         n_groups = n_units if groups is None else len(set(groups.tolist()))
         if n_groups < 2:
             raise ValueError(
                 f"All {unit} are in one group, so none can be held out; drop groups."
             )
-        n_folds = min(check_folds(cv), most, n_groups)
-        cv = splitter(n_folds, shuffle=True, random_state=seed)
+        cv = splitter(min(n_folds, most, n_groups), shuffle=True, random_state=seed)
     parts = check_cv(cv).split(units, None, groups)
     splits = [(units[train], units[test]) for train, test in parts]
     if not splits:
@@ -103,11 +320,20 @@ def split_units(
     return splits
 
 
-def check_folds(cv: Any, least: int = 2) -> int:
-    """Return an integer `cv`, if it is large enough."""
-    if cv < least:
+def check_groups(groups: Groups, n_units: int, unit: str) -> np.ndarray | None:
+    """Return a label for each unit, if there are any."""
+    if groups is not None and np.shape(labels := np.asarray(groups)) != (n_units,):
         raise ValueError(
-            f"cv={cv} must be at least {least}; for a single split, pass a splitter "
-            "such as ShuffleSplit(1, test_size=0.5)."
+            f"groups must hold one label for each of the {n_units} {unit}, but its "
+            f"shape is {labels.shape}."
         )
-    return int(cv)
+    return None if groups is None else labels
+
+
+def refuse_groups(groups: Groups, unit: str) -> None:
+    """Raise if `groups` would be ignored."""
+    if groups is not None:
+        raise ValueError(
+            f"This input holds out {unit}, so groups has nothing to keep together; it "
+            "applies to several matrices or to features."
+        )

@@ -1,25 +1,50 @@
 """Hold out objects that are described by features, and place them on the map."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.base import BaseEstimator
 
-from cvms.order import OrderTestResult, e_bar_squared
-from cvms.proximity import MAX_OBJECTS
-from cvms.scaling import SMACOF
-from cvms.validation._design import Design, Grid, split_units
-from cvms.validation._estimators import check_places_objects, is_precomputed
-from cvms.validation._folds import Fold, Judge, Scoring, coordinates
+from cvms._messages import argument, phrase
+from cvms.order import Observations
+from cvms.proximity import MAX_OBJECTS, Labels, Proximities, check_size
+from cvms.scaling import SMACOF, takes
+from cvms.search import Outcome, Params, Problem
+from cvms.validation._design import (
+    CV,
+    Design,
+    Fold,
+    Grid,
+    Groups,
+    Options,
+    Pool,
+    Split,
+    check_groups,
+    coordinates,
+    is_precomputed,
+    sample,
+    split_units,
+)
+from cvms.validation._pvalues import against_columns, correlation, mappability
+
+Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 
 MIN_HELD_OUT = 4  # objects; their 6 pairs fill two classes
-MAX_HELD_OUT = 150  # each shuffle places them all again, and 11,175 pairs are plenty
 MAX_SCORED = 2_000  # objects whose distances are all computed at once
+_FAIR_FOLD, _MAX_HELD_OUT = 8, 150  # objects in a fold: if possible, and at most
+_FEW_ROWS = 40  # below this, the folds are drawn three times
+_MOST_MAPPED = 60  # rows whose distances are mapped again for each shuffle
+_MOST_SHUFFLED = 50_000  # cells
+_MOST_FACTORS, _MOST_COLUMNS, _FACTOR_ROUNDS = 8, 60, 12
 _CELLS_PER_BATCH = 2_000_000
-_ALIASES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}
+_ALIASES: dict[Metric, Metric] = {
+    "manhattan": "cityblock",
+    "l1": "cityblock",
+    "l2": "euclidean",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,30 +52,30 @@ class Rows:
     """Training objects, as features or as distances, whichever an estimator takes."""
 
     X: np.ndarray
-    metric: Any
-
-    @cached_property
-    def matrix(self) -> np.ndarray | None:
-        """The distances between the objects, unless there are too many."""
-        return squareform(self.between(self.X)) if len(self.X) <= MAX_SCORED else None
+    metric: Metric
 
     def between(self, X: np.ndarray) -> np.ndarray:
         """Return the condensed distances between the rows of `X`."""
         return _check_defined(pdist(X, self.metric), self.metric)
 
-    def fit(self, model: Any) -> np.ndarray:
+    def observations(self, X: np.ndarray, options: Options) -> Observations:
+        """Return the distances between the rows of `X`, to be scored."""
+        return Observations.of(Proximities([self.between(X)]), options.normalize)
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
         """Fit `model`, and return its coordinates for the training objects."""
-        precomputed = is_precomputed(model)
-        data = squareform(self.between(self.X)) if precomputed else self.X.copy()
+        if not is_precomputed(model):
+            return coordinates(model, self.X.copy(), len(self.X))
+        values = self.between(self.X)
+        data = Proximities([values]) if type(model) is SMACOF else squareform(values)
         return coordinates(model, data, len(self.X))
 
-    def anchors(self, model: Any) -> "Rows":
+    def anchors(self, model: BaseEstimator) -> "Rows":
         """Return a copy of as much as `place` needs for `model`."""
-        return Rows(
-            (self.X if is_precomputed(model) else self.X[:0]).copy(), self.metric
-        )
+        kept = self.X if is_precomputed(model) else self.X[:0]
+        return Rows(kept.copy(), self.metric)
 
-    def place(self, model: Any, X: np.ndarray) -> np.ndarray:
+    def place(self, model: BaseEstimator, X: np.ndarray) -> np.ndarray:
         """Return a fitted model's coordinates for new objects."""
         if not is_precomputed(model):
             return np.asarray(model.transform(X.copy()), dtype=np.float64)
@@ -62,123 +87,195 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class _ObjectFold(Fold):
-    """A split in which only the held-out objects are scored."""
+class _Placement:
+    training: Rows
+    held_out: np.ndarray
 
-    objects: np.ndarray
-    X: np.ndarray
-
-    def fit(self, model: Any) -> np.ndarray:
+    def predict(self, model: BaseEstimator) -> np.ndarray:
         self.training.fit(model)
-        return self.training.place(model, self.X)
-
-    def test_map(self, model: Any, points: np.ndarray, seed: int) -> OrderTestResult:
-        """Test against independent columns: any map keeps some distances of noise."""
-        if self.judge.scoring.method == "beta":
-            return super().test_map(model, points, seed)
-        result = self.judge.observations.fit(self.judge.classes_of(points))
-        null = []
-        for shuffles in self._shuffles(seed):
-            placed = self.training.place(model, np.concatenate(shuffles))
-            for X, spots in zip(shuffles, np.split(placed, len(shuffles)), strict=True):
-                distances = np.nan_to_num(pdist(X, self.training.metric))
-                null.append(e_bar_squared(self.judge.classes_of(spots), distances))
-        return result.against(np.array(null))
-
-    def _shuffles(self, seed: int) -> Iterator[np.ndarray]:
-        """Yield batches of the held-out rows, with each column shuffled on its own."""
-        rng, count = np.random.default_rng(seed), self.judge.scoring.n_permutations
-        step = max(_CELLS_PER_BATCH // self.X.size, 1)
-        for done in range(0, count, step):
-            yield rng.permuted(np.tile(self.X, (min(step, count - done), 1, 1)), axis=1)
-
-    def test_hypothesis(self, classes: np.ndarray, seed: int) -> OrderTestResult:
-        held_out = squareform(classes)[np.ix_(self.objects, self.objects)]
-        return super().test_hypothesis(squareform(held_out), seed)
+        return pdist(self.training.place(model, self.held_out))
 
 
 class Objects(Design):
-    """A table of objects by features."""
+    """A table of objects by features; a split numbers the rows, and is scored alone."""
 
     unit = "objects"
+    null = "the same table with each column shuffled"
 
     def __init__(
-        self, X: np.ndarray, labels: tuple[Hashable, ...] | None, metric: Any
+        self,
+        X: np.ndarray,
+        labels: Labels | None,
+        groups: Groups,
+        metric: Metric,
+        options: Options,
     ) -> None:
         if metric in ("precomputed", "seuclidean", "mahalanobis"):
             raise ValueError(
                 f"metric={metric!r} is no function of two rows alone. Pass distances "
                 "with input='dissimilarity', or scale the features in a pipeline."
             )
-        self.rows = Rows(X, _ALIASES.get(metric, metric))
+        self.rows, self.options = Rows(X, _ALIASES.get(metric, metric)), options
         self.labels, self.n_objects = labels, len(X)
-
-    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
-        n = self.n_objects
-        if n < 2 * MIN_HELD_OUT:
-            raise ValueError(
-                f"Holding out objects needs at least {2 * MIN_HELD_OUT} of them; got "
-                f"n_samples={n}."
-            )
+        self.groups = check_groups(groups, len(X), self.unit)
+        self.euclidean = self.rows.metric == "euclidean"
         self._check_rows()
-        return split_units(cv, groups, seed, n, n // MIN_HELD_OUT, self.unit)
 
     def _check_rows(self) -> None:
         X = self.rows.X
+        if len(X) < 2 * MIN_HELD_OUT:
+            raise ValueError(
+                f"Holding out objects needs at least {2 * MIN_HELD_OUT} of them; got "
+                f"n_samples={len(X)}."
+            )
         if not np.ptp(X, axis=0).any():
             raise ValueError("All rows are the same, so there is nothing to map.")
         square = len(X) == X.shape[1] and not X.diagonal().any()
         if square and np.allclose(X, X.T, atol=0):
             raise ValueError(
                 "X is symmetric with a zero diagonal, like distances and unlike "
-                "features; use input='dissimilarity'."
+                "features; use " + argument("input", "dissimilarity") + "."
             )
         _check_defined(cdist(X, X[:1], self.rows.metric), self.rows.metric)
 
-    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
-        train, test = split
-        test = _sample(test, MAX_HELD_OUT, seed)
-        rows, X = Rows(self.rows.X[train], self.rows.metric), self.rows.X[test]
-        return _ObjectFold(rows, Judge(rows.between(X)[None], scoring), test, X)
-
-    def training(self, scoring: Scoring) -> Rows:
-        return self.rows
-
-    def dissimilarities(self) -> np.ndarray:
-        return self.rows.between(self.rows.X)[None]
-
-    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
         """Prefer PCA: it is classical scaling, in time linear in the objects."""
-        if self.rows.metric != "euclidean" or tuned - {"n_components"}:
-            return SMACOF(), {"n_components": [2]}
+        if not self.euclidean or tuned - {"n_components"}:
+            return SMACOF(), {"n_components": [2], "scale": ["smooth", "ordinal"]}
         from sklearn.decomposition import PCA
 
-        return PCA(), {"n_components": [min(2, self.rows.X.shape[1])]}
+        X = self.rows.X
+        # PCA's quickest solver squares before it centres, which a far origin ruins.
+        far = (np.abs(X[0]) > 1e4 * np.ptp(X, axis=0).max()).any()
+        model = PCA(svd_solver="full" if far else "auto")
+        return model, {"n_components": [min(2, X.shape[1])]}
 
-    def adapt(self, model: Any) -> None:
-        check_places_objects(model)
-        if is_precomputed(model) and self.n_objects > MAX_OBJECTS:
-            raise ValueError(
-                f"{type(model).__name__} needs all distances, and {self.n_objects:,} "
-                f"objects exceed the limit of {MAX_OBJECTS:,}; pass PCA, or a sample."
-            )
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        for model in models:
+            name = type(model).__name__
+            if not hasattr(model, "transform") or takes(model) not in (None, "matrix"):
+                raise ValueError(
+                    "With input='features', held-out objects are placed by transform, "
+                    f"which {name} cannot do; use SMACOF, PCA or Isomap."
+                )
+            if is_precomputed(model) and self.n_objects > MAX_OBJECTS:
+                raise ValueError(
+                    f"{name} needs all distances, and {self.n_objects:,} objects "
+                    f"exceed the limit of {MAX_OBJECTS:,}; "
+                    + phrase(python="pass PCA, or", shell="leave out --scale, or use")
+                    + " a sample."
+                )
+
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        n = self.n_objects
+        auto = isinstance(cv, str) and cv == "auto"
+        most = max(n // _FAIR_FOLD, 2) if auto else n // MIN_HELD_OUT
+        return [
+            split
+            for repeat in range(3 if auto and n < _FEW_ROWS else 1)
+            for split in split_units(cv, self.groups, seed + repeat, n, most, self.unit)
+        ]
+
+    def fold(self, split: Split, seed: int) -> Fold:
+        X, (train, test) = self.rows.X, split
+        held_out = X[sample(test, _MAX_HELD_OUT, seed)]
+        return _Placement(Rows(X[train], self.rows.metric), held_out)
+
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
+            objects = sample(test, _MAX_HELD_OUT, seed)
+            held_out = self.rows.observations(self.rows.X[objects], self.options)
+            yield Pool.of_split(number, held_out, objects)
+
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        return self.rows.fit(model)
+
+    def dissimilarities(self) -> np.ndarray | None:
+        few = self.n_objects <= MAX_SCORED
+        return self.rows.between(self.rows.X) if few else None
+
+    def observations(self) -> Observations:
+        check_size(self.n_objects)
+        return self.rows.observations(self.rows.X, self.options)
+
+    def some_rows(self, most: int, seed: int) -> np.ndarray:
+        """Return a sample of the rows."""
+        return self.rows.X[sample(np.arange(self.n_objects), most, seed)]
+
+    def pvalues(self, seed: int) -> tuple[float, None]:
+        """Test against independent columns; any map keeps some distances of noise."""
+        count = self.options.n_permutations
+        if self.euclidean:
+            X = self.some_rows(max(_MOST_SHUFFLED // self.rows.X.shape[1], 50), seed)
+            return against_columns(_standardized(X, X), correlation, count, seed), None
+
+        def between(table: np.ndarray) -> np.ndarray:  # a shuffle can leave a row empty
+            return np.nan_to_num(pdist(table, self.rows.metric))
+
+        X = self.some_rows(_MOST_MAPPED, seed)
+        return against_columns(X, mappability(between, X, seed), count, seed), None
 
 
-def score_features(rows: Rows, model: Any, X: np.ndarray, scoring: Scoring) -> float:
-    """Return E-bar-squared for the distances between fresh objects."""
-    X = X[_sample(np.arange(len(X)), MAX_SCORED, seed=0)]
-    judge = Judge(rows.between(X)[None], scoring)
-    return judge.observations.fit(judge.classes_of(rows.place(model, X))).statistic
+class FactorProblem(Problem):
+    """Predict each held-out cell from the rest of its row, by 1, 2, ... common factors.
+
+    The model is ``correlations = L L' + Psi`` with a diagonal Psi, so each column has
+    noise of its own. It is fitted by Lawley's (1940) iteration for maximum likelihood,
+    for a fixed number of rounds. The score is the share of the variance predicted.
+    """
+
+    def __init__(self, X: np.ndarray, seed: int) -> None:
+        varying = np.flatnonzero(np.ptp(X, axis=0))
+        self.X = X[:, sample(varying, _MOST_COLUMNS, seed)]
+        self.most = max(min(_MOST_FACTORS, self.X.shape[1] - 1, len(X) // 3), 1)
+
+    @property
+    def params(self) -> list[Params]:
+        return [{"n_components": k + 1} for k in range(self.most)]
+
+    @property
+    def releases_gil(self) -> bool:
+        return True
+
+    def splits(self, seed: int) -> list[Split]:
+        """Return five folds of the rows; for few rows, three times over."""
+        n, repeats = len(self.X), range(3 if len(self.X) < 500 else 1)
+        return [
+            s for k in repeats for s in split_units(5, None, seed + k, n, n, "rows")
+        ]
+
+    def chains(self) -> list[range]:
+        return [range(self.most)]
+
+    def evaluate(
+        self, fold: Split, chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        train, test = (_standardized(self.X[part], self.X[fold[0]]) for part in fold)
+        correlations = train.T @ train / len(train)
+        noise = np.ones(len(correlations))
+        for k in chain:
+            for _ in range(_FACTOR_ROUNDS):
+                roots = np.sqrt(noise)
+                values, vectors = np.linalg.eigh(correlations / np.outer(roots, roots))
+                lengths = np.sqrt(np.maximum(values[-k - 1 :] - 1, 0))
+                loadings = roots[:, None] * vectors[:, -k - 1 :] * lengths
+                noise = np.maximum(1 - np.square(loadings).sum(axis=1), 0.005)
+            precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
+            errors = test @ precision / precision.diagonal()
+            yield Outcome({"score": 1 - np.square(errors).mean()})
 
 
-def _check_defined(distances: np.ndarray, metric: Any) -> np.ndarray:
+def _standardized(X: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Scale columns by another table's; one that is constant there becomes 0."""
+    mean, spans = reference.mean(axis=0), np.ptp(reference, axis=0)
+    spans[spans == 0] = np.inf
+    return (X - mean) / spans / ((reference - mean) / spans).std(axis=0).clip(1e-300)
+
+
+def _check_defined(distances: np.ndarray, metric: Metric) -> np.ndarray:
     if not np.isfinite(distances).all():
         raise ValueError(
             f"metric={metric!r} is undefined for some rows, such as constant ones; "
             "drop them, or use another metric."
         )
     return distances
-
-
-def _sample(objects: np.ndarray, most: int, seed: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(seed).permutation(objects)[:most])

@@ -1,227 +1,379 @@
-"""Hold out whole subjects, or pairs if there is only one matrix."""
+"""Hold out pairs of objects or, for maps that need every pair, whole subjects."""
 
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
+from sklearn.base import BaseEstimator
 
-from cvms.order import condense
-from cvms.proximity import Proximities, as_proximities, check_connected, symmetrize
-from cvms.scaling import SMACOF
-from cvms.validation._design import Design, Grid, check_folds, split_units
-from cvms.validation._estimators import adapt_to_dissimilarities
-from cvms.validation._folds import MIN_OBSERVATIONS, Fold, Judge, Scoring, Training
+from cvms._messages import argument
+from cvms.order import Observations
+from cvms.proximity import (
+    Layout,
+    Proximities,
+    check_connected,
+    index_labels,
+    locate,
+    pair_index,
+    pair_objects,
+)
+from cvms.scaling import SMACOF, steps_of, takes
+from cvms.validation._design import (
+    CV,
+    MOST_DIMENSIONS,
+    Design,
+    Grid,
+    Groups,
+    Options,
+    Pool,
+    Rival,
+    Split,
+    Training,
+    adapt_to_dissimilarities,
+    check_groups,
+    count_folds,
+    refuse_groups,
+    sample,
+    split_units,
+)
+from cvms.validation._pvalues import MapTest
+from cvms.validation._rivals import remoteness, tree
 
-MOST_DIMENSIONS = 5
+_FOLDS, _MOST_REPEATS, _SLOW_REPEATS = 6, 8, 2
+_REPEATED_PAIRS = 5_000  # the folds repeat until they have held out so many
+_MOST_HELD_OUT = 100_000  # pairs; more would not change a score's third digit
+_LEAST_PAIRS, _LEAST_SHARED = 12, 28  # to hold pairs out of one matrix, and of several
 _SCALING_ROUNDS = 200
-# Below these, a true dimension is often missed; benchmarks/dimension.py measures it.
-_FEW_SUBJECTS, _FEW_OBJECTS, _FEW_OBJECTS_ALONE = 5, 12, 20
 
 
-def proximity_design(X: Any, kind: str) -> Design:
-    """Check proximities, and choose what to hold out."""
-    data = as_proximities(X, kind=kind)
-    design = Subjects(data, _owners(X)) if len(data.values) > 1 else Pairs(data)
-    if kind == "similarity" and data is not X:
-        design.top = _top(X)
-    return design
+def proximity_design(
+    data: Proximities,
+    groups: Groups,
+    options: Options,
+    cv: CV,
+    estimators: Iterable[BaseEstimator],
+) -> "Judged":
+    """Choose what to hold out."""
+    if data.n_subjects == 1:
+        refuse_groups(groups, "pairs")
+        return Pairs(data, None, options)
+    people = check_groups(groups, data.n_subjects, "matrices")
+    design = Pairs(data, people, options)
+    allow_gaps = all(takes(steps_of(each)[0]) for each in estimators)
+    auto = isinstance(cv, str) and cv == "auto"
+    if auto and allow_gaps and design.n_known >= _LEAST_SHARED:
+        return design
+    return Subjects(data, people, options)
 
 
-def _owners(X: Any) -> list[Any]:
-    """Return the subject of each row of a long frame; other layouts have no rows."""
+def groups_by_matrix(groups: Any, X: Layout, data: Proximities) -> Groups:
+    """Read groups that are given by subject, or by row of a long frame."""
+    if groups is None or data.n_subjects == 1:
+        return groups
+    subjects = data.subjects or tuple(range(data.n_subjects))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame[:, 0].to_list() if isinstance(frame, nw.DataFrame) else []
+    if isinstance(frame, nw.DataFrame) and len(groups) == len(frame) != len(subjects):
+        owners = frame[:, 0].to_list()
+        pairs = set(zip(owners, np.asarray(groups).tolist(), strict=True))
+        groups = dict(pairs)
+        if len(groups) < len(pairs):
+            raise ValueError(
+                "groups differs between the rows of one subject; give all of a "
+                "subject's rows the same label."
+            )
+    elif (names := index_labels(groups)) and None not in locate(subjects, names):
+        groups = dict(zip(names, groups, strict=True))
+    if not isinstance(groups, Mapping):
+        return groups
+    places, labels = locate(subjects, groups), list(groups.values())
+    if None in places:
+        raise ValueError(
+            f"groups has no label for subject {subjects[places.index(None)]!r}."
+        )
+    return [labels[place] for place in places if place is not None]
 
 
-def _top(similarities: Any) -> float:
-    """Return the mean of the values that the matrices were subtracted from."""
-    raw = symmetrize(similarities)
-    matrices = np.asarray(list(raw.values()) if isinstance(raw, dict) else raw)
-    return float(np.nanmax(matrices, axis=(-2, -1)).mean())
+class Judged(Design):
+    """One matrix, or one for each subject; `groups` says whose each is."""
 
+    null = "the same values dealt to the pairs at random"
 
-class _Judgements(Design):
-    """What one matrix and several have in common."""
+    def __init__(
+        self, data: Proximities, groups: np.ndarray | None, options: Options
+    ) -> None:
+        self.data, self.groups, self.options = data, groups, options
+        self.labels, self.n_objects = data.labels, data.n_objects
+        self.whole = self._training(data, np.empty(0, int))
+        self.known = ~np.isnan(self.whole.mean)
+        self.n_known = int(self.known.sum())
+        self.most_dimensions = self.n_objects - 1
 
-    def __init__(self, data: Proximities) -> None:
-        self.labels, self.n_objects = data.labels, data.values.shape[1]
-        self.values = condense(data.values)
-        self.observed = np.flatnonzero(~np.isnan(self.values).all(axis=0))
-
-    def check(self) -> None:
-        """Refuse data that no map can be fitted to."""
+    def check(self, doubt_direction: bool) -> None:
+        """Refuse data that no map can be fitted to, or that look like similarities."""
         if self.n_objects < 3:
             raise ValueError("An order of pairs needs at least 3 objects; got 2.")
-        check_connected(self._mask(self.observed), self.labels)
-        if np.nanmin(self.values) == np.nanmax(self.values):
+        check_connected(self.known, self.labels)
+        mean = self.whole.mean
+        if np.fmin.reduce(mean) == np.fmax.reduce(mean):
             raise ValueError(
                 "All dissimilarities are equal, so they have no order to predict."
             )
+        if doubt_direction and MapTest(mean, self.n_objects, 0, 0).prefers_reversal():
+            raise ValueError(
+                "These values map far better upside down, so large ones seem to mean "
+                "alike. Give " + argument("input", "similarity") + "."
+            )
 
-    def dissimilarities(self) -> np.ndarray:
-        return self.values
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        return {"tree": tree, "remoteness": remoteness}
 
-    def _mask(self, pairs: np.ndarray) -> np.ndarray:
-        mask = np.zeros(self.values.shape[1], dtype=bool)
-        mask[pairs] = True
-        return squareform(mask)
+    def _training(self, data: Proximities, pairs: np.ndarray) -> Training:
+        if data.n_subjects == 1 or not self.options.normalize:
+            return Training(data, pairs)
+        sizes = _subject_sizes(data)  # scaled to their mean, so the map keeps the unit
+        return Training(data, pairs, sizes.mean() / sizes)
 
-    def _grid(self, n_pairs: int) -> Grid:
+    def _dimensions(self, n_trained: float) -> Grid:
         """Try the dimensions whose maps have fewer free coordinates than pairs."""
         n = self.n_objects
         tried = range(2, min(MOST_DIMENSIONS, n - 2) + 1)
-        carried = [d for d in tried if n * d - d * (d + 1) // 2 < n_pairs]
-        return {"n_components": [1, *carried], "scale": ["ratio", "ordinal"]}
+        carried = [d for d in tried if n * d - d * (d + 1) // 2 < n_trained]
+        return {"n_components": [1, *carried], "scale": ["smooth"]}
 
+    def fit(self, model: BaseEstimator) -> np.ndarray:
+        return self.whole.fit(model)
 
-class Subjects(_Judgements):
-    """Several matrices over the same objects."""
+    def dissimilarities(self) -> np.ndarray:
+        return self.whole.mean
 
-    unit = "subjects"
+    def observations(self) -> Observations:
+        return Observations.of(self.data, self.options.normalize)
 
-    def __init__(self, data: Proximities, owners: list[Any]) -> None:
-        super().__init__(data)
-        self.subjects = data.subjects or tuple(range(len(self.values)))
-        self.owners = owners
-        if len(self.values) < _FEW_SUBJECTS:
-            self.scarcity = f"{len(self.values)} subjects"
-        elif self.n_objects < _FEW_OBJECTS:
-            self.scarcity = f"{self.n_objects} objects"
+    def _scaled(self, held_out: np.ndarray | None = None) -> Observations:
+        """Return the subjects' values on their common scale, for a mask of pairs."""
+        scales, listed = self.whole.scales, []
+        unit = np.nanmean(self.whole.mean) if self.options.normalize else 1.0
+        for k in range(self.data.n_subjects):
+            pairs, values = self.data.observed(k)
+            kept = slice(None) if held_out is None else held_out[pairs]
+            factor = 1.0 if scales is None else scales[k]
+            listed.append((pairs[kept], values[kept] * factor / unit))
+        return Observations(self.n_objects, listed)
 
-    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
-        self.check()
-        size = len(self.values)
-        return split_units(cv, self._by_matrix(groups), seed, size, size, "matrices")
+    @cached_property
+    def _everyone(self) -> Observations:
+        return self._scaled()
 
-    def _by_matrix(self, groups: Any) -> Any:
-        """Read groups that are given by subject, or by row of a long frame."""
-        if groups is None:
+    @cached_property
+    def _people(self) -> Observations | None:
+        """Each person's mean, if there are several; a copy of a matrix is no person."""
+        if self.data.n_subjects == 1:
             return None
-        if len(groups) == len(self.owners) != len(self.subjects):
-            pairs = set(zip(self.owners, np.asarray(groups).tolist(), strict=True))
-            groups = dict(pairs)
-            if len(groups) < len(pairs):
-                raise ValueError(
-                    "groups differs between the rows of one subject; give all of a "
-                    "subject's rows the same label."
-                )
-        elif hasattr(groups, "iloc") and set(groups.index) == set(self.subjects):
-            groups = groups.to_dict()
-        if not isinstance(groups, Mapping):
-            return groups
-        if absent := [name for name in self.subjects if name not in groups]:
-            raise ValueError(f"groups has no label for subject {absent[0]!r}.")
-        return [groups[name] for name in self.subjects]
+        everyone = self._everyone
+        unit = max(np.abs(values).max(initial=0) for _, values in everyone.replications)
+        labels = range(self.data.n_subjects) if self.groups is None else self.groups
+        first_owner: dict[object, object] = {}
+        owned: dict[object, list[tuple[np.ndarray, np.ndarray]]] = {}
+        for label, (pairs, values) in zip(labels, everyone.replications, strict=True):
+            content = hash((pairs.tobytes(), (values / unit).round(9).tobytes()))
+            owner = first_owner.setdefault(content, label)
+            owned.setdefault(owner, []).append((pairs, values / unit))
+        if len(owned) < 2:
+            return None
+        return Observations(self.n_objects, map(_merged, owned.values()))
 
-    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
-        train, test = (self.values[part] for part in split)
-        return Fold(self._training(train, scoring), Judge(test, scoring))
+    @cached_property
+    def ceiling(self) -> float | None:  # type: ignore[override]
+        """The correlation between two subjects' values for the same pair."""
+        if self._people is None:
+            return None
+        counts, sums, squares = self._everyone.cells
+        if not (counts > 1).any() or not squares.any():
+            return None
+        covariance = (sums @ sums - squares.sum()) / (counts @ (counts - 1))
+        return float(np.clip(covariance / (squares.sum() / counts.sum()), 0, 1))
 
-    def folds_share_errors(self, splits: list[Any]) -> bool:
-        """Each fold tests the same pairs on nearly the same map, unless there are 2."""
-        return len(splits) > 2
+    def pvalues(self, seed: int) -> tuple[float, float | None]:
+        test = MapTest(
+            self.whole.mean, self.n_objects, self.options.n_permutations, seed
+        )
+        if self._people is None:
+            return test.against_pairs(), None
+        return test.against_subjects(self._people)
 
-    def training(self, scoring: Scoring) -> Training:
-        return self._training(self.values, scoring)
-
-    def _training(self, values: np.ndarray, scoring: Scoring) -> Training:
-        if scoring.normalize:  # to the subjects' mean size, so the map keeps the unit
-            sizes = _subject_sizes(values)
-            values = values * (sizes.mean() / sizes)[:, None]
-        return Training(values, self.labels)
-
-    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
-        return SMACOF(), self._grid(len(self.observed))
-
-    def adapt(self, model: Any) -> None:
-        gaps = len(self.observed) < self.values.shape[1]
-        adapt_to_dissimilarities(model, "Some pairs have no value" if gaps else "")
+    @property
+    def caveat(self) -> str:  # type: ignore[override]
+        if self.data.n_subjects == 1:
+            return (
+                "If these are distances computed from a table, they can look like a "
+                "map even for noise; give the table itself, as features."
+            )
+        if self._people is None:
+            return (
+                "The matrices are copies or come from one person, so none replicates."
+            )
+        return ""
 
 
-def _subject_sizes(values: np.ndarray) -> np.ndarray:
+def _merged(own: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Average one person's repeats."""
+    if len(own) == 1:
+        return own[0]
+    places, values = map(np.concatenate, zip(*own, strict=True))
+    pairs, where = np.unique(places, return_inverse=True)
+    return pairs, np.bincount(where, values) / np.bincount(where)
+
+
+def _subject_sizes(data: Proximities) -> np.ndarray:
     """Return each subject's root mean square, up to one factor, given the pairs judged.
 
     Someone who was shown only close pairs gives small numbers on a normal scale. So
     the squares are fitted as subject times pair; complete data need one round.
     """
-    seen = (~np.isnan(values)).astype(np.float64)
-    squares = np.nan_to_num(values) ** 2
-    by_subject, by_pair = squares.sum(axis=1), squares.sum(axis=0)
-    sizes = np.ones(len(values))
+    each = [data.observed(k) for k in range(data.n_subjects)]
+    pairs, values = map(np.concatenate, zip(*each, strict=True))
+    owners = np.arange(len(each)).repeat([len(own) for own, _ in each])
+    squares = np.square(values / (values.max(initial=0) or 1.0))
+    by_subject = np.bincount(owners, squares, len(each))
+    by_pair = np.bincount(pairs, squares)
+    sizes = np.ones(len(each))
     for _ in range(_SCALING_ROUNDS):
+        levels = by_pair / np.bincount(pairs, sizes[owners]).clip(1e-300)
+        expected = np.bincount(owners, levels[pairs], len(each))
         before = sizes
-        pairs = np.divide(by_pair, sizes @ seen, out=0 * by_pair, where=by_pair > 0)
-        sizes = np.divide(
-            by_subject, seen @ pairs, out=sizes.copy(), where=by_subject > 0
-        )
+        sizes = np.divide(by_subject, expected, out=sizes.copy(), where=by_subject > 0)
         if (abs(sizes - before) <= 1e-9 * sizes).all():
             break
     return np.sqrt(sizes)
 
 
-class Pairs(_Judgements):
-    """One matrix; the splits number its observed pairs in condensed order."""
+class Subjects(Judged):
+    """A split numbers the matrices, and is scored alone, as in Heiser and Meulman."""
+
+    unit = "subjects"
+
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
+        return SMACOF(), self._dimensions(self.n_known)
+
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        for model in models:
+            why = "" if self.known.all() else "Some pairs have no value"
+            adapt_to_dissimilarities(model, why)
+
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        size = self.data.n_subjects
+        return split_units(cv, self.groups, seed, size, size, "matrices")
+
+    def fold(self, split: Split, seed: int) -> Training:
+        train, test = (self.data.take(part) for part in split)
+        return self._training(train, np.flatnonzero(~np.isnan(test.mean())))
+
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        for number, (_, test) in enumerate(splits):
+            held_out = Observations.of(self.data.take(test), self.options.normalize)
+            yield Pool.of_split(number, held_out)
+
+    def overlap(self, splits: list[Split]) -> dict[str, Any]:
+        """Each fold tests the same pairs on nearly the same map, unless there are 2."""
+        found = super().overlap(splits)
+        return found | {"overlapping": found["overlapping"] or len(splits) > 2}
+
+
+class Pairs(Judged):
+    """A split is the pairs hidden from all subjects, and those of them to score.
+
+    All splits are pooled: a pair's prediction is the mean over the folds that held it
+    out, which also averages over their local minima.
+    """
 
     unit = "pairs"
 
-    def __init__(self, data: Proximities) -> None:
-        super().__init__(data)
-        self.data = data
-        if self.n_objects < _FEW_OBJECTS_ALONE:
-            self.scarcity = f"one matrix of {self.n_objects} objects"
+    def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
+        return SMACOF(), self._dimensions(self.n_known * (1 - 1 / _FOLDS))
 
-    def split(self, cv: Any, groups: Any, seed: int) -> list[Any]:
-        self.check()
-        self.refuse_groups(groups)
-        size = len(self.observed)
-        most = size // MIN_OBSERVATIONS
-        if most < 2:
+    def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        for model in models:
+            adapt_to_dissimilarities(model, "With one matrix, pairs are held out")
+
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        if self.n_known < _LEAST_PAIRS:
             raise ValueError(
-                f"One matrix needs at least {2 * MIN_OBSERVATIONS} observed pairs (6 "
-                f"objects) to hold some out, and this has {size}. Add objects or "
+                f"One matrix needs at least {_LEAST_PAIRS} observed pairs (6 objects) "
+                f"to hold some out, and this has {self.n_known}. Add objects or "
                 "subjects, or fit SMACOF without validation."
             )
-        if isinstance(cv, Integral):
-            cv = self._balanced(min(check_folds(cv), most), seed)
-        splits = split_units(cv, None, seed, size, most, "pairs")
-        return [self._keep_connected(*split) for split in splits]
+        known = np.flatnonzero(self.known)
+        if n_folds := count_folds(cv, _FOLDS):
+            most = _MOST_REPEATS if quick else _SLOW_REPEATS
+            repeats = int(np.clip(_REPEATED_PAIRS // len(known), 1, most))
+            known, rng = (
+                sample(known, _MOST_HELD_OUT, seed),
+                np.random.default_rng(seed),
+            )
+            folds = (self._balanced(known, n_folds, rng) for _ in range(repeats))
+            splits = [(test, test) for each in folds for test in each]
+        else:
+            parts = split_units(cv, None, seed, len(known), len(known), "pairs")
+            splits = [(np.delete(known, train), known[test]) for train, test in parts]
+        degrees = squareform(self.known).sum(axis=1)
+        splits = [self._keep_connected(*split, degrees) for split in splits]
+        if not any(len(test) for _, test in splits):
+            raise ValueError("No pair can be held out without cutting the map in two.")
+        return [split for split in splits if len(split[1])]
 
-    def _balanced(self, n_folds: int, seed: int) -> list[tuple[np.ndarray, ...]]:
+    def _balanced(
+        self, pairs: np.ndarray, n_folds: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
         """Deal out the rounds of a tournament, so each object loses an equal share."""
-        rng, n = np.random.default_rng(seed), self.n_objects
+        n = self.n_objects
         seats, shuffled = rng.permutation(n), rng.permutation(n)
-        rounds = squareform(np.add.outer(seats, seats) % n, checks=False)
-        order = np.argsort(shuffled[rounds[self.observed]], kind="stable")
-        return [
-            (np.delete(np.arange(len(order)), test), np.sort(test))
-            for test in np.array_split(order, n_folds)
-        ]
+        first, second = pair_objects(pairs, n)
+        order = np.argsort(shuffled[(seats[first] + seats[second]) % n], kind="stable")
+        return [np.sort(part) for part in np.array_split(pairs[order], n_folds)]
 
-    def _keep_connected(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
-        """Give back the fewest held-out pairs that join all objects into one map."""
-        trained = self._mask(self.observed[train])
-        if 2 * trained.sum(axis=1).min() >= self.n_objects:  # always connected
-            return train, test
-        tree = minimum_spanning_tree(trained + 2 * self._mask(self.observed[test]))
-        bridges = squareform((tree + tree.T).toarray() > 0)[self.observed[test]]
-        return np.union1d(train, test[bridges]), test[~bridges]
+    def _keep_connected(
+        self, hidden: np.ndarray, test: np.ndarray, degrees: np.ndarray
+    ) -> Split:
+        """Give back the fewest hidden pairs that join all objects into one map."""
+        n = self.n_objects
+        lost = np.bincount(np.concatenate(pair_objects(hidden, n)), minlength=n)
+        if 2 * (degrees - lost).min() >= n - 1:  # any two objects share a neighbour
+            return hidden, test
+        known = np.flatnonzero(self.known)
+        costs = coo_array(
+            (1.0 + np.isin(known, hidden), pair_objects(known, n)), (n, n)
+        )
+        links = minimum_spanning_tree(costs.toarray()).nonzero()
+        bridges = pair_index(links[0].astype(int), links[1].astype(int), n)
+        return np.setdiff1d(hidden, bridges), np.setdiff1d(test, bridges)
 
-    def fold(self, split: Any, scoring: Scoring, seed: int) -> Fold:
-        train, test = (self.observed[part] for part in split)
-        kept = condense(self.data.without(~self._mask(train)).values)
-        held_out = np.full_like(self.values, np.nan)
-        held_out[:, test] = self.values[:, test]
-        return Fold(Training(kept, self.labels), Judge(held_out, scoring))
+    def fold(self, split: Split, seed: int) -> Training:
+        hidden, test = split
+        return self._training(self.data.without(self._mask(hidden)), test)
 
-    def training(self, scoring: Scoring) -> Training:
-        return Training(self.values, self.labels)
+    def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
+        held_out = self._scaled(
+            self._mask(np.concatenate([test for _, test in splits]))
+        )
+        places = (held_out.pairs.searchsorted(test) for _, test in splits)
+        return [Pool(held_out, dict(enumerate(places)))]
 
-    def default(self, splits: list[Any], tuned: set[str]) -> tuple[Any, Grid]:
-        return SMACOF(), self._grid(min(len(train) for train, _ in splits))
+    def _mask(self, pairs: np.ndarray) -> np.ndarray:
+        mask = np.zeros(self.data.n_pairs, dtype=bool)
+        mask[pairs] = True
+        return mask
 
-    def adapt(self, model: Any) -> None:
-        adapt_to_dissimilarities(model, "With one matrix, pairs are held out")
+    def overlap(self, splits: list[Split]) -> dict[str, Any]:
+        tested = np.concatenate([test for _, test in splits])
+        distinct = len(np.unique(tested))
+        share = len(tested) / len(splits) / min(self.n_known, _MOST_HELD_OUT)
+        return {
+            "test_train_ratio": min(share, 0.9) / (1 - min(share, 0.9)),
+            "overlapping": distinct < len(tested),
+        }

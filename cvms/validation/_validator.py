@@ -1,9 +1,12 @@
 """The meta-estimator that chooses a map and tests it on held-out data."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist, squareform
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -13,36 +16,79 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cvms._messages import check_choice
 from cvms.order import OrderHypothesis, check_binning, check_test
-from cvms.proximity import by_object, index_labels
+from cvms.proximity import (
+    Layout,
+    Proximities,
+    as_counts,
+    as_proximities,
+    by_object,
+    index_labels,
+)
+from cvms.scaling import steps_of
 from cvms.search import (
+    Problem,
     SearchResults,
+    configure,
     draw_seeds,
     forget_fit,
     run_search,
     summarized_warnings,
 )
-from cvms.strategies import (
-    Complexity,
-    Plan,
-    ScoreTable,
-    Selection,
-    Strategy,
+from cvms.strategies import Complexity, Plan, Selection, Strategy
+from cvms.validation._counts import count_design
+from cvms.validation._design import (
+    CV,
+    Design,
+    Groups,
+    Options,
+    Split,
+    refuse_groups,
+    sample,
 )
-from cvms.validation._choice import FinalMap, choose_sound_map, refit
-from cvms.validation._counts import Individuals
-from cvms.validation._design import Design
-from cvms.validation._estimators import list_candidates, measure
-from cvms.validation._features import Objects, score_features
-from cvms.validation._findings import Findings
-from cvms.validation._folds import Judge, Scoring
-from cvms.validation._problem import MapProblem
-from cvms.validation._proximities import proximity_design
-from cvms.validation._rule import DimensionSignificance
+from cvms.validation._features import MAX_SCORED, FactorProblem, Metric, Objects
+from cvms.validation._problem import (
+    Estimators,
+    MapProblem,
+    ParamGrid,
+    by_name,
+    dimensions_of,
+    list_candidates,
+    measure,
+    tuned_by,
+)
+from cvms.validation._proximities import (
+    Judged,
+    Pairs,
+    groups_by_matrix,
+    proximity_design,
+)
+from cvms.validation._pvalues import PValues
+from cvms.validation._scores import Scores, classes_of
+from cvms.validation._verdict import (
+    LEVEL,
+    Finding,
+    Parsimony,
+    Verdict,
+    find,
+    find_factors,
+)
 
-# Twice the smallest p-value that these can give is 0.008, for any number of candidates.
-AUTO_PERMUTATIONS = 249
-_METRIC = "E-bar-squared"
+AUTO_PERMUTATIONS = 999
+_MOST_STUDIED = 150  # rows of features whose distances show their dimension
+
+
+class _Study(NamedTuple):
+    """The candidates, their scores and the choice among them."""
+
+    models: list[BaseEstimator]
+    scores: Scores
+    selection: Selection
+
+    def finding(self, design: Design, mappable: bool) -> Finding:
+        sizes = dimensions_of(self.models)
+        return find(design, self.scores, self.selection.index, sizes, mappable)
 
 
 class OrderHypothesisValidator(
@@ -50,24 +96,24 @@ class OrderHypothesisValidator(
 ):
     """Choose a map by how well it predicts the order of held-out dissimilarities.
 
-    Each candidate is fitted to part of the data. Its distances sort the pairs into
-    ordered classes, and its score is the share of the held-out variance that rising
-    class means explain: Heiser and Meulman's (1984) E-bar-squared.
+    Each candidate is fitted to part of the data. Its predictions sort the held-out
+    pairs into ordered classes, and its score is the share of their variance that rising
+    class means explain: Heiser and Meulman's (1984) E-bar-squared. A tree and
+    remoteness are scored alike, and an exact test asks whether there is any structure.
 
     Parameters
     ----------
     estimator : estimator, dict of estimators by name, or None
-        None is `SMACOF`, ratio and ordinal, in 1 to 5 dimensions, or in 2 on counts.
-        An ordinal map that collapses is then passed over for the ratio one.
-        On features it is ``PCA`` in 2, unless `metric` or `param_grid` needs `SMACOF`.
+        None is `SMACOF` on the smooth scale in 1 to 5 dimensions; on counts it is
+        `CorrespondenceAnalysis` in 1 to 5. On features it is ``PCA`` in 2, or a smooth
+        and an ordinal `SMACOF` if `metric` or `param_grid` needs that.
     param_grid : dict or list of dicts, optional
         As in ``GridSearchCV``; it applies to every estimator of a dict. With
         ``estimator=None``, "n_components" and "scale" keep their defaults unless named.
     hypotheses : dict of OrderHypothesis by name, optional
         Scored beside the candidates, tested once on all the data, and never chosen.
     input : {"dissimilarity", "similarity", "counts", "features"}
-        What X holds. Several matrices hold out subjects and one holds out pairs; a
-        contingency table holds out individuals, and features hold out objects.
+        What X holds: one or more matrices, a contingency table, or objects by features.
     metric : str or callable, default="euclidean"
         The distance between rows of features, as in SciPy's ``pdist``.
     n_classes : int, default=20
@@ -75,19 +121,20 @@ class OrderHypothesisValidator(
     binning : {"quantile", "kmeans"}, default="quantile"
     normalize : bool, default=True
         Give each subject or replicate table the same mean square.
-    cv : int, splitter or iterable of splits, default=5
-        An integer gives shuffled folds, fewer if the data are few; on counts, that
-        many random halvings.
-    strategy : str, strategy object, or a list of them, default="significance"
-        See `cvms.strategies`. Here "significance" also corrects its t-test when
-        subjects are held out in more than two splits, and ignores a small gain that a
-        bent rating scale would explain.
+    cv : "auto", int, splitter or iterable of splits, default="auto"
+        "auto" holds out pairs, in 6 folds that small data repeat up to 8 times; but it
+        holds out subjects for under 8 objects, or if a candidate is not from cvms.
+        Any other value splits the subjects, if there are several. On counts an integer
+        is a number of random halvings, and on features a number of folds of rows.
+    strategy : str, strategy object, or a list of them, default="auto"
+        See `cvms.strategies`. Here "auto" is ``Significance(confidence=0.5)`` with a
+        `min_gain` of 2% of the best score.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
-        See `order_test`. On features, "permutation" shuffles each held-out column.
+        "beta" takes `pvalue_` from the paper's Beta mixture; see `order_test`.
     n_permutations : int or "auto", default="auto"
-        For each split. "auto" is 249, with which `pvalue_` can reach 0.008.
+        The most shuffles in a test. "auto" is 999, so that `pvalue_` can reach 0.001.
     refit : bool, default=True
         Fit the chosen candidate to all the data.
     n_jobs : int, optional
@@ -101,17 +148,26 @@ class OrderHypothesisValidator(
     Attributes
     ----------
     verdict_ : str
-        The dimension, the p-value and their caveats, in plain words.
+        The structure, the dimension, the tests and their caveats, in plain words.
+    structure_ : {"map", "tree", "remoteness", "none"}
+        What describes the data best.
+    dimensions_ : tuple (low, high), or None
+        The numbers of dimensions that the data do not rule out; `high` is None for "at
+        least `low`". None unless `structure_` is "map".
+    pvalue_ : float
+        For "the data have no more structure than shuffled ones".
+    agreement_pvalue_ : float or None
+        For "the subjects do not agree", if there are several.
+    ceiling_ : float or None
+        With subjects, the best score that their disagreement allows.
     selection_ : cvms.strategies.Selection
         ``str()`` explains the choice, and ``.table`` has a row per tier.
-    pvalue_ : float
-        For "the chosen map predicts no better than chance", allowing for the choice.
     summary_ : DataFrame
         A row per candidate, hypothesis and baseline, with means over the splits.
     cv_results_, best_index_, best_params_, best_score_, n_splits_
         As in ``GridSearchCV``. A dict's names appear as the parameter "estimator".
     held_out_ : cvms.validation.HeldOut
-        The chosen candidate's test on the first split.
+        The held-out observations, in the classes that the chosen candidate predicts.
     labels_ : tuple
         The objects' names, or their positions.
     n_rows_ : int or None
@@ -122,7 +178,8 @@ class OrderHypothesisValidator(
         NaN for a category in which nobody was counted.
     hypothesis_ : OrderHypothesis
     dissimilarities_ : ndarray of shape (n_objects, n_objects) or None
-        The mean matrix behind the map; None for over 2,000 rows of features.
+        The mean matrix behind the map; None for over 2,000 rows of features or
+        categories.
 
     Examples
     --------
@@ -133,30 +190,30 @@ class OrderHypothesisValidator(
     >>> distances = pdist(rng.normal(size=(20, 2)))
     >>> subjects = [squareform(abs(rng.normal(distances, 0.5))) for _ in range(10)]
     >>> validator = OrderHypothesisValidator(random_state=0).fit(subjects)
-    >>> validator.best_params_["n_components"], validator.pvalue_
-    (2, 0.008)
+    >>> validator.structure_, validator.dimensions_, validator.pvalue_
+    ('map', (2, 2), 0.001)
     """
 
     def __init__(
         self,
-        estimator: Any = None,
-        param_grid: Any = None,
+        estimator: Estimators = None,
+        param_grid: ParamGrid = None,
         *,
-        hypotheses: Mapping[Any, OrderHypothesis] | None = None,
+        hypotheses: Mapping[Hashable, OrderHypothesis] | None = None,
         input: str = "dissimilarity",
-        metric: Any = "euclidean",
+        metric: Metric = "euclidean",
         n_classes: int = 20,
         binning: str = "quantile",
         normalize: bool = True,
-        cv: Any = 5,
-        strategy: Strategy = "significance",
+        cv: CV = "auto",
+        strategy: Strategy = "auto",
         complexity: Complexity = None,
         method: str = "permutation",
         n_permutations: int | str = "auto",
         refit: bool = True,
         n_jobs: int | None = None,
-        memory: Any = None,
-        random_state: Any = None,
+        memory: object = None,
+        random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -178,7 +235,7 @@ class OrderHypothesisValidator(
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Layout, y: None = None, *, groups: Groups = None) -> Self:
         """Score the candidates, choose one, test it and refit it.
 
         Parameters
@@ -189,89 +246,55 @@ class OrderHypothesisValidator(
         y : ignored
         groups : array-like or dict, optional
             A label per matrix, per row of features or of a long frame, or by subject.
-            A group is held out whole.
+            A group counts as one person, and is never split when subjects or rows are
+            held out.
 
         Returns
         -------
         self
         """
         forget_fit(self)
-        scoring, design = self._check_scoring(), self._design(X)
-        seed, root = draw_seeds(self.random_state, 2, self.memory)
-        splits = design.split(self.cv, groups, seed)
-        seeds = draw_seeds(root, len(splits))
-        plan = self._plan(corrected=design.folds_share_errors(splits))
-        problem, complexity = self._problem(design, scoring, splits, plan)
-
+        design = self._design(X, groups)
+        if isinstance(design, Judged):
+            design.check(self.input == "dissimilarity" and self.estimator is None)
+        hypotheses = self._classes(design)
+        seed = draw_seeds(self.random_state, 1, self.memory)[0]
         with summarized_warnings():
-            options = {k: getattr(self, k) for k in ("n_jobs", "memory", "verbose")}
-            search = run_search(problem, splits, seeds, **options, title="Validating")
-            params = problem.map_params
-            maps = SearchResults(params, search.outcomes[: len(params)])
-            maps.check()
-            overlap = design.overlap(splits)
-            table = ScoreTable(maps.scores(), params, complexity, _METRIC, **overlap)
-            selection, final = self._choose(problem, table, plan, seed)
-        findings = Findings(problem, search, selection, seed)
-
-        self.cv_results_, self.n_splits_ = maps.cv_results(), len(splits)
-        self.selection_, self.best_index_ = selection, selection.index
-        self.best_params_ = params[selection.index]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][selection.index])
-        self.pvalue_, self.summary_ = findings.pvalue, findings.summary()
-        self.held_out_ = findings.held_out(splits, seeds)
-        self.verdict_ = findings.verdict(collapsed=bool(final and final.collapsed))
+            study = self._study(design, hypotheses, seed)
+            self._keep_scores(design, study, hypotheses, seed)
+            if self.refit:
+                self._keep_map(
+                    design, configure(study.models[self.best_index_], {}, seed)
+                )
+            self._keep_verdict(design, study, seed)
         self.labels_ = design.labels or tuple(range(design.n_objects))
         self.n_rows_ = design.n_rows
-        self._scoring, self._labels, self._top = scoring, design.labels, design.top
-        if self.refit and final:
-            self._keep(final)
         return self
 
-    def _check_scoring(self) -> Scoring:
-        auto = self.n_permutations == "auto"
-        count: Any = AUTO_PERMUTATIONS if auto else self.n_permutations
+    def _design(self, X: Layout, groups: Groups = None) -> Design:
+        kinds = "dissimilarity", "similarity", "counts", "features"
+        check_choice("input", self.input, kinds)
         check_binning(self.n_classes, self.binning)
-        check_test(self.method, count)
-        return Scoring(self.n_classes, self.binning, self.normalize, self.method, count)
-
-    def _plan(self, corrected: bool) -> Plan:
-        listed = isinstance(self.strategy, list | tuple)
-        steps: Any = self.strategy if listed else [self.strategy]
-        rule = DimensionSignificance(corrected=corrected or "auto")
-        return Plan([rule if step == "significance" else step for step in steps])
-
-    def _design(self, X: Any) -> Design:
-        if self.input in ("dissimilarity", "similarity"):
-            return proximity_design(X, self.input)
-        if self.input == "counts":
-            return Individuals(X)
+        auto = self.n_permutations == "auto"
+        count = check_test(
+            self.method, AUTO_PERMUTATIONS if auto else self.n_permutations
+        )
+        options = Options(
+            self.n_classes, self.binning, self.normalize, self.method, count
+        )
+        estimators = list(by_name(self.estimator).values())
         if self.input == "features":
             rows = validate_data(self, X, dtype=np.float64, order="C")
-            return Objects(rows, index_labels(X), self.metric)
-        raise ValueError(
-            f"input={self.input!r} is unknown; use 'dissimilarity', 'similarity', "
-            "'counts' or 'features'."
-        )
+            return Objects(rows, index_labels(X), groups, self.metric, options)
+        if self.input == "counts":
+            refuse_groups(groups, "individuals")
+            counts = as_counts(X, whole=True)
+            return count_design(counts, options, estimators, tuned_by(self.param_grid))
+        data = as_proximities(X, kind=self.input)
+        groups = groups_by_matrix(groups, X, data)
+        return proximity_design(data, groups, options, self.cv, estimators)
 
-    def _problem(
-        self, design: Design, scoring: Scoring, splits: list[Any], plan: Plan
-    ) -> tuple[MapProblem, np.ndarray | None]:
-        """Return the shortlisted work, and the complexity of its maps."""
-        params, models = list_candidates(
-            self.estimator, self.param_grid, design, splits
-        )
-        complexity = measure(self.complexity, params, models)
-        kept = np.flatnonzero(plan.shortlist(complexity, len(params)))
-        params, models = [params[i] for i in kept], [models[i] for i in kept]
-        problem = MapProblem(design, scoring, params, models, self._classes(design))
-        if complexity is None:
-            return problem, None
-        if len(set(complexity[kept])) > 1:
-            plan.check_splits(len(splits))
-        return problem, complexity[kept]
-
-    def _classes(self, design: Design) -> dict[Any, np.ndarray]:
+    def _classes(self, design: Design) -> dict[Hashable, np.ndarray]:
         given = {} if self.hypotheses is None else self.hypotheses
         if not isinstance(given, Mapping) or not all(
             isinstance(each, OrderHypothesis) for each in given.values()
@@ -283,37 +306,116 @@ class OrderHypothesisValidator(
         objects = design.labels, design.n_objects
         return {name: each.classes_for(*objects) for name, each in given.items()}
 
-    def _choose(
-        self, problem: MapProblem, table: ScoreTable, plan: Plan, seed: int
-    ) -> tuple[Selection, FinalMap | None]:
-        """Choose; the user's own estimators compete on their scores alone."""
-        if self.estimator is None:
-            return choose_sound_map(problem, table, plan, seed)
-        selection = plan.choose(table)
-        return selection, refit(problem, selection.index, seed) if self.refit else None
+    def _study(
+        self, design: Design, hypotheses: dict[Hashable, np.ndarray], seed: int
+    ) -> _Study:
+        """Score the shortlisted candidates, and choose."""
+        plan = Plan(self.strategy, auto=Parsimony())
+        params, models = list_candidates(self.estimator, self.param_grid, design)
+        complexity = measure(self.complexity, params, models)
+        kept = np.flatnonzero(plan.shortlist(complexity, len(params)))
+        problem = MapProblem(
+            design, [params[i] for i in kept], [models[i] for i in kept]
+        )
+        splits = design.split(self.cv, seed, problem.quick)
+        if complexity is not None and len(set(complexity := complexity[kept])) > 1:
+            plan.check_splits(len(splits))
+        seeds = draw_seeds(seed, len(splits))
+        search = self._search(problem, splits, seeds)
+        scores = Scores(design, search, splits, seeds, hypotheses)
+        scores.search.check()
+        return _Study(problem.models, scores, plan.choose(scores.table(complexity)))
 
-    def _keep(self, final: FinalMap) -> None:
-        self.best_estimator_, self.embedding_ = final.model, final.points
-        self.dissimilarities_ = final.training.matrix
-        self._n_features_out = final.points.shape[1]
-        features = self.input == "features"
-        self._rows = final.training.anchors(final.model) if features else None
+    def _search(
+        self, problem: Problem, splits: list[Split], seeds: list[int]
+    ) -> SearchResults:
+        options = {
+            name: getattr(self, name) for name in ("n_jobs", "memory", "verbose")
+        }
+        return run_search(problem, splits, seeds, **options, title="Validating")
+
+    def _keep_scores(
+        self,
+        design: Design,
+        study: _Study,
+        hypotheses: dict[Hashable, np.ndarray],
+        seed: int,
+    ) -> None:
+        scores, selection = study.scores, study.selection
+        self.selection_, self.best_index_ = selection, selection.index
+        self.cv_results_, self.best_params_ = (
+            scores.search.cv_results(),
+            selection.params,
+        )
+        self.best_score_ = float(self.cv_results_["mean_test_score"][selection.index])
+        self.n_splits_, self.ceiling_ = len(scores.search.outcomes[0]), design.ceiling
+        tests = PValues(design, hypotheses, seed)
+        chosen = scores.maps[selection.index]
+        self.pvalue_ = tests.overall(chosen.pvalue, len(scores.maps))
+        self.agreement_pvalue_ = tests.agreement
+        self.summary_ = scores.summary(selection, tests)
+        self.held_out_ = chosen.held_out(tests.of_map(chosen.pvalue))
+
+    def _keep_map(self, design: Design, model: BaseEstimator) -> None:
+        self.best_estimator_, self.embedding_ = model, design.fit(model)
+        self._n_features_out = self.embedding_.shape[1]
+        self._options, self._labels = design.options, design.labels
+        self._values = design.dissimilarities()
+        self._rows = design.rows.anchors(model) if isinstance(design, Objects) else None
+        self._tops = design.data.tops if isinstance(design, Judged) else None
+
+    def _keep_verdict(self, design: Design, study: _Study, seed: int) -> None:
+        finding, mappable = Finding(), self.pvalue_ <= LEVEL
+        if isinstance(design, Objects):
+            finding = self._find_in_features(design, seed) if mappable else finding
+        elif mappable or (self.agreement_pvalue_ or 0) <= LEVEL:
+            finding = study.finding(design, mappable)
+        self.structure_, self.dimensions_ = finding.structure, finding.dimensions
+        sizes = dimensions_of([study.models[self.best_index_]])
+        size = int(sizes[0]) if sizes is not None and np.isfinite(sizes[0]) else None
+        chance = self.summary_["null_mean"].iloc[self.best_index_]
+        figures = self.best_score_, chance, self.pvalue_, self.agreement_pvalue_
+        final = steps_of(self.best_estimator_)[-1] if self.refit else None
+        collapsed = getattr(final, "collapsed_", False)
+        self.verdict_ = Verdict(design, finding, size, *figures, collapsed).text()
+
+    def _find_in_features(self, design: Objects, seed: int) -> Finding:
+        """Placed objects score better in every further dimension, so hold out cells."""
+        if design.euclidean:
+            problem = FactorProblem(design.some_rows(MAX_SCORED, seed), seed)
+            splits = problem.splits(seed)
+            return find_factors(
+                self._search(problem, splits, [seed] * len(splits)), splits
+            )
+        values = design.rows.between(design.some_rows(_MOST_STUDIED, seed))
+        pairs = Pairs(Proximities([values]), None, design.options)
+        plain = OrderHypothesisValidator(n_jobs=self.n_jobs, memory=self.memory)
+        finding = plain._study(pairs, {}, seed).finding(pairs, mappable=True)
+        return replace(finding, basis="Judged by held-out distances")
 
     @property
     def hypothesis_(self) -> OrderHypothesis:
         """The order that the final map predicts; built on request, being n x n."""
         self._check_refitted()
-        classes = self._scoring.n_classes, self._scoring.binning
+        classes = self._options.n_classes, self._options.binning
         return OrderHypothesis.from_configuration(
             self.embedding_, *classes, labels=self._labels
         )
 
-    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> np.ndarray:
+    @property
+    def dissimilarities_(self) -> np.ndarray | None:
+        """The mean matrix behind the final map; built on request, being n x n."""
+        self._check_refitted()
+        return None if self._values is None else squareform(self._values, checks=False)
+
+    def fit_transform(
+        self, X: Layout, y: None = None, *, groups: Groups = None
+    ) -> np.ndarray:
         """Fit as `fit` does, and return the coordinates of the final map."""
         self.fit(X, groups=groups)._check_refitted()
         return self.embedding_.copy()
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Place new objects on the final map.
 
         Parameters
@@ -334,12 +436,12 @@ class OrderHypothesisValidator(
                 "Placing new objects needs features or proximities, and an estimator "
                 "with transform, such as SMACOF. The map is in embedding_."
             )
-        if self._top is not None:
+        if self._tops is not None:
             similarities = by_object(X, self.labels_, "X", axes=(1,))
-            X = np.maximum(self._top - similarities, 0)
+            X = np.maximum(np.nanmean(self._tops) - similarities, 0)
         return self.best_estimator_.transform(X)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Layout, y: None = None) -> float:
         """Return the final map's E-bar-squared on fresh data of the same kind.
 
         Proximities and counts are about the mapped objects; features describe new ones.
@@ -347,15 +449,23 @@ class OrderHypothesisValidator(
         self._check_refitted()
         if self._rows is not None:
             rows = validate_data(self, X, dtype=np.float64, reset=False)
-            return score_features(self._rows, self.best_estimator_, rows, self._scoring)
+            rows = rows[sample(np.arange(len(rows)), MAX_SCORED, seed=0)]
+            data = self._rows.observations(rows, self._options)
+            predicted = pdist(self._rows.place(self.best_estimator_, rows))
+            return data.fit(classes_of(predicted, data, self._options)).statistic
         fresh = self._design(X)
-        judge = Judge(fresh.dissimilarities(), self._scoring)
-        hypothesis = OrderHypothesis(judge.classes_of(self.embedding_), self._labels)
-        classes = hypothesis.classes_for(fresh.labels, fresh.n_objects)
-        return judge.observations.fit(classes).statistic
+        data = fresh.observations()
+        predicted = fresh.predicted(self.best_estimator_, self.embedding_)
+        order = OrderHypothesis(
+            classes_of(predicted, data, self._options), self._labels
+        )
+        classes = order.classes_for(fresh.labels, fresh.n_objects)
+        return data.fit(classes[data.pairs]).statistic
 
     @available_if(lambda self: self.input == "features")
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(
+        self, input_features: ArrayLike | None = None
+    ) -> np.ndarray:
         """Name the dimensions of the map, for ``set_output`` and pipelines."""
         self._check_refitted()
         return super().get_feature_names_out(input_features)

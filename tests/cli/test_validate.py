@@ -15,7 +15,8 @@ QUICK = "--dimensions 2 --scale ratio"
 def test_the_demo_is_fisher_s_table(cvms):
     outcome = cvms("validate")
     assert "5,387 individuals" in outcome.text
-    assert "margins only" in outcome.text
+    assert "The data support 2 dimensions" in outcome.text
+    assert "p ≤ 0.001" in outcome.text
     assert outcome.err == ""
     load_fisher().to_csv("fisher.csv")
     from_file = cvms("validate fisher.csv --input counts --json").json
@@ -46,14 +47,14 @@ def test_coordinates_keep_labels_and_distances(cvms, plane):
     page = Path("map.html").read_text()
     assert "&lt;b&gt;x&lt;/b&gt;" in page
     assert "<b>x</b>" not in page
-    assert all(f">{name}<" in page for name in ["input", "folds", "classes", "seed"])
+    assert all(f">{name}<" in page for name in ["input", "classes", "seed"])
 
 
 def test_subjects_and_their_repeats(cvms, plane):
     rng = np.random.default_rng(1)
     for name in ["ann", "ann2", "bo", "cy"]:
         (plane * squareform(rng.uniform(0.8, 1.2, 66))).to_csv(f"{name}.csv")
-    words = f"validate ann.csv ann2.csv bo.csv cy.csv {QUICK} --json"
+    words = f"validate ann.csv ann2.csv bo.csv cy.csv {QUICK} --folds 5 --json"
     assert cvms(words).json["folds"] == 4
     assert cvms(words, "--same-person", "ann,ann2").json["folds"] == 3
     assert "'an' is unknown" in cvms(words, "--same-person", "an,ann2").error
@@ -88,7 +89,7 @@ def test_features(cvms):
     [
         ("plane.csv --dimensions 30", "--dimensions 30 is more than the 12 objects"),
         ("plane.csv --dimensions 0-2", "a map has at least 1"),
-        ("plane.csv --scale nominal", "use ratio, interval, ordinal"),
+        ("plane.csv --scale nominal", "use smooth, ratio, interval, ordinal"),
         ("plane.csv --input distances", "--input"),
         ("plane.csv --out plane.csv", "would be overwritten"),
         ("plane.csv --same-person a,b", "no named subjects"),
@@ -112,4 +113,5 @@ def test_helm_s_colours_are_a_plane(cvms, shared):
         "validate --json --same-person N6a,N6b --same-person CD2a,CD2b", path
     ).json
     assert result["best_params"]["n_components"] == 2
+    assert (result["structure"], result["dimensions"]) == ("map", [2, 2])
     assert result["size"] == {"objects": 10, "subjects": 16}

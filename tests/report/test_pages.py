@@ -99,8 +99,16 @@ ONE_SPLIT = {"cv": ShuffleSplit(1, test_size=0.5, random_state=0), "strategy": "
 @pytest.mark.parametrize(
     ("options", "data", "plots"),
     [
-        ({"input": "counts"}, load_fisher().assign(red=0), MAP),
-        ({"input": "counts"}, load_fisher().rename(index={"blue": "青\x00"}), MAP),
+        (
+            {"input": "counts"},
+            load_fisher().assign(red=0),
+            ["The map", "Fit against dimension", ORDER],
+        ),
+        (
+            {"input": "counts", "estimator": SMACOF()},
+            load_fisher().rename(index={"blue": "青\x00"}),
+            MAP,
+        ),
         ({"input": "features"}, results.IRIS[0], MAP),
         ({"estimator": {"a": SMACOF(1)}}, results.ratings()[0], MAP),
         ({"estimator": SMACOF(), **ONE_SPLIT}, results.ratings(), MAP),

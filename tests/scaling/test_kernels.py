@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import ClassicalMDS
 
-from cvms.scaling._sorting import sort_known
+from cvms.scaling._ordinal import sort_known
 from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress
 from tests.scaling.helpers import (
@@ -19,7 +19,7 @@ from tests.scaling.helpers import (
 
 
 def prepared(D, weights, scale):
-    stress = Stress(D, weights)
+    stress = Stress(squareform(D, checks=False), weights)
     stress.set_scale(**{"scale": "ratio", "ties": "primary"} | SCALES[scale])
     return stress
 
@@ -35,7 +35,7 @@ def prepared(D, weights, scale):
     ],
 )
 @pytest.mark.parametrize("size", [1, 40, 60_000])
-def test_sorting_agrees_with_numpy(reshape, size):
+def test_ordinal_agrees_with_numpy(reshape, size):
     values = reshape(np.random.default_rng(0).random(size))
     count = np.count_nonzero(~np.isnan(values))
     y, order = sort_known(values, count)
@@ -77,7 +77,7 @@ def test_gradient_agrees_with_finite_differences(scale, weighted):
 
 @pytest.mark.parametrize(("n", "tolerance"), [(12, 1e-9), (30, 1e-2), (200, 1e-2)])
 def test_start_agrees_with_classical_scaling(n, tolerance):
-    stress = Stress(simulate(n, 3)[1], None)
+    stress = Stress(squareform(simulate(n, 3)[1]))
     (start,) = classical_starts(stress.values, stress.counts, 3)
     theirs = ClassicalMDS(3, metric="precomputed")
     assert_same_map(start.T, theirs.fit_transform(squareform(stress.values)), tolerance)

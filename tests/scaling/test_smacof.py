@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import MDS
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cvms import INDSCAL, SMACOF, CorrespondenceAnalysis
+from cvms.constraints import Linear
 from cvms.proximity import MAX_OBJECTS
 from tests.scaling.helpers import (
     SCALES,
@@ -24,7 +26,13 @@ seeds = st.integers(0, 999)
 
 
 @parametrize_with_checks(
-    [SMACOF(), SMACOF(scale="ordinal"), INDSCAL(), CorrespondenceAnalysis()]
+    [
+        SMACOF(),
+        SMACOF(scale="ordinal"),
+        SMACOF(scale="smooth"),
+        INDSCAL(),
+        CorrespondenceAnalysis(),
+    ]
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):
@@ -95,6 +103,7 @@ def test_kinds_of_array_agree_and_are_not_modified(convert):
 
 @every_scale
 @given(seed=seeds, n=st.integers(2, 30), top=st.integers(1, 3), k=st.integers(1, 2))
+@pytest.mark.filterwarnings("ignore:The map has collapsed")
 def test_any_finite_input_gives_a_finite_map(scale, seed, n, top, k):
     d = np.random.default_rng(seed).integers(0, top + 1, n * (n - 1) // 2)
     d[0] = 1
@@ -189,7 +198,7 @@ def test_bad_data_is_explained(X, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"scale": "metric"}, "scale='metric' is unknown; use 'ratio' or"),
+        ({"scale": "metric"}, "scale='metric' is unknown; use 'ratio', "),
         ({"ties": None}, "ties=None is unknown"),
         ({"init": "pca"}, "init='pca' is unknown"),
         ({"init": np.eye(4)}, r"needs \(4, 2\)"),
@@ -242,11 +251,79 @@ def test_more_starts_help_and_repeat():
     assert SMACOF(n_init=5, random_state=0).fit(D).stress_ <= SMACOF().fit(D).stress_
 
 
-def test_an_array_start_keeps_its_orientation():
-    points, D = simulate(15, noise=0)
-    points -= points.mean(axis=0)
-    found = SMACOF(init=1e6 * points + 5).fit_transform(D)
-    np.testing.assert_allclose(found, points, atol=1e-5)
+@every_scale
+@pytest.mark.parametrize("init", ["classical", "random", simulate(15, 3, seed=1)[0]])
+def test_a_free_map_lies_on_its_principal_axes(scale, init):
+    model = SMACOF(3, init=init, n_init=5, random_state=0, **SCALES[scale])
+    x = model.fit_transform(simulate(15, 3)[1])
+    spread = x.T @ x
+    np.testing.assert_allclose(
+        spread, np.diag(np.sort(spread.diagonal())[::-1]), atol=1e-9
+    )
+    np.testing.assert_allclose(x.mean(axis=0), 0, atol=1e-9)
+
+
+def test_the_default_starts_are_several_and_the_same_on_every_run():
+    _, D = simulate(25, 6)
+    np.testing.assert_array_equal(
+        SMACOF(1).fit_transform(D), SMACOF(1).fit_transform(D)
+    )
+    assert SMACOF(1).fit(D).stress_ < SMACOF(1, n_init=1).fit(D).stress_ - 1e-4
+
+
+def test_a_collapse_is_not_silent_and_the_smooth_scale_has_none():
+    points = simulate(16)[0]
+    outlier = np.vstack([points[1:], [30, 0]])
+    noise = np.random.default_rng(0).lognormal(sigma=0.2, size=120)
+    blocks = squareform(pdist(points) * noise)
+    blocks[:8, :8] = blocks[8:, 8:] = np.nan
+    for D in (pdist(outlier) * noise, blocks):
+        with pytest.warns(ConvergenceWarning, match="collapsed.*scale='smooth'"):
+            SMACOF(scale="ordinal").fit(D)
+        smooth = SMACOF(scale="smooth").fit_transform(D)
+        assert pdist(smooth[:8]).mean() > 0.01 * pdist(smooth).max()
+
+
+@pytest.mark.parametrize(("a", "c"), [(0, 0), (0.5, 0.3), (0.1, -0.02)])
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_the_smooth_scale_recovers_a_bent_map_and_places_new_objects(a, c, unit):
+    def rate(d):
+        return unit * (a + d * (1 + abs(c) * d**2) ** (-np.sign(c) / 2))
+
+    points = simulate(24)[0]
+    model = SMACOF(scale="smooth").fit(rate(pdist(points[:20])))
+    placed = model.transform(rate(cdist(points[20:], points[:20])))
+    assert model.stress_ < 1e-4
+    assert_same_map(np.vstack([model.embedding_, placed]) / unit, points, 1e-3)
+    aims = squareform(model.disparities_ / unit)
+    np.testing.assert_allclose(aims, pdist(points[:20]), atol=0.01)
+
+
+def test_the_smooth_scale_agrees_with_scipy_least_squares():
+    points, D = simulate(12, missing=0.1)
+    y, w = np.tanh(squareform(D, checks=False) / 2), np.linspace(0.5, 2, 66)
+    known = ~np.isnan(y)
+
+    def errors(p):
+        d = pdist(p[2:].reshape(12, 2))
+        return (np.sqrt(w) * (p[0] + d / np.sqrt(1 + p[1] * d**2) - y))[known]
+
+    low = np.append([0, 0], np.full(24, -np.inf))
+    best = least_squares(errors, [0.01, 1, *points.ravel() / 2], bounds=(low, np.inf))
+    model = SMACOF(scale="smooth").fit(y, weights=w)
+    expected = np.sqrt(2 * best.cost / np.nansum(w * y**2))
+    assert model.stress_ == pytest.approx(expected, abs=1e-5)
+    squares = np.zeros(66)
+    squares[known] = best.fun**2
+    parts = squareform(squares).sum(axis=0)
+    np.testing.assert_allclose(model.stress_per_object_, parts / parts.sum(), atol=2e-3)
+    np.testing.assert_allclose(
+        SMACOF(scale="smooth").fit(y).transform(squareform(y)),
+        SMACOF(scale="smooth").fit_transform(y),
+        atol=0.01,
+    )
+    within = SMACOF(scale="smooth", constraint=Linear(np.eye(12))).fit(y, weights=w)
+    assert within.stress_ == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(

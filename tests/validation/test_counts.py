@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
 from scipy.stats import chi2_contingency
 from sklearn.manifold import ClassicalMDS
 from sklearn.model_selection import KFold
@@ -34,12 +33,31 @@ def test_the_papers_table_5(fisher):
     assert summary["chosen"].idxmax() == "ordinal"
 
 
-def test_the_default_keeps_fishers_categories_apart(fisher):
+def test_a_map_that_loses_to_the_margins_is_not_said_to_predict(fisher):
+    validator = validate(fisher, SMACOF())
+    assert validator.summary_["e_bar_squared"].idxmax() == "margins only"
+    assert (validator.structure_, validator.dimensions_) == ("remoteness", None)
+    assert "predict" not in validator.verdict_
+
+
+def test_the_default_shows_a_gradient_and_not_rarity():
+    rng, sites, species = (
+        np.random.default_rng(0),
+        np.linspace(0, 1, 12),
+        np.linspace(0, 1, 15),
+    )
+    rates = np.exp(-8 * np.subtract.outer(sites, species) ** 2) * rng.lognormal(
+        2, 1, 15
+    )
+    axis = validate(rng.poisson(rates)).embedding_[12:, 0]
+    assert abs(np.corrcoef(axis, species)[0, 1]) > 0.9
+
+
+def test_the_default_maps_the_association_in_fishers_table(fisher):
     validator = validate(fisher)
-    assert validator.best_params_ == {"n_components": 2, "scale": "ratio"}
-    assert "passed over" in validator.selection_.reason
-    assert pdist(validator.embedding_).min() > 0.1
-    assert validator.pvalue_ <= 0.01
+    assert isinstance(validator.best_estimator_, CorrespondenceAnalysis)
+    assert (validator.dimensions_, validator.pvalue_) == ((2, 2), 0.001)
+    assert validator.best_score_ == pytest.approx(0.87, abs=0.05)
     assert {"dark (row)", "dark (column)"} < set(validator.labels_)
     assert validator.n_rows_ == 4
 
@@ -49,14 +67,15 @@ def test_margins_alone_are_not_significant(total):
     shares = np.outer([0.5, 0.3, 0.15, 0.05], [0.45, 0.3, 0.15, 0.07, 0.03])
     table = np.random.default_rng(1).multinomial(total, shares.ravel()).reshape(4, 5)
     validator = validate(table)
-    assert validator.summary_.loc["margins only", "e_bar_squared"] > 0.3
-    assert validator.pvalue_ >= chi2_contingency(table).pvalue - 1e-12 > 0.05
+    assert validator.structure_ == "none"
+    assert validator.pvalue_ == pytest.approx(chi2_contingency(table).pvalue, abs=0.15)
+    assert validate(table, SMACOF()).summary_.loc["margins only", "e_bar_squared"] > 0.3
 
 
 def test_two_rare_categories_that_meet_once_prove_nothing():
     table = [[100, 30, 0], [40, 12, 0], [0, 0, 1]]
     assert chi2_contingency(table).pvalue < 1e-20
-    assert validate(table, n_permutations=1999).summary_["pvalue"].iloc[0] > 0.002
+    assert validate(table, n_permutations=1999).pvalue_ > 0.002
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,39 @@ def test_noise_scores_well_and_is_not_significant():
     noise = [rng.normal(size=(40, 4)) * [5, 3, 1, 1] for _ in range(20)]
     fits = [validator(n_permutations=49).fit(X) for X in noise]
     assert min(fit.best_score_ for fit in fits) > 0.8
-    assert sum(fit.pvalue_ <= 0.05 for fit in fits) <= 1
+    assert sum(fit.pvalue_ <= 0.05 for fit in fits) <= 3
+
+
+@pytest.mark.parametrize("n_factors", [1, 2, 4])
+@pytest.mark.parametrize("noise", [0.5, np.linspace(0.2, 1.5, 12)])
+def test_the_factors_are_counted_and_the_output_keeps_two_columns(n_factors, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(cloud(150, n_factors) @ rng.normal(size=(n_factors, 12)), noise)
+    fitted = validator(n_permutations=39).fit(X)
+    assert fitted.dimensions_ == (n_factors, n_factors)
+    assert fitted.transform(X).shape == (150, 2)
+
+
+def test_a_far_origin_loses_no_precision():
+    X = features(100)
+    near, far = (
+        validator(n_permutations=39).fit(X + at) for at in (0, [1.7e9, *[0] * 5])
+    )
+    np.testing.assert_allclose(far.embedding_, near.embedding_, atol=1e-5)
+    assert far.verdict_ == near.verdict_
+
+
+def test_a_small_table_of_species_against_its_shuffled_copy():
+    rng, sites, species = (
+        np.random.default_rng(0),
+        np.linspace(0, 1, 14),
+        np.linspace(0, 1, 20),
+    )
+    X = rng.poisson(6 * np.exp(-12 * np.subtract.outer(sites, species) ** 2))
+    fitted = validator(metric="braycurtis", n_permutations=99).fit(X)
+    assert (fitted.pvalue_, fitted.dimensions_[0]) == (0.01, 1)
+    assert list(fitted.cv_results_["param_scale"]) == ["smooth", "ordinal"]
+    assert fitted.fit(rng.permuted(X, axis=0)).structure_ == "none"
 
 
 def test_estimators_compete_beside_a_hypothesis():

@@ -17,7 +17,12 @@ def fits(monkeypatch):
         seen, original = [], type(model).fit_transform
 
         def spy(self, data):
-            seen.append((np.array(data), original(self, data)))
+            seen.append(
+                (
+                    np.array(data.values if hasattr(data, "labels") else data),
+                    original(self, data),
+                )
+            )
             return seen[-1][1]
 
         with monkeypatch.context() as patch:
@@ -61,6 +66,15 @@ def test_pairs(fits, kind, scale):
     assert_same_fits(fits(model, values, **options), fits(model, changed, **options))
 
 
+def test_pairs_are_hidden_from_every_subject_and_from_their_scaling(fits):
+    stack = subjects()
+    before = fits(INDSCAL(), stack)
+    changed = np.where(
+        np.isnan(before[0][0][0]), stack * np.arange(1, 7)[:, None, None], stack
+    )
+    np.testing.assert_equal(fits(INDSCAL(), changed)[0][0], before[0][0])
+
+
 @pytest.mark.parametrize("model", [PCA(2), SMACOF()])
 def test_features(fits, model):
     X = features()
@@ -73,20 +87,20 @@ def test_counts_are_halved(fits):
     tables = [
         data for data, _ in fits(CorrespondenceAnalysis(), TABLE, input="counts")[0]
     ]
-    assert [table.sum() for table in tables] == [TABLE.sum() // 2] * 5
+    assert [table.sum() for table in tables] == [TABLE.sum() // 2] * 10
     assert all((table <= TABLE).all() for table in tables)
-    assert len({table.tobytes() for table in tables}) == 5
+    assert len({table.tobytes() for table in tables}) == 10
 
 
-def test_every_pair_is_held_out_once_and_every_object_evenly(fits):
-    hidden = np.isnan([data for data, _ in fits(SMACOF(), subjects(20)[0])[0]])
-    np.testing.assert_array_equal(hidden.sum(axis=0), 1 - np.eye(20))
+def test_every_pair_is_held_out_once_a_repeat_and_every_object_evenly(fits):
+    hidden = np.isnan([data[0] for data, _ in fits(SMACOF(), subjects(20)[0])[0]])
+    np.testing.assert_array_equal(hidden.sum(axis=0), 2 - 2 * np.eye(20))
     assert hidden.sum(axis=2).max() <= 5
 
 
 def test_groups_keep_a_persons_repeats_together(fits):
     stack = subjects(n_subjects=3).repeat(2, axis=0)
-    seen, _ = fits(INDSCAL(), stack, groups=list("aabbcc"), normalize=False)
+    seen, _ = fits(INDSCAL(), stack, groups=list("aabbcc"), normalize=False, cv=5)
     assert len(seen) == 3
     for data, _ in seen:
         np.testing.assert_array_equal(data[0::2], data[1::2])

@@ -9,14 +9,23 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 
-from cvms import SMACOF, OrderHypothesis, OrderHypothesisValidator, Significance
+from cvms import (
+    SMACOF,
+    OrderHypothesis,
+    OrderHypothesisValidator,
+    Significance,
+    Simplest,
+)
 from tests.validation.simulated import INPUTS, cloud, subjects
 
+FEW = {"n_components": [1, 2, 3]}
 every_input = pytest.mark.parametrize("name", INPUTS)
 
 
 def validate(name, **options):
     kind, X = INPUTS[name]
+    if name in ("subjects", "pairs"):
+        options = {"param_grid": None if "estimator" in options else FEW} | options
     options = {"input": kind, "random_state": 0} | options
     return OrderHypothesisValidator(**options).fit(X)
 
@@ -33,7 +42,7 @@ def test_the_results_agree_with_one_another(name):
     chosen = fitted.summary_.iloc[fitted.best_index_]
     assert chosen["chosen"]
     assert chosen["e_bar_squared"] == pytest.approx(fitted.best_score_)
-    assert chosen["pvalue"] <= fitted.pvalue_
+    assert chosen["pvalue"] == fitted.pvalue_ == 0.001
     assert chosen["n_classes"] <= chosen["n_observations"] / 3
     assert np.isfinite(fitted.summary_.drop(columns=["kind", "chosen"])).all(axis=None)
     size = len(fitted.labels_)
@@ -43,13 +52,16 @@ def test_the_results_agree_with_one_another(name):
         == fitted.dissimilarities_.shape
         == (size, size)
     )
-    assert f"p = {fitted.pvalue_:.2g}" in " ".join(fitted.verdict_.split())
+    assert "p ≤ 0.001" in fitted.verdict_
 
     held_out = fitted.held_out_
     means = pd.Series(held_out.values).groupby(held_out.classes).mean()
     np.testing.assert_allclose(means, held_out.result.observed_means)
     first = fitted.cv_results_["split0_test_score"][fitted.best_index_]
-    assert held_out.result.statistic == first
+    pooled = name in ("subjects", "pairs")
+    assert held_out.result.statistic == pytest.approx(
+        fitted.best_score_ if pooled else first
+    )
 
 
 @every_input
@@ -92,14 +104,14 @@ def test_an_interrupted_run_resumes(name, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         validate(name, **options, memory=tmp_path)
     resumed = validate(name, **options, memory=tmp_path)
-    assert len(calls) == 3 + 3
+    assert len(calls) == 1 + expected.n_splits_
     pd.testing.assert_frame_equal(resumed.summary_, expected.summary_)
 
 
 def test_changed_data_or_settings_never_hit_the_cache(tmp_path):
     truth = {"h": OrderHypothesis.from_configuration(cloud(15))}
     other = {"h": OrderHypothesis.random(15, random_state=0)}
-    base = OrderHypothesisValidator(SMACOF(), hypotheses=truth, random_state=0)
+    base = OrderHypothesisValidator(SMACOF(n_init=1), hypotheses=truth, random_state=0)
     for X, changes in [
         (subjects(), {}),
         (subjects(seed=1), {}),
@@ -115,7 +127,9 @@ def test_changed_data_or_settings_never_hit_the_cache(tmp_path):
 def test_any_array_works_and_none_is_changed(name):
     kind, X = INPUTS[name]
     whole = np.round(X * 10)
-    validator = OrderHypothesisValidator(input=kind, n_permutations=9, random_state=0)
+    validator = OrderHypothesisValidator(
+        None, FEW, input=kind, n_permutations=9, random_state=0
+    )
     expected = clone(validator).fit(whole).best_score_
     for dtype in (np.float64, np.float32, np.int64):
         data = np.asfortranarray(whole, dtype)
@@ -130,31 +144,38 @@ def test_survives_pickling(name):
     assert pickle.loads(pickle.dumps(fitted)).score(X) == fitted.score(X)
 
 
-def test_the_pvalue_allows_for_the_choice():
+def test_the_pvalue_does_not_depend_on_the_candidates():
     weak = subjects(noise=3.0)
-    many = OrderHypothesisValidator(random_state=0).fit(weak)
-    assert many.pvalue_ > many.summary_["pvalue"].iloc[many.best_index_]
-    beta = OrderHypothesisValidator(method="beta", random_state=0).fit(subjects())
+    many, one = (
+        OrderHypothesisValidator(m, random_state=0).fit(weak) for m in (None, SMACOF(1))
+    )
+    assert many.pvalue_ == one.pvalue_ > 0.001
+
+
+def test_the_beta_mixture_allows_for_the_choice():
+    beta = validate("subjects", method="beta", cv=2)
     own = beta.summary_["pvalue"].iloc[beta.best_index_]
-    assert beta.pvalue_ == pytest.approx(10 * own, abs=0)
+    assert beta.pvalue_ == pytest.approx(3 * own, abs=0)
     assert "Beta" in beta.verdict_
 
 
-def test_splits_combine_as_twice_their_median():
-    careless = np.concatenate([subjects(n_subjects=4), [1 - np.eye(15)]])
-    assert OrderHypothesisValidator(random_state=0).fit(careless).pvalue_ <= 0.01
-    assert validate("subjects", n_permutations=99).pvalue_ == pytest.approx(2 / 100)
-    assert validate("subjects").pvalue_ <= 0.01
+def test_a_strategys_name_and_its_object_mean_the_same():
+    named, built = (
+        validate("pairs", strategy=s) for s in ("significance", Significance())
+    )
+    assert named.selection_.reason == built.selection_.reason
+    auto = validate("pairs")
+    rule = Significance(0.5, min_gain=0.02 * auto.selection_.tiers.means.max())
+    assert validate("pairs", strategy=rule).best_index_ == auto.best_index_
 
 
 def test_strategies_and_complexity():
-    assert "corrected" in validate("subjects").selection_.reason
-    assert "corrected" not in validate("pairs").selection_.reason
-    plain = validate("subjects", strategy=Significance(corrected=False))
-    assert "corrected" not in plain.selection_.reason
-    assert len(validate("subjects", strategy="simplest").cv_results_["params"]) == 6
-    listed = validate("subjects", complexity="listed")
-    assert len(listed.selection_.table) == 10
+    assert len(validate("subjects", strategy=Simplest(2)).cv_results_["params"]) == 2
+    both = {"n_components": [1, 2], "scale": ["ratio", "smooth"]}
+    assert (
+        len(validate("subjects", param_grid=both, complexity="listed").selection_.table)
+        == 4
+    )
     named = {"line": SMACOF(1), "plane": SMACOF(2)}
     by_name = validate("subjects", estimator=named, complexity="n_components")
     assert by_name.best_params_ == {"estimator": "plane"}
@@ -164,12 +185,7 @@ def test_a_failed_candidate_is_reported_and_never_chosen():
     with pytest.warns(FitFailedWarning, match="n_components=99"):
         fitted = validate("subjects", param_grid={"n_components": [2, 99]})
     assert fitted.best_params_["n_components"] == 2
-    assert fitted.summary_["e_bar_squared"].isna().tolist() == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    assert fitted.summary_["e_bar_squared"].isna().tolist()[:2] == [False, True]
     with pytest.raises(ValueError, match=r"Every candidate failed.*'steep'"):
         validate("subjects", param_grid={"scale": ["steep"]})
 

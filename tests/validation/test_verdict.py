@@ -1,0 +1,136 @@
+"""The tests, the rivals and the range, on data whose truth is known."""
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import cophenet, linkage
+from scipy.spatial.distance import pdist, squareform
+
+from cvms import OrderHypothesisValidator
+from cvms.order import monte_carlo_pvalue
+from cvms.proximity import Proximities
+from cvms.validation._design import Training
+from cvms.validation._pvalues import MapTest
+from cvms.validation._rivals import remoteness, tree
+from tests.validation.simulated import cloud, judgements, subjects
+
+
+def validate(X, **options):
+    options = {"random_state": 0, "n_permutations": 199} | options
+    validator = OrderHypothesisValidator(**options).fit(X)
+    return validator, " ".join(validator.verdict_.split())
+
+
+def test_stopping_early_keeps_the_level():
+    rng = np.random.default_rng(0)
+    pvalues = np.array(
+        [
+            monte_carlo_pvalue(rng.random(), rng.random((9, 111)), 20)
+            for _ in range(4000)
+        ]
+    )
+    for level in (0.01, 0.05, 0.5):
+        assert np.mean(pvalues <= level) == pytest.approx(level, abs=0.05 * level**0.5)
+    batches = iter(np.ones((5, 15)))
+    assert monte_carlo_pvalue(0.5, batches, stop=20) == 1
+    assert len(list(batches)) == 3
+
+
+def test_the_map_test_has_its_level_and_power():
+    rng = np.random.default_rng(0)
+
+    def share(make, runs):
+        tests = (MapTest(make(seed), 12, 99, seed) for seed in range(runs))
+        return np.mean([test.against_pairs() <= 0.05 for test in tests])
+
+    assert 0.02 < share(lambda seed: rng.lognormal(size=66), 400) < 0.08
+    assert share(lambda seed: squareform(subjects(12, 1, 0.8, 2, seed)[0]), 60) > 0.75
+
+
+def test_the_tree_is_scipys_and_remoteness_is_least_squares():
+    rng, pairs = np.random.default_rng(0), np.arange(435)
+    values = rng.random(435)
+    values /= values.mean()
+    expected = cophenet(linkage(values, "average"))
+    np.testing.assert_allclose(tree(Training(Proximities([values]), pairs)), expected)
+    values[::7] = np.nan
+    design, known = (
+        np.eye(30)[np.array(np.triu_indices(30, 1))].sum(axis=0),
+        values == values,
+    )
+    effects = np.linalg.lstsq(design[known], values[known] / values[known].mean())[0]
+    found = remoteness(Training(Proximities([values]), pairs))
+    np.testing.assert_allclose(found, design @ effects, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("structure", "truth"),
+    [
+        (
+            "remoteness",
+            squareform(np.add.outer(*[np.linspace(0.5, 2, 20)] * 2), checks=False),
+        ),
+        ("tree", cophenet(linkage(cloud(20, 6), "complete"))),
+        ("tree", 1 + 2 * np.sign(pdist(np.arange(20)[:, None] % 5))),
+        ("none", np.full(190, 5.0)),
+    ],
+)
+def test_what_is_no_map_is_named_for_what_it_is(structure, truth):
+    validator, words = validate(np.random.default_rng(1).normal(truth, 0.15))
+    assert (validator.structure_, validator.dimensions_) == (structure, None)
+    assert "support" not in words
+    assert "predicts" not in words
+
+
+@pytest.mark.parametrize("values", [pdist(cloud(30, 20)), subjects(25, 1, 0.3, 8)])
+def test_many_dimensions_give_an_open_range(values):
+    validator, words = validate(values)
+    assert validator.dimensions_[1] is None
+    assert "support" not in words
+
+
+def test_a_noisy_small_matrix_gives_a_range():
+    for seed in range(1, 4):
+        validator, words = validate(subjects(12, 1, 0.5, seed=seed))
+        low, high = validator.dimensions_
+        assert low <= 2 <= (high or 5)
+        assert low != high
+        assert "support" not in words
+
+
+def test_agreement_on_single_pairs_is_no_map():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(rng.uniform(2, 6, 105), 0.3, (8, 105))
+    validator, words = validate([squareform(row) for row in rows])
+    assert validator.agreement_pvalue_ == 1 / 200
+    assert validator.pvalue_ > 0.05
+    assert validator.structure_ == "none"
+    assert "The subjects agree" in words
+
+
+def test_subjects_with_unrelated_maps_share_none():
+    grid, found = {"n_components": [1], "scale": ["ratio"]}, []
+    for run in range(8):
+        own = [squareform(pdist(cloud(15, seed=10 * run + k))) for k in range(4)]
+        assert (
+            MapTest(squareform(np.mean(own, axis=0)), 15, 99, 0).against_pairs() < 0.05
+        )
+        found.append(validate(own, param_grid=grid, cv=2)[0].pvalue_)
+    assert np.count_nonzero(np.less_equal(found, 0.05)) <= 1
+
+
+def test_a_copy_is_no_replication():
+    noise = squareform(np.random.default_rng(0).random(105))
+    alone, copied = validate(noise)[0], validate([noise, 3 * noise])[0]
+    assert copied.pvalue_ == alone.pvalue_ > 0.05
+    assert copied.agreement_pvalue_ is copied.ceiling_ is None
+    assert "copies" in validate([subjects()[0]] * 2)[1]
+
+
+def test_the_ceiling_is_the_share_of_the_variance_that_is_no_noise():
+    points = 3 * cloud(30)
+    variance = pdist(points).var()
+    validator = validate(
+        judgements(points, 8, 1.0), param_grid={"n_components": [1, 2]}
+    )[0]
+    assert validator.ceiling_ == pytest.approx(variance / (variance + 1), abs=0.02)
+    assert validator.best_score_ == pytest.approx(validator.ceiling_, abs=0.02)
