@@ -213,7 +213,6 @@ class Shortlist(ABC):
     Examples
     --------
     >>> import numpy as np
-    from scipy.special import ndtri
     >>> from cvms.strategies import Plan, Shortlist
     >>> class Largest(Shortlist):
     ...     def keep(self, levels):
@@ -245,7 +244,6 @@ class Simplest(Shortlist):
     Examples
     --------
     >>> import numpy as np
-    from scipy.special import ndtri
     >>> from cvms import Simplest
     >>> Simplest().keep(np.arange(2, 21))
     array([2, 3, 4])
@@ -273,7 +271,6 @@ class Dissimilar(Shortlist):
     Examples
     --------
     >>> import numpy as np
-    from scipy.special import ndtri
     >>> from cvms import Dissimilar
     >>> Dissimilar().keep(np.arange(2, 21))
     array([ 2,  6, 20])
