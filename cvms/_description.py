@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from html import escape
 from io import StringIO
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, TextIO
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 import numpy as np
 
@@ -119,6 +119,7 @@ class TableSection:
     formats: Mapping[str, Callable[[float], str]] = field(default_factory=dict)
     details: Collection[str] = ()  # columns for which text has no room
     only: Literal["text", "html"] | None = None
+    leads: bool = False  # on a page, it comes before the plots
 
     @property
     def footnote(self) -> str:
@@ -208,6 +209,10 @@ class PlotSection:
     draw: Callable[..., Display]
 
 
+class Alert(str):
+    """A paragraph that must not be missed."""
+
+
 Section = str | TableSection | PlotSection  # a string is a paragraph
 
 
@@ -217,7 +222,7 @@ class Description:
 
     title: str  # of a report
     sections: list[Section]
-    data: dict[str, object] = field(default_factory=dict)  # for JSON
+    data: dict[str, Any] = field(default_factory=dict)  # for JSON
     facts: dict[str, str] = field(default_factory=dict)  # a report's headline figures
     subject: list[str] = field(default_factory=list)  # a few lines on the data
 
@@ -250,7 +255,7 @@ class Description:
             if i or self.subject:
                 console.line()
             if isinstance(section, str):
-                write(section)
+                write(section, "yellow" * isinstance(section, Alert))
             else:
                 write(section.title, "bold")
                 grid = section._grid("-" if file else "─")

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -65,6 +65,7 @@ _CLOCK = re.compile(
     r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AP])M)?", re.I
 )
 # Case tells letters and genotypes apart: a from A, and aa from Aa.
+_YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
 _CASE_MATTERS = re.compile(r"[^\W\d]|(?:([^\W\d])\1)+")
 _FULL_STOP = re.compile(r"(?<=[\w)])[.:]$")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0")
@@ -204,6 +205,12 @@ def level_key(level: str) -> str:
     if whole := _WHOLE_WITH_POINT.fullmatch(key):
         return whole[1]
     return level if _CASE_MATTERS.fullmatch(key) else key
+
+
+def positive_class(labels: Iterable[str]) -> str:
+    """Return the class that people look for: a yes or a 1, or else the rarest."""
+    counts = Counter(labels)
+    return max(counts, key=lambda c: (name_key(c) in _YES, -counts[c], c))
 
 
 def loose_key(label: str) -> Number | str:

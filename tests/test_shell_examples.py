@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
-from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
 
 from cvms.cli import main
 
@@ -44,6 +44,9 @@ def write_samples():
     diabetes.rename(columns={"target": "progression"}).to_csv(
         "diabetes.csv", index=False
     )
+    cancer = load_breast_cancer(as_frame=True)
+    diagnosis = cancer.target_names[cancer.target]
+    cancer.data.assign(diagnosis=diagnosis).to_csv("cancer.csv", index=False)
     Path("tables").mkdir()
     Path("tables/iris.csv").write_bytes(Path("iris.csv").read_bytes())
     load_wine(as_frame=True).frame.to_csv("tables/wine.csv", index=False)

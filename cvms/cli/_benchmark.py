@@ -32,8 +32,12 @@ def benchmark(
     ] = False,
     roles: Roles,
     learners: Annotated[
-        str | None, option("Some of cvms, linear, MLP, boosting and forest.", "LIST")
+        str | None,
+        option("Some of cvms, blend, linear, MLP, boosting and forest.", "LIST"),
     ] = None,
+    blend: Annotated[
+        bool, option("Add cvms's blend to the learners.", "", "--blend")
+    ] = False,
     folds: options.Folds = 10,
     scoring: Annotated[
         str | None,
@@ -53,7 +57,7 @@ def benchmark(
     reading: Reading,
 ) -> None:
     """Compare cvms with standard learners on a folder of tables."""
-    own = learners or scoring or roles.groups or roles.weights or roles.positive
+    own = any([learners, blend, scoring, roles.groups, roles.weights, roles.positive])
     if paper and (own or roles.task == "regression"):
         raise misuse("--paper", "the study has its own learners, score and folds.")
     if paper and (control or out or rope is not None):
@@ -85,7 +89,7 @@ def benchmark(
                 studies.paper_study({k: v[:2] for k, v in arrays.items()}, **search)
             )
         else:
-            rivals = _learners(job, learners)
+            rivals = _learners(job, learners, blend)
             comparison = studies.compare(
                 rivals, arrays, scoring=scoring, control=control, **search
             )
@@ -110,11 +114,14 @@ def benchmark(
     run.show(result, f"Wrote the scores to {out}." if out else "")
 
 
-def _learners(task: str, listed: str | None) -> dict[str, Any]:
+def _learners(task: str, listed: str | None, blend: bool) -> dict[str, Any]:
+    from cvms import CVArchitectureSelector
     from cvms.studies import standard_learners
 
-    learners = standard_learners(task)
-    names = options.choices(listed, "--learners", learners) if listed else learners
+    usual = standard_learners(task)
+    learners = usual | {"blend": CVArchitectureSelector(task=task, ensemble="blend")}
+    names = options.choices(listed, "--learners", learners) if listed else list(usual)
+    names += ["blend"] * (blend and "blend" not in names)
     if len(names) < 2:
         raise misuse("--learners", "a comparison needs at least two.")
     return {name: learners[name] for name in names}

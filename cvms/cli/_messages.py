@@ -23,7 +23,7 @@ _RENAMED = {
 _ALIKE = (
     "architectures|control|columns|dates|decimal|drop|drop_unlabelled|encoding|groups|"
     "header_line|input|missing|numeric|scale|scoring|separator|sheet|strategy|target|"
-    "task|text"
+    "task|text|time|threshold|positive"
 )
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"{_STRING}|\[(?:{_STRING}|, )*\]|-?\d+(?:\.\d+)?|True"

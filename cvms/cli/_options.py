@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 1000  # numbers in one option
 CONNECT_SECONDS = 10
-_NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out")
+_NO_BEARING = ("jobs", "cache", "scheduler", "json", "report", "predict", "out", "save")
 # Scorers that need a positive class, and those that do only if there are two classes.
 _AVERAGED = ("f1", "precision", "recall", "jaccard")
 _TWO_CLASSES = (
@@ -30,7 +30,6 @@ _TWO_CLASSES = (
     "neg_negative_likelihood_ratio",
 )
 _ANY_CLASSES = ("average_precision", "neg_brier_score", "d2_brier_score")
-_YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
 _UNSET: tuple[Any, ...] = (None, "", [])
 
 
@@ -55,8 +54,22 @@ def _run(help: str, metavar: str = "", *names: str, **more: Any) -> Any:
     return option(help, metavar, *names, panel="Running and output", **more)
 
 
+def _probability(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise misuse("--threshold", "it must be a probability, from 0 to 1.")
+    return value
+
+
 Task = Literal["classification", "regression"]
 Folds = Annotated[int, option("Cross-validation folds.", "N", min=2)]
+Threshold = Annotated[
+    float | None,
+    option(
+        "Predict the positive class from this probability up.",
+        "P",
+        callback=_probability,
+    ),
+]
 Strategy = Annotated[
     str,
     option(
@@ -85,7 +98,7 @@ class Roles:
     positive: Annotated[
         str | None,
         option(
-            "The class that f1 and the like look for. By default yes, 1 or the rarer.",
+            "The class to look for, as f1 does. By default yes, 1 or the rarer.",
             "CLASS",
         ),
     ] = None
@@ -119,32 +132,36 @@ class Roles:
 
         scikit-learn's scorers take 1 for the positive class, whatever the labels are.
         """
-        from cvms._spelling import name_key, quoted, respell
+        from cvms._spelling import positive_class, quoted, respell
 
         if self.positive is None and scoring not in (*_TWO_CLASSES, *_ANY_CLASSES):
             return None
         counts = Counter(data.y.tolist() if data.task == "classification" else ())
-        if len(counts) != 2:
-            if self.positive is None and scoring in _ANY_CLASSES:
-                return None
-            asked = f"--scoring {scoring}" if self.positive is None else "--positive"
-            has = f"has {len(counts):,}" if counts else "is a quantity"
-            hint = (
-                f" Try --scoring {scoring}_macro."
-                if counts and scoring in _AVERAGED
-                else ""
-            )
-            raise ValueError(
-                f"{asked} is for two classes, but {data.target!r} {has}.{hint}"
-            )
+        if self.positive is None and scoring in _ANY_CLASSES and len(counts) != 2:
+            return None
+        hint = f" Try --scoring {scoring}_macro." * bool(
+            counts and scoring in _AVERAGED
+        )
+        asked = f"--scoring {scoring}" if self.positive is None else "--positive"
+        check_two_classes(data, asked, hint)
         if self.positive is None:
-            chosen = max(counts, key=lambda c: (name_key(c) in _YES, -counts[c], c))
+            chosen = positive_class(data.y.tolist())
         elif (chosen := respell([self.positive], counts)[0]) not in counts:
             raise ValueError(
                 f"--positive {chosen!r} is not a class of {data.target!r}, which has "
                 f"{quoted(counts)}."
             )
         return min(counts.keys() - {chosen}), chosen
+
+
+def check_two_classes(data: "Dataset", asked: str, hint: str = "") -> None:
+    """Refuse an option that needs a positive class, if there cannot be one."""
+    size = len(set(data.y.tolist())) if data.task == "classification" else 0
+    if size != 2:
+        has = f"has {size:,}" if size else "is a quantity"
+        raise ValueError(
+            f"{asked} is for two classes, but {data.target!r} {has}.{hint}"
+        )
 
 
 def row_metadata(data: "Dataset") -> dict[str, "ndarray"]:
@@ -231,13 +248,13 @@ class Run:
         }
 
     def check_outputs(
-        self, inputs: Iterable[Path | None], out: Path | None = None
+        self, inputs: Iterable[Path | None], out: Path | None = None, *more: Path | None
     ) -> None:
         """Refuse now what could not be written at the end."""
         from cvms.io import check_output
 
         taken = [path for path in inputs if path]
-        for path in filter(None, [out, self.report]):
+        for path in filter(None, [out, self.report, *more]):
             check_output(path, taken, table=path is out)
             taken.append(path)
 

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cvms.cli import _options as options
+from cvms.cli._messages import in_shell_terms
 from cvms.cli._options import Reading, Roles, Run, misuse, option
+from cvms.cli._predict import write_predictions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from cvms._description import Description
     from cvms.io import Dataset
+    from cvms.saving import FinalModel
     from cvms.selection import CVArchitectureSelector
     from cvms.studies import NestedResult
 
@@ -39,7 +42,16 @@ def select(
     ] = None,
     alpha: Annotated[str | None, option("Weight decays, as 0.1,1,10.", "LIST")] = None,
     strategy: options.Strategy = "auto",
-    folds: options.Folds = 10,
+    folds: Annotated[
+        int | None,
+        option("Cross-validation folds. By default 10; 5 to blend.", "N", min=2),
+    ] = None,
+    time: Annotated[
+        str | None,
+        option(
+            "To forecast: the column of dates, or 'rows' for their order.", "COLUMN"
+        ),
+    ] = None,
     scoring: Annotated[
         str | None,
         option("A scikit-learn scorer. By default log loss, or R-squared.", "NAME"),
@@ -47,8 +59,18 @@ def select(
     ensemble: Annotated[
         bool, option("Predict by a vote of the folds' networks.", "", "--ensemble")
     ] = False,
+    blend: Annotated[
+        bool, option("Predict by a weighted mix of all the networks.", "", "--blend")
+    ] = False,
+    race: Annotated[
+        bool, option("Stop the candidates that fall behind.", "", "--race")
+    ] = False,
+    max_time: Annotated[
+        float | None, option("Choose among what has finished by then.", "SECONDS")
+    ] = None,
+    threshold: options.Threshold = None,
     nested: Annotated[
-        bool, option("Also estimate the score on new rows.", "", "--nested")
+        bool, option("Check the estimate by nested cross-validation.", "", "--nested")
     ] = False,
     predict: Annotated[Path | None, option("New rows to predict.", "FILE")] = None,
     out: Annotated[
@@ -57,57 +79,120 @@ def select(
     run: Run,
     reading: Reading,
 ) -> None:
-    """Choose and train a neural network for a table, and say why it won."""
+    """Choose and train a neural network for a table, and say how good it is."""
     if bool(predict) != bool(out):
         raise misuse("--predict and --out", "each needs the other.")
     if not file:
         roles.need("FILE")
     if predict and not file:
         raise misuse("FILE", "--predict needs one.")
+    if ensemble and blend:
+        raise misuse("--blend", "it replaces --ensemble; give one of them.")
+    if max_time is not None and not max_time > 0:
+        raise misuse("--max-time", "it must be a number of seconds above 0.")
+    if time and not file:
+        raise misuse("FILE", "--time needs one.")
     search: dict[str, Any] = {
         "architectures": _architectures(architectures) if architectures else None,
         "strategy": options.strategies(strategy),
         "scoring": scoring or "auto",
-        "cv": folds,
-        "ensemble": ensemble,
+        "race": race,
+        "max_time": max_time,
+        "cv": folds or "auto",
+        "ensemble": "blend" if blend else ensemble,
     }
     decays = _decays(alpha) if alpha else None
     run.check_outputs([file, predict], out)
 
-    from cvms import CVArchitectureSelector, io
-    from cvms._description import counted
-    from cvms.report import describe_selection
+    from cvms import CVArchitectureSelector, TablePreprocessor
+    from cvms.report import TrainingRows, describe_selection
 
     data = roles.read(file, reading) if file else _demo()
+    if threshold is not None:
+        options.check_two_classes(data, "--threshold")
     poles = roles.poles(data, scoring)
     y, metadata = options.coded(data, poles), options.row_metadata(data)
-    new = data.read_new(predict) if predict else None  # fail before the work
-    grid = {"alpha": decays} if decays else None
+    preprocessor = TablePreprocessor().fit(data.X)
+    unused = set(preprocessor.unused_)
+    # Read it now, to fail before the work.
+    new = data.schema.read(predict, unused) if predict and data.schema else None
     selector = CVArchitectureSelector(
-        None, grid, task=data.task, **search, **run.search()
+        None,
+        {"alpha": decays} if decays else None,
+        task=data.task,
+        time=_time(time, data),
+        **search,
+        **run.search(),
     )
     with run.workers():
         selector.fit(data.X, y, **metadata)
-        estimate = _estimate(selector, replace(data, y=y), scoring) if nested else None
-    result = describe_selection(selector, estimate)
-    name, written = str(file or DEMO), ""
-    _introduce(result, name, data, poles)
-    if out and new:
-        io.write_table(out, _predictions(selector, data.task, poles, *new))
-        result.data["predictions"] = {"file": str(out), "rows": len(new[0])}
-        written = f"Wrote {counted(len(new[0]), 'prediction')} to {out}."
-    run.show(result, written, file=name, target=data.target, task=data.task)
+        checked = _nested(selector, replace(data, y=y), scoring) if nested else None
+    result = describe_selection(
+        selector,
+        checked,
+        TrainingRows(data.X, y, data.weights),
+        poles=poles,
+        threshold=threshold,
+        word=in_shell_terms,
+    )
+    name = str(file or DEMO)
+    _introduce(result, name, data, preprocessor.columns_, poles)
+    model = _final(selector, data, poles, result)
+    written = []
+    if predict and out and new:
+        new = new if model.unused == unused else model.read(predict)
+        written += write_predictions(model, new, out, result)
+    resolved = {"target": data.target, "task": data.task, "folds": selector.n_splits_}
+    run.show(result, " ".join(written), file=name, **resolved)
 
 
-def _introduce(result: "Description", name: str, data: "Dataset", poles: Poles) -> None:
+def _time(name: str | None, data: "Dataset") -> str | bool | None:
+    """Match ``--time`` to a column, as other options are."""
+    from cvms._spelling import name_key
+
+    if name is None or name in data.X:
+        return name
+    alike = (column for column in data.X if name_key(column) == name_key(name))
+    return next(alike, name == "rows" or name)
+
+
+def _final(
+    selector: "CVArchitectureSelector",
+    data: "Dataset",
+    poles: Poles,
+    result: "Description",
+) -> "FinalModel":
+    """Return the model under the file's own labels, with what was said of it."""
+    import numpy as np
+
+    from cvms.saving import FinalModel
+
+    paragraphs = [str(each) for each in result.sections if isinstance(each, str)]
+    model = replace(
+        FinalModel.of(selector),
+        schema=data.schema,
+        notes=[". ".join(x.rstrip(".") for x in result.subject) + ".", *paragraphs],
+        estimate=result.data["estimate"],
+    )
+    model = replace(model, labels=np.array(poles)) if poles else model
+    if rule := result.data.get("threshold"):
+        return model.with_threshold(rule["value"], rule["positive"])
+    return model
+
+
+def _introduce(
+    result: "Description",
+    name: str,
+    data: "Dataset",
+    columns: "DataFrame",
+    poles: Poles,
+) -> None:
     """Put what was read before what was found."""
     import pandas as pd
 
-    from cvms import TablePreprocessor
     from cvms._description import counted
     from cvms._spelling import quoted
 
-    columns = TablePreprocessor().fit(data.X).columns_
     used, unused = columns[columns["features"] > 0], columns[columns["features"] == 0]
     kinds = used["kind"].replace("number", "numeric").to_dict()
     mix = ", ".join(f"{n} {kind}" for kind, n in Counter(kinds.values()).most_common())
@@ -176,7 +261,7 @@ def _demo() -> "Dataset":
     return Dataset(cancer.data, diagnosis, None, "diagnosis", "classification")
 
 
-def _estimate(
+def _nested(
     selector: "CVArchitectureSelector", data: "Dataset", scoring: str | None
 ) -> "NestedResult":
     from cvms.studies import nested_cv
@@ -185,28 +270,9 @@ def _estimate(
         selector,
         data.X,
         data.y,
-        cv=selector.cv,
+        cv=selector.n_splits_ if selector.cv == "auto" else selector.cv,
         groups=data.groups,
         sample_weight=data.weights,
         scoring=scoring,
         verbose=selector.verbose,
     )
-
-
-def _predictions(
-    selector: "CVArchitectureSelector",
-    task: str,
-    poles: Poles,
-    X: "DataFrame",
-    rest: "DataFrame",
-) -> "DataFrame":
-    """Put the predictions after the new file's other columns, such as its IDs."""
-    import pandas as pd
-
-    predicted = selector.predict(X)
-    ours = {"prediction": pd.Index(poles)[predicted] if poles else predicted}
-    if task == "classification":
-        names = (f"probability_{label}" for label in poles or selector.classes_)
-        ours |= zip(names, selector.predict_proba(X).T.astype("float32"), strict=True)
-    kept = rest.rename(columns=lambda name: f"{name} (input)" if name in ours else name)
-    return kept.join(pd.DataFrame(ours))

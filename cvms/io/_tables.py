@@ -9,6 +9,7 @@ import pandas as pd
 from cvms._messages import argument, check_choice
 from cvms._spelling import NO_VALUE, name_key, quoted
 from cvms.io._format import Format, StrPath
+from cvms.io._schema import Schema
 from cvms.io._sheet import Header, Sheet, table_header
 from cvms.io._source import open_source
 from cvms.preprocessing import Meaning, names_rows
@@ -126,9 +127,7 @@ class Dataset:
     target: str
     task: str
     weights: np.ndarray | None = None
-    _meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
-    _format: Format = field(default_factory=Format, repr=False)
-    _separator: str = field(default=",", repr=False)
+    schema: Schema | None = field(default=None, repr=False)
 
     def read_new(self, path: StrPath) -> tuple[pd.DataFrame, pd.DataFrame]:
         r"""Read a file to predict, with this table's column types and spellings.
@@ -156,32 +155,11 @@ class Dataset:
             id colour  size
         0  007    red   1.5
         """
-        # The names show where the new file starts, whatever line they were on before.
-        line = 0 if self._format.header_line == 0 else None
-        format = replace(self._format, header_line=line, text=(), numeric=())
-        source = open_source(path, format)
-        header = table_header(source, expected=list(self._meanings))
-        n_before = len({*self._meanings, self.target, *format.drop})
-        if line == 0 and len(header.names) < n_before:
-            # Without names, count the columns as if the target were there.
-            names = [*header.names, f"column{len(header.names) + 1}"]
-            header = replace(header, names=[x for x in names if x != self.target])
-        if lacking := [name for name in self._meanings if header.find(name) is None]:
-            raise ValueError(
-                f"{source.path} lacks {quoted(lacking)}, which the training file has. "
-                "Add what is lacking, or train without it: "
-                + argument("drop", lacking[:3])
-                + "."
-            )
-        places = {name: header.position(name) for name in self._meanings}
-        like = {i: self._meanings[name] for name, i in places.items()}
-        numbers = [i for i, meaning in like.items() if meaning.kind == "number"]
-        sheet = Sheet(header, numbers, like=like, parted=self._separator)
-        X = {name: sheet.read(i)[0] for name, i in places.items()}
-        others = (i for i, name in enumerate(header.names) if name and i not in like)
-        rest = {header.names[i]: sheet.spellings(i) for i in others}
-        rows = pd.RangeIndex(len(sheet.lines))
-        return pd.DataFrame(X, rows), pd.DataFrame(rest, rows)
+        if self.schema is None:
+            raise ValueError("Only a table that read_dataset read can read another.")
+        X, rest, _ = self.schema.read(path)
+        features = set(map(name_key, X))
+        return X, rest[[name for name in rest if name_key(name) not in features]]
 
 
 def read_dataset(
@@ -255,9 +233,7 @@ def read_dataset(
         header.names[outcome],
         task,
         sheet.amounts(roles["weights"]) if weights else None,
-        meanings,
-        source.format,
-        source.separator,
+        Schema(meanings, header.names[outcome], task, source.format, source.separator),
     )
 
 

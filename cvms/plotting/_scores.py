@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
+from cvms._description import in_words, parameter_columns
 from cvms.plotting._display import (
     BLUE,
     GREY,
@@ -21,10 +23,10 @@ from cvms.plotting._display import (
 )
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
+    from cvms.strategies import Selection
     from cvms.studies import Comparison, PaperStudy
 
 _MAX_TICKS = 10
@@ -42,7 +44,12 @@ class SelectionDisplay(Display):
     table : DataFrame
         A ``selection_.table``. The bars span one standard error each way.
     metric : str, default="score"
-        The name of the score.
+        The name of the score. A loss is drawn as a positive number.
+    sizes : Series, optional
+        The parameter that sets each tier's complexity, to label the x axis.
+    dropped : DataFrame, optional
+        The candidates that a race stopped: the ``tier`` (a position in `table`),
+        ``n_splits`` and ``mean`` of each. It is drawn as its number of splits.
 
     Examples
     --------
@@ -57,6 +64,8 @@ class SelectionDisplay(Display):
 
     table: pd.DataFrame
     metric: str = "score"
+    sizes: pd.Series | None = None
+    dropped: pd.DataFrame | None = None
 
     @classmethod
     def from_estimator(
@@ -64,10 +73,14 @@ class SelectionDisplay(Display):
     ) -> Self:
         """Plot the ``selection_`` of a fitted selector or validator."""
         selection = fitted(estimator, "selection_")
-        return cls(selection.table, selection.metric).plot(ax)
+        sizes = _sizes(selection, getattr(estimator, "complexity", None))
+        return cls(selection.table, selection.metric, sizes, _dropped(selection)).plot(
+            ax
+        )
 
     def _draw(self, ax: Axes) -> None:
-        x, means = self._positions(ax), self.table["mean"].to_numpy()
+        name, sign = in_words(self.metric)
+        x, means = self._positions(ax), sign * self.table["mean"].to_numpy()
         verdicts = self.table["verdict"].to_numpy()
         line = "-" if self.table["complexity"].notna().all() else "none"
         errors = self.table["standard_error"].to_numpy()
@@ -76,29 +89,69 @@ class SelectionDisplay(Display):
         for tier in np.flatnonzero(verdicts == "chosen"):
             ax.axhline(means[tier], color=GREY, lw=0.7, ls=":")
             entries.append(ring(ax, x[tier], means[tier]))
-        if (failed := x[verdicts == "failed"]).size:
-            along = ax.get_xaxis_transform()
-            (marks,) = ax.plot(failed, 0 * failed + 0.04, "x", c=GREY, transform=along)
-            entries.append((marks, "failed"))
-        ax.set_ylabel(f"Held-out {literal(self.metric)}")
+        unscored = {"failed": verdicts == "failed", "dropped": verdicts == "dropped"}
+        if self.dropped is not None and len(self.dropped):
+            for n_splits, same in self.dropped.groupby("n_splits"):
+                points = x[same["tier"]], sign * same["mean"]
+                ax.plot(*points, c=GREY, marker=f"${n_splits}$", ls="none", mew=0.2)
+            (mark,) = ax.plot([], c=GREY, marker="$n$", ls="none", mew=0.2)
+            entries.append((mark, "dropped after n splits"))
+            unscored["dropped"][self.dropped["tier"]] = False
+        for (verdict, tiers), marker in zip(unscored.items(), "x_", strict=True):
+            if tiers.any():
+                low, along = np.full(tiers.sum(), 0.04), ax.get_xaxis_transform()
+                (marks,) = ax.plot(x[tiers], low, marker, c=GREY, transform=along)
+                entries.append((marks, verdict))
+        ax.set_ylabel(f"Held-out {literal(name)}" + " (lower is better)" * (sign < 0))
         finish(ax, entries)
 
     def _positions(self, ax: Axes) -> np.ndarray:
         """Lay the tiers along the x axis: by size if they have one, else in turn."""
         sizes = self.table["complexity"].to_numpy(dtype=float)
+        x, step = np.arange(len(sizes)), -(-len(sizes) // _MAX_TICKS)
+        if self.sizes is None:
+            names = [literal(params) for params in self.table["params"]]
+            ax.set_xticks(x[::step], names[::step], rotation=30, ha="right")
+            return x
         if np.isfinite(sizes).all() and (sizes > 0).all():
-            ax.set_xlabel("Complexity")
-            if sizes.max() > 5 * sizes.min():
-                ax.set_xscale("log")
-            if len(sizes) <= _MAX_TICKS:
-                ax.set_xticks(sizes, [f"{size:g}" for size in sizes])
-                ax.set_xticks([], minor=True)
-            return sizes
-        turns = np.arange(len(sizes))
-        step = -(-len(sizes) // (2 * _MAX_TICKS))
-        names = [literal(params) for params in self.table["params"]]
-        ax.set_xticks(turns[::step], names[::step], rotation=30, ha="right")
-        return turns
+            spread = np.log(sizes) if sizes.max() > 5 * sizes.min() else sizes
+            if np.diff(spread).min(initial=np.inf) * step > np.ptp(spread) / 15:
+                x = sizes  # the labels have room
+                ax.set_xscale("linear" if spread is sizes else "log")
+        ax.set_xticks(x[::step], [literal(each, 12) for each in self.sizes[::step]])
+        ax.set_xticks([], minor=True)
+        ax.set_xlabel(literal(self.sizes.name).replace("hidden units", "Hidden units"))
+        return x
+
+
+def _sizes(selection: Selection, complexity: object) -> pd.Series | None:
+    """Return each tier's value of the parameter that decides a candidate's tier."""
+    source = selection.tiers.table
+    if source.complexity is None:
+        return None
+    settings, tiers = parameter_columns(source.params), pd.Series(source.complexity)
+    named = str(complexity or "hidden units").removeprefix("-").rpartition("__")[2]
+    for name in sorted(settings, key=lambda name: name != named):
+        values = settings[name]
+        if values.notna().all() and tiers.groupby(values).nunique().max() == 1:
+            return values[selection.table.index]
+    return None
+
+
+def _dropped(selection: Selection) -> pd.DataFrame | None:
+    """Place each dropped candidate by its gap to the choice, on the splits it ran."""
+    source = selection.tiers.table
+    if source.dropped is None:
+        return None
+    gaps = pd.DataFrame(source.scores - source.scores[selection.index])[source.dropped]
+    levels = source.complexity
+    levels = np.arange(len(source.params)) if levels is None else levels
+    columns = {
+        "tier": np.unique(levels, return_inverse=True)[1][source.dropped],
+        "n_splits": gaps.count(axis=1),
+        "mean": selection.tiers.means[selection.tier] + gaps.mean(axis=1),
+    }
+    return pd.DataFrame(columns).dropna()
 
 
 @dataclass(eq=False)

@@ -1,11 +1,12 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
-from cvms.preprocessing._columns import Meaning, infer_task
+from cvms.preprocessing._columns import Cells, Meaning, infer_task
 from cvms.preprocessing._preprocessor import TablePreprocessor, names_rows
 from cvms.preprocessing._strict import StrictColumns
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
 __all__ = [
+    "Cells",
     "Meaning",
     "StrictColumns",
     "Table",

@@ -1,5 +1,6 @@
 """Describe finished results, and lay them out as self-contained HTML pages."""
 
+from cvms.report._held_out import TrainingRows
 from cvms.report._page import page
 from cvms.report._selection import describe_selection, selection_report
 from cvms.report._studies import (
@@ -11,6 +12,7 @@ from cvms.report._studies import (
 from cvms.report._validation import coordinates, describe_validation, validation_report
 
 __all__ = [
+    "TrainingRows",
     "comparison_report",
     "coordinates",
     "describe_comparison",

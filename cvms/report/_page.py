@@ -8,7 +8,7 @@ from importlib.metadata import version
 from io import BytesIO
 
 from cvms import __version__
-from cvms._description import Description, PlotSection
+from cvms._description import Alert, Description, PlotSection
 from cvms._messages import printable
 
 Settings = Mapping[str, object] | None
@@ -38,7 +38,7 @@ def page(
     return environment.get_template("page.html").render(
         title=title or description.title,
         subject=description.subject,
-        paragraphs=[each for each in sections if isinstance(each, str)],
+        paragraphs=[(s, isinstance(s, Alert)) for s in sections if isinstance(s, str)],
         facts=description.facts,
         plots=[(s, *_picture(s)) for s in sections if isinstance(s, PlotSection)],
         tables=[table for table in description.tables if table.only != "text"],

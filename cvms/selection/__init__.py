@@ -3,9 +3,10 @@
 from cvms.selection._candidates import Candidate
 from cvms.selection._cautions import Caution
 from cvms.selection._data import Data, take
-from cvms.selection._ensemble import FoldEnsemble
+from cvms.selection._ensemble import FoldEnsemble, preprocessor_of
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
+from cvms.selection._predictions import Responses
 from cvms.selection._problem import FitProblem
 from cvms.selection._race import survivors
 from cvms.selection._scoring import Metric, Scoring
@@ -25,12 +26,14 @@ __all__ = [
     "FitProblem",
     "FoldEnsemble",
     "Metric",
+    "Responses",
     "Scoring",
     "Split",
     "Trials",
     "last_step",
     "make_splits",
     "own_metric",
+    "preprocessor_of",
     "survivors",
     "take",
 ]

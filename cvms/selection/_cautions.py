@@ -7,11 +7,9 @@ from sklearn.base import BaseEstimator
 
 from cvms._description import counted, digits, in_words
 from cvms._messages import argument, phrase
-from cvms.preprocessing import TablePreprocessor
 from cvms.selection._data import Data
-from cvms.selection._ensemble import FoldEnsemble
+from cvms.selection._ensemble import preprocessor_of
 from cvms.selection._estimate import Estimate
-from cvms.selection._steps import unwrap
 from cvms.selection._survey import find_date_order, find_leaks, find_repeated_id
 
 _MANY_COPIES = 0.01  # of the rows; fewer cannot move a score by more than that
@@ -140,10 +138,8 @@ def about_the_question(
 
 def about_columns(model: BaseEstimator) -> Iterator[Caution]:
     """Yield the cautions on columns that vary, but that the preprocessor left out."""
-    member = model.estimators[0] if isinstance(model, FoldEnsemble) else model
-    first = next(iter(unwrap(member)[0]), None)
-    if isinstance(first, TablePreprocessor):
-        unused = first.unused_
+    if preprocessor := preprocessor_of(model):
+        unused = preprocessor.unused_
         if counters := [name for name, why in unused.items() if why == "counter"]:
             yield Caution(
                 "counter",

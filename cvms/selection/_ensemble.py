@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from cvms.network import CGNetwork
+from cvms.preprocessing import TablePreprocessor
 from cvms.selection._predictions import METHODS, Responses
 from cvms.selection._steps import is_idle, predicts_likeliest, unwrap
 
@@ -27,6 +28,13 @@ def check_can_vote(estimator: BaseEstimator) -> None:
             "An ensemble needs a classifier or a regressor on features, not on a "
             "precomputed kernel; refit the choice instead."
         )
+
+
+def preprocessor_of(model: BaseEstimator) -> TablePreprocessor | None:
+    """Return the one that a fitted model, or an ensemble's first, begins with."""
+    member = model.estimators[0] if isinstance(model, FoldEnsemble) else model
+    first = next(iter(unwrap(member)[0]), None)
+    return first if isinstance(first, TablePreprocessor) else None
 
 
 def _members_have(method: str) -> Callable:

@@ -197,6 +197,21 @@ class Estimate(Described):
         low, high = _interval(name, score, *evidence.standard_error(scoring), n_units)
         return _Figures(score, low, high, evidence.constant().score(scoring))
 
+    def at_threshold(self, threshold: float, positive: int = 1) -> "Estimate":
+        """Return the estimate if ``classes_[positive]`` wins from `threshold` up."""
+        evidence = self._evidence
+        if (
+            evidence is None
+            or evidence.classes is None
+            or evidence.packed.shape[1] != 3
+        ):
+            raise ValueError("A threshold needs the probabilities of two classes.")
+        packed = evidence.packed.copy()
+        packed[:, 0] = np.where(
+            packed[:, 1 + positive] >= threshold, positive, 1 - positive
+        )
+        return replace(self, _evidence=replace(evidence, packed=packed))
+
     def beats_a_constant(self) -> bool:
         """Say whether the predictions gain more than one standard error on a constant.
 

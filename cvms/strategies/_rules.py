@@ -8,9 +8,9 @@ from numbers import Integral
 import numpy as np
 from scipy.special import ndtri
 
+from cvms._description import in_words
 from cvms.strategies._tiers import Tiers
 
-_MATTERS = 0.01  # a gain of this share of the score is never too small
 _ROUNDING = 1e-9
 # A tier this far below its target, in log complexity, still counts as on it. Counts
 # of weights include output biases, which would otherwise tip 2, 6, 20 to 2, 7, 20.
@@ -87,9 +87,10 @@ class OneStandardError(Rule):
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the first tier that comes close enough."""
         best, error = tiers.means[tiers.best], tiers.standard_errors()[tiers.best]
+        name, sign = in_words(tiers.table.metric)
         return int(np.argmax(tiers.means >= best - error)), (
             f"It is the simplest tier within one standard error ({error:.2g}) of the "
-            f"best mean score ({best:.4g})."
+            f"best mean {name} ({sign * best:.4g})."
         )
 
     def gains(
@@ -199,11 +200,7 @@ class Worthwhile(Rule):
         return self._significance(tiers, shrinkage).gains(tiers, error, shrinkage)
 
     def _significance(self, tiers: Tiers, shrinkage: float = 1.0) -> Significance:
-        # 0.01 in log loss is 1% in the typical probability given to the true class.
-        in_logs = tiers.table.metric == "neg_log_loss"
-        size = 1.0 if in_logs else abs(tiers.means[tiers.best])
-        error = shrinkage * tiers.standard_errors()[tiers.best]
-        return Significance(min_gain=float(min(_MATTERS * size, error)))
+        return Significance(min_gain=tiers.negligible_gain(shrinkage))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from cvms._description import (
     TableSection,
     digits,
     figure,
+    in_words,
     parameter_columns,
     probability,
 )
@@ -18,6 +19,8 @@ from cvms.strategies._tiers import Tiers
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_UNSURE = 0.1  # the default strategy's level
 
 
 def describe(params: dict[str, Any]) -> str:
@@ -56,8 +59,9 @@ class Selection(Described):
         A row per tier, simplest first: ``complexity``, the ``params`` of its best
         candidate, their ``mean`` score and ``standard_error``, the largest one-sided
         ``p_value`` against a simpler tier, and a ``verdict``, one of "chosen",
-        "best mean", "worse" (than the choice), "no clear gain", "dropped" (by a race or
-        the clock) and "failed". The index is that candidate's row in ``cv_results_``.
+        "best mean", "no clear gain", "close" (behind the choice, but by too little to
+        matter or to be sure of), "worse", "dropped" (by a race or the clock) and
+        "failed". The index is that candidate's row in ``cv_results_``.
 
     Examples
     --------
@@ -74,8 +78,8 @@ class Selection(Described):
     -------------------------------------------
     1      0.8500      0.0289      -  chosen
     2      0.8600      0.0300  0.290  best mean
-    Means over 3 splits; higher is better. A small p means that a tier beats all simpler
-    ones.
+    A tier is the candidates of one complexity. Means over 3 splits; higher is better. A
+    small p means that a tier beats all simpler ones.
     """
 
     tiers: Tiers
@@ -101,10 +105,10 @@ class Selection(Described):
     @property
     def explanation(self) -> str:
         """The choice, its score and the reason, without the table."""
-        return (
-            f"Chose {describe(self.params)}, with a mean "
-            f"{self.metric} of {figure(self.tiers.means[self.tier])}. {self.reason}"
-        )
+        name, sign = in_words(self.metric)
+        mean = figure(sign * self.tiers.means[self.tier])
+        choice = describe(self.params)
+        return f"Chose {choice}, with a mean {name} of {mean}. {self.reason}"
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -141,10 +145,12 @@ class Selection(Described):
         return largest
 
     def _verdicts(self) -> list[str]:
-        chosen = self.tiers.means[self.tier]
-        verdicts = [
-            "worse" if m < chosen else "no clear gain" for m in self.tiers.means
-        ]
+        tiers, chosen = self.tiers, self.tiers.means[self.tier]
+        gaps, pvalues = chosen - tiers.means, tiers.pvalues(self.corrected)[self.tier]
+        close = (gaps <= tiers.negligible_gain()) | (pvalues >= _UNSURE)
+        verdicts = np.select(
+            [gaps <= 0, close], ["no clear gain", "close"], "worse"
+        ).tolist()
         if self.tiers.means[self.tiers.best] > chosen:
             verdicts[self.tiers.best] = "best mean"
         verdicts[self.tier] = "chosen"
@@ -158,14 +164,20 @@ class Selection(Described):
         tiers = self.table
         params = [self.tiers.table.params[row] for row in tiers.index]
         settings = parameter_columns(params).set_axis(tiers.index)
-        headings = {"mean": self.metric, "standard_error": "std. error", "p_value": "p"}
+        name, sign = in_words(self.metric)
+        tiers["mean"] *= sign
+        headings = {"mean": name, "standard_error": "std. error", "p_value": "p"}
         figures = tiers.drop(columns="params").rename(columns=headings)
         sizes = figures["complexity"]
         if settings.eq(sizes.map("{:g}".format), axis=0).all().any():
             del figures["complexity"]  # a parameter says it already
         elif (sizes % 1 == 0).all():
             figures["complexity"] = sizes.astype(int)
-        note = f"Means over {self.tiers.scores.shape[1]} splits; higher is better."
+        note = (
+            "A tier is the candidates of one complexity. Means over "
+            f"{self.tiers.scores.shape[1]} splits; "
+            + ("higher is better." if sign > 0 else "lower is better.")
+        )
         if tiers["p_value"].notna().any():
             note += " A small p means that a tier beats all simpler ones."
         score = digits(tiers["mean"])
@@ -174,6 +186,6 @@ class Selection(Described):
             pd.concat([settings, figures], axis=1).dropna(axis=1, how="all"),
             note,
             marked=tiers[["verdict"]] == "chosen",
-            formats={self.metric: score, "std. error": score, "p": probability},
+            formats={name: score, "std. error": score, "p": probability},
         )
         return Description("Model selection", [self.explanation, section])

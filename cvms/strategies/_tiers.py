@@ -8,6 +8,7 @@ from scipy.special import stdtr
 
 # Scores that agree to this share of their size differ only by a float32 fit's rounding.
 _ROUNDING = 1e-6
+_MATTERS = 0.01  # a gain of this share of the score is never too small
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,16 @@ class Tiers:
     def standard_errors(self, corrected: bool | str = "auto") -> np.ndarray:
         """Return the standard error of each tier's mean."""
         return _standard_error(self.scores, self.correction(corrected))
+
+    def negligible_gain(self, shrinkage: float = 1.0) -> float:
+        """Return the less of 1% of the best score and its (shrunken) standard error."""
+        # 0.01 in log loss is 1% in the typical probability given to the true class.
+        size = (
+            1.0 if self.table.metric == "neg_log_loss" else abs(self.means[self.best])
+        )
+        return float(
+            min(_MATTERS * size, shrinkage * self.standard_errors()[self.best])
+        )
 
     def pvalues(self, corrected: bool | str = "auto") -> np.ndarray:
         """Return the one-sided p-value of "tier i beats tier j" at ``[i, j]``."""

@@ -90,3 +90,9 @@ def test_the_demo(cvms):
 def test_errors(cvms, folder, words, message):
     Path("empty").mkdir()
     assert message in cvms(f"benchmark {words}").error
+
+
+@pytest.mark.parametrize("words", ["linear,blend", "linear --blend"])
+def test_the_blend_is_a_learner(cvms, table, words):
+    result = cvms(f"benchmark train.csv --folds 2 --json --learners {words}").json
+    assert set(result["ranks"]) == {"linear", "blend"}

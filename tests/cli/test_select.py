@@ -67,7 +67,7 @@ def test_nested(cvms, table):
     truth = nested_cv(quick_selector(), table[["size", "colour"]], table["class"], cv=3)
     assert result["nested"]["scores"] == truth.scores.iloc[:, 0].tolist()
     assert (
-        "On new rows, expect accuracy"
+        "inside further folds gives accuracy"
         in cvms(f"select train.csv {QUICK} --nested").text
     )
 
@@ -224,3 +224,88 @@ def test_the_summary_counts_the_columns_that_are_used(cvms, table):
     assert "60 rows, 2 features" in text
     assert "Not used: 'No' (numbers the rows)" in text
     assert list(cvms(SELECT).json["unused"]) == ["No", "name", "site"]
+
+
+def test_the_estimate_leads_then_cautions_then_the_choice(cvms, table):
+    leaky = table.assign(told=table["class"].str.upper())
+    leaky.to_csv("train.csv", index=False)
+    text = cvms(f"select train.csv {QUICK}").text
+    marks = ["On new rows, expect accuracy", "A constant guess", "Caution:", "Chose"]
+    assert sorted(marks, key=text.index) == marks
+    assert "log loss" in text
+    assert "neg_" not in text
+    result = cvms(f"select train.csv {QUICK} --json").json
+    assert "told" in result["cautions"][0]["columns"]
+    assert result["estimate"]["baseline"] == table["class"].value_counts().max() / 60
+
+
+def test_rows_in_date_order_get_both_figures_and_time_settles_it(cvms):
+    noise = np.random.default_rng(0).normal(size=120)
+    days = pd.date_range("2024-01-01", periods=120)
+    pd.DataFrame({"Day": days, "y": noise.cumsum()}).to_csv("d.csv", index=False)
+    (caution,) = cvms(f"select d.csv {QUICK} --json").json["cautions"]
+    assert caution["message"].endswith("give --time Day.")
+    by_day, by_row = (
+        cvms(f"select d.csv {QUICK} --json --time {x}").json for x in ("day", "rows")
+    )
+    assert "time" not in [each["kind"] for each in by_day["cautions"]]
+    assert by_day["estimate"] == by_row["estimate"]
+    assert "--time dya is not" in cvms(f"select d.csv {QUICK} --time dya").error
+
+
+def test_a_blend_has_its_own_folds(cvms, table):
+    result = cvms("select train.csv --architectures 2,3 --blend --json").json
+    selector = CVArchitectureSelector(
+        architectures=[2, 3], ensemble="blend", random_state=0
+    ).fit(table[["size", "colour"]], table["class"])
+    assert result["folds"] == selector.n_splits_
+    assert result["best_score"] == pytest.approx(selector.best_score_)
+
+
+def test_a_race_and_a_time_limit_drop_candidates(cvms, table):
+    words = "select prices.csv --architectures 2 --alpha 0.1,1000,2000 --json"
+    assert cvms(f"{words} --race --report r.html").json["dropped"] == 2
+    assert ">dropped<" in Path("r.html").read_text()
+    assert cvms(f"{words} --max-time 1000").json["best_params"]["alpha"] == 0.1
+    assert "--max-time" in cvms(f"{words} --max-time 0").error
+
+
+@pytest.mark.parametrize("positive", ["", "--positive a"])
+def test_a_threshold_rules_the_estimate_and_the_predictions(cvms, positive):
+    y = ["a"] * 12 + ["b"] * 28  # so that a has a probability near 0.3 everywhere
+    pd.DataFrame({"x": 1, "class": y}).to_csv("train.csv", index=False)
+    result = cvms(
+        f"{SELECT} --threshold 0.2 {positive} --predict train.csv --out o.csv"
+    )
+    assert set(pd.read_csv("o.csv")["prediction"]) == {"a"}
+    assert result.json["estimate"]["score"] == pytest.approx(0.3)
+    assert result.json["predictions"]["scores"]["accuracy"] == pytest.approx(0.3)
+    rule = {"value": 0.2, "positive": "a", "recall": 1, "precision": 0.3}
+    assert result.json["threshold"] == rule
+
+
+def test_a_threshold_needs_two_classes_and_a_probability(cvms, table):
+    assert "is a quantity" in cvms("select prices.csv --threshold 0.2").error
+    assert "from 0 to 1" in cvms("select train.csv --threshold nan").error
+
+
+def test_predictions_keep_ids_and_are_scored_where_they_can_be(cvms, table):
+    prices = pd.read_csv("prices.csv")
+    prices.assign(No=range(60), shop_id=[7, 8] * 30).to_csv("p.csv", index=False)
+    Path("new.csv").write_text(
+        "No,shop_id,size,colour,price\nA1,07,0,red,103\nA2,08,1,red,\nA3,07,1,red,107\n"
+    )
+    command = (
+        f"select p.csv --target price {QUICK} --predict new.csv --out o.csv --json"
+    )
+    result = cvms(command).json["predictions"]
+    out = pd.read_csv("o.csv", dtype={"shop_id": str})
+    assert list(out) == ["No", "shop_id", "price", "prediction"]
+    assert out["shop_id"].tolist() == ["07", "08", "07"]
+    error = (out["price"] - out["prediction"]).abs().mean()
+    assert result["scored"] == 2
+    assert result["scores"]["neg_mean_absolute_error"] == pytest.approx(-error)
+    Path("new.csv").write_text("shop_id,size,colour,price\n7,0,red,soon\n")
+    outcome = cvms(command)
+    assert "not scored" in outcome.err
+    assert outcome.json["predictions"]["rows"] == 1

@@ -17,7 +17,12 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 
-from cvms import SMACOF, CorrespondenceAnalysis, OrderHypothesisValidator
+from cvms import (
+    SMACOF,
+    CorrespondenceAnalysis,
+    CVArchitectureSelector,
+    OrderHypothesisValidator,
+)
 from cvms.datasets import load_fisher
 from cvms.plotting import (
     CriticalDifferenceDisplay,
@@ -64,7 +69,19 @@ def test_selection_shows_means_errors_and_the_choice(ax):
 
 def test_selection_names_tiers_that_have_no_place_on_an_axis(ax):
     SelectionDisplay.from_estimator(results.selector((-2, 2, None)), ax=ax)
-    assert {"max_depth=-2", "max_depth=None", "failed"} <= written(ax)
+    assert {"max_depth", "-2", "None", "failed"} <= written(ax)
+
+
+def test_selection_shows_a_loss_and_when_candidates_were_dropped(ax):
+    race = CVArchitectureSelector(
+        None, {"alpha": [1, 1e4]}, architectures=[3], race=True, random_state=0
+    ).fit(*results.IRIS)
+    SelectionDisplay.from_estimator(race, ax=ax)
+    n_splits = race.cv_results_["n_splits"][1]
+    (mark,) = (line for line in ax.lines if line.get_marker() == f"${n_splits}$")
+    assert mark.get_ydata() == pytest.approx([np.log(3)], abs=0.1)
+    assert circled(ax)[1] == pytest.approx(-race.best_score_)
+    assert {"Held-out log loss (lower is better)", "Hidden units"} <= written(ax)
 
 
 def test_dimension_has_a_line_per_scale_and_per_hypothesis(ax):

@@ -77,6 +77,7 @@ def test_selection_gives_the_verdict_and_marks_the_choice():
     page = Page(selection_report(selector, nested=nested))
     assert selector.selection_.explanation in page.texts
     assert f"{nested.scores.iloc[:, 0].mean():.4f}" in page.texts
+    assert selector.estimate_.sentence in page.texts
     assert page.marked[0] == str(selector.best_params_["max_depth"])
     assert f"{selector.best_score_:.4f}" in page.marked
 

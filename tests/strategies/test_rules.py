@@ -160,3 +160,9 @@ def test_weighted_splits_give_a_ratio_estimate_and_its_standard_error():
     assert row["standard_error"] == pytest.approx(
         np.sqrt(residuals @ residuals / (8 * 7)) / sizes.mean()
     )
+
+
+def test_only_a_sure_gap_that_matters_is_called_worse():
+    scores = [0.5 + WIGGLE, 0.88 - 20 * WIGGLE, 0.8999 + WIGGLE, 0.9 + WIGGLE]
+    verdicts = Plan("best").choose(table(scores)).table["verdict"]
+    assert verdicts.tolist() == ["worse", "close", "close", "chosen"]
