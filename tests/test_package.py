@@ -1,9 +1,11 @@
+import ast
 import os
 import re
 import runpy
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -82,3 +84,14 @@ def test_ci_can_refuse_a_skip(flags, code, tmp_path, monkeypatch):
     command = [sys.executable, "-m", "pytest", *flags]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert done.returncode == code
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_bytes()) for path in (ROOT / "cvms").rglob("*.py"))
+    names = Counter(
+        node.name.lstrip("_")
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

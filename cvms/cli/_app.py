@@ -4,17 +4,14 @@ import io
 import os
 import sys
 import warnings
-from _thread import interrupt_main
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from threading import Timer
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
 from cvms import __version__
 from cvms.cli._benchmark import benchmark
-from cvms.cli._messages import explain, show_warning, tell
+from cvms.cli._messages import Translator, tell
 from cvms.cli._options import with_shared_options
 from cvms.cli._select import select
 from cvms.cli._validate import validate
@@ -66,34 +63,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings(), _insisting_on_interrupts():
+    command = typer.main.get_command(app)
+    translator = Translator(_options_of(command, arguments or sys.argv[1:]))
+    with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = show_warning
+        warnings.showwarning = translator.show_warning
         try:
-            run = typer.main.get_command(app).main
-            code = run(arguments, "cvms", standalone_mode=False) or 0
+            code = command.main(arguments, "cvms", standalone_mode=False) or 0
         except Exception as error:
             if os.environ.get("CVMS_TRACEBACK"):
                 raise
-            tell("Error", explain(error))
+            tell("Error", translator.explain(error))
             return getattr(error, "exit_code", 1)
     if code == INTERRUPTED:
         tell("Stopped", "interrupted before the end.")
     return code
 
 
-@contextmanager
-def _insisting_on_interrupts() -> Iterator[None]:
-    """Repeat a Ctrl-C that was dropped in a callback, as numba's compiler has many."""
-
-    def hook(dropped: Any) -> None:
-        if dropped.exc_type is KeyboardInterrupt:
-            Timer(0.01, interrupt_main).start()
-        else:
-            usual(dropped)
-
-    usual, sys.unraisablehook = sys.unraisablehook, hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
+def _options_of(command: Any, arguments: Sequence[str]) -> dict[str, bool]:
+    """Return the options of the command that is named, and whether each may repeat."""
+    named = command.commands.get(next(iter(arguments), None), command)
+    return {option: each.multiple for each in named.params for option in each.opts}

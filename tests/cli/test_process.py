@@ -79,20 +79,10 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_a_long_fit(cvms, table, jobs
     assert not Path("r.html").exists()
 
 
-@posix
-def test_a_ctrl_c_inside_a_callback_is_not_lost():
-    script = """
-import ctypes, signal, sys, time, cvms.cli, cvms.io
-def read(*args, **options):
-    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
-    for _ in range(1000):
-        time.sleep(0.01)
-signal.signal(signal.SIGINT, signal.default_int_handler)
-cvms.io.read_proximities = read
-sys.exit(cvms.cli.main(["validate", "any.csv"]))
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
-    assert (done.returncode, done.stderr.count(b"\n")) == (130, 1)
+def test_the_users_text_in_an_error_is_not_taken_for_an_option(cvms):
+    name = "cv=5 it's target='x' use NaN.csv"
+    Path(name).touch()
+    assert cvms("select", name).error.startswith(f"Error: {name}")
 
 
 def test_a_cluster_gives_the_local_result(cvms, table):
