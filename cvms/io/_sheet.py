@@ -21,7 +21,7 @@ from cvms._spelling import (
     quoted,
 )
 from cvms.io._format import note
-from cvms.io._source import Parquet, Plan, Source, Text
+from cvms.io._source import Parquet, ParsePlan, Source, Text
 from cvms.preprocessing import Meaning, StrictColumns
 
 _ALL_PLAIN = {
@@ -245,11 +245,11 @@ class Sheet(StrictColumns):
             note(f"{self.where(end)} is empty, and ends the table.")
         return np.arange(len(blank)) < end
 
-    def _plan(self, matrix: bool) -> Plan:
+    def _plan(self, matrix: bool) -> ParsePlan:
         """Leave to pandas the columns that the head shows to be beyond doubt."""
         source, absent = self.header.source, NO_VALUE.union(self.missing)
         if not isinstance(source, Text):
-            return Plan(self.header.names, (), ".", absent, matrix)
+            return ParsePlan(self.header.names, (), ".", absent, matrix)
         head = {i: set(self.header.head[i]) - absent for i in self.measured}
         self.head_marks = spelling.decimal_marks([*chain.from_iterable(head.values())])
         mark = self.decimal or spelling.shared_mark(self.head_marks, self.separator)
@@ -267,4 +267,4 @@ class Sheet(StrictColumns):
                 numeric.add(i)
         if matrix and mark:  # the columns that a triangle has yet to begin
             numeric.update(range(len(self.header.head), source.n_lines + 1))
-        return Plan(self.header.names, numeric, decimal, absent, matrix)
+        return ParsePlan(self.header.names, numeric, decimal, absent, matrix)

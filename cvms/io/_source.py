@@ -45,7 +45,7 @@ def open_source(path: StrPath, format: Format | None) -> "Source":
     return Text(path, format, compression)
 
 
-class Plan(NamedTuple):
+class ParsePlan(NamedTuple):
     """What the head shows about how to parse the rest."""
 
     names: list[str]
@@ -98,7 +98,7 @@ class Source(ABC):
         return list(zip_longest(*self.below(line).values(), fillvalue=""))
 
     @abstractmethod
-    def body(self, line: int, plan: Plan) -> Body:
+    def body(self, line: int, plan: ParsePlan) -> Body:
         """Return the rows below a line."""
 
 
@@ -116,7 +116,7 @@ class Text(Source):
         self.n_lines = self.data.count(b"\n") + (not self.data.endswith(b"\n"))
         super().__init__(path, format, self._records(strict=False))
 
-    def body(self, line: int, plan: Plan) -> Body:
+    def body(self, line: int, plan: ParsePlan) -> Body:
         lengths = [len(row) for row in self.below(line).values()]
         ragged = plan.triangle and _is_staircase(lengths)
         width = self._fields[:, 1].max() if ragged else self._width(line, plan.names)
@@ -149,7 +149,7 @@ class Text(Source):
                 raise self._wrong_length(number, len(row), width)
         return width
 
-    def _parse(self, first: int, width: int, plan: Plan) -> list[np.ndarray]:
+    def _parse(self, first: int, width: int, plan: ParsePlan) -> list[np.ndarray]:
         body = io.BytesIO(self.data)
         for _ in range(first - 1):
             body.readline()
@@ -261,7 +261,7 @@ class Parquet(Source):
         text = [*format.text, *map(str, frame.select_dtypes("category"))]
         super().__init__(path, replace(format, header_line=None, text=text), rows)
 
-    def body(self, line: int, plan: Plan) -> Body:
+    def body(self, line: int, plan: ParsePlan) -> Body:
         rows = np.arange(1, len(self.frame) + 1)
         return Body(_arrays(self.frame), rows, self.frame.isna().all(axis=1).to_numpy())
 
@@ -291,7 +291,7 @@ class Workbook(Source):
         rows = ([*map(str, row)] for row in self.grid)
         super().__init__(path, format, enumerate(rows, start=1))
 
-    def body(self, line: int, plan: Plan) -> Body:
+    def body(self, line: int, plan: ParsePlan) -> Body:
         grid = self.grid.copy()
         for area in self.merged:
             grid[area] = grid[area][0, 0]

@@ -102,7 +102,7 @@ def _has_converged(
     return gain < rule.ftol * scale or max_norm(gradient) <= rule.gtol
 
 
-class Descent(NamedTuple):
+class Trained(NamedTuple):
     """A trained network's weights, and the loss at the start and after each step."""
 
     weights: np.ndarray
@@ -150,7 +150,7 @@ def train(
     start: np.ndarray,
     alpha: float,
     rule: StoppingRule,
-) -> Descent:
+) -> Trained:
     """Minimise the objective over weights that apply to the scaled data."""
     decay = float(alpha) / data.total_weight
     decays = decay * data.features.gain**2  # of the weights on the scaled features
@@ -164,7 +164,7 @@ def train(
         raise ValueError(
             "The loss overflows at the start; lower alpha or turn warm_start off."
         )
-    return Descent(vectors.best[: len(start)], curve[: n_iter + 1].tolist(), converged)
+    return Trained(vectors.best[: len(start)], curve[: n_iter + 1].tolist(), converged)
 
 
 class _Vectors(NamedTuple):

@@ -66,7 +66,7 @@ class Table:
         return self.columns or range(len(self.meanings))
 
 
-class _Reading(NamedTuple):
+class _ReadColumn(NamedTuple):
     meaning: Meaning
     values: np.ndarray  # numbers, or positions in `levels`
     levels: list[str | None] | None = None
@@ -100,7 +100,7 @@ def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
     plain = all(isinstance(each, np.dtype) and each.kind in "fiu" for each in dtypes)
     if plain and meanings in (None, [_NUMBER] * n_columns):  # no copy is needed
         numbers = np.asarray(source, "f4" if dtypes == {np.dtype("f4")} else float)
-        read = [_Reading(_NUMBER, numbers)] * n_columns
+        read = [_ReadColumn(_NUMBER, numbers)] * n_columns
     else:
         read = [
             _read(name, column, meanings[j] if meanings else None)
@@ -160,14 +160,14 @@ def _to_pandas(column: nw.Series[Any]) -> np.ndarray | pd.Categorical:
     return column.to_numpy()
 
 
-def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _Reading:
+def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _ReadColumn:
     typed = _TYPED.get(column.dtype.kind)
     if typed and not (learned and (learned.kind != typed.kind or learned.unit)):
         if typed is _NUMBER:
-            return _Reading(typed, column.to_numpy(float, na_value=np.nan))
+            return _ReadColumn(typed, column.to_numpy(float, na_value=np.nan))
         if not isinstance(column.dtype, pd.ArrowDtype):
             moments = column.to_numpy(f"{column.dtype.kind}8[us]")
-            return _Reading(typed, _seconds(moments))
+            return _ReadColumn(typed, _seconds(moments))
     try:
         cells = Cells(column)
     except TypeError as error:
@@ -184,7 +184,7 @@ def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _Readin
     return _infer(cells, column)
 
 
-def _infer(cells: Cells, column: pd.Series) -> _Reading:
+def _infer(cells: Cells, column: pd.Series) -> _ReadColumn:
     """Read a column as the typer sees it, unless categories would lose less."""
     meaning, n_values = cells.meaning(), len(cells.present)
     shapes = set(cells.shapes.values())
@@ -212,20 +212,22 @@ def _are_codes(cells: Cells, values: np.ndarray, column: pd.Series) -> bool:
     return len(cells.present) <= _FEW_VALUES or (whole and repeat)
 
 
-def _numbers(cells: Cells, meaning: Meaning) -> _Reading:
+def _numbers(cells: Cells, meaning: Meaning) -> _ReadColumn:
     values, strays = cells.read(meaning)
     seconds = values if meaning.kind == "number" else _seconds(values)
-    return _Reading(meaning, seconds, None, list(map(spell, strays)))
+    return _ReadColumn(meaning, seconds, None, list(map(spell, strays)))
 
 
-def _categories(cells: Cells, meaning: Meaning, exact: bool) -> _Reading:
+def _categories(cells: Cells, meaning: Meaning, exact: bool) -> _ReadColumn:
     unknown = bool(meaning.levels) or not exact
     codes, levels, respelled = cells.categories(meaning.levels, exact, unknown)
     settled = exact or (not respelled and UNKNOWN.isdisjoint(cells.values))
     if respelled and not meaning.levels:
         value, level = next(iter(respelled.items()))
         meaning = replace(meaning, remark=f"{value!r} read as {level!r}")
-    return _Reading(meaning, codes % (len(levels) + 1), [*levels, None], None, settled)
+    return _ReadColumn(
+        meaning, codes % (len(levels) + 1), [*levels, None], None, settled
+    )
 
 
 def _seconds(moments: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from cvms.selection._data import Data
 from cvms.selection._ensemble import check_can_vote
 from cvms.selection._estimate import Estimate, estimate
 from cvms.selection._predictions import stride_within_budget
-from cvms.selection._problem import FitProblem, Training, Watcher
+from cvms.selection._problem import FitArguments, FitProblem, Watcher
 from cvms.selection._race import run_heats
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._splits import (
@@ -117,9 +117,9 @@ class Experiment:
         )
 
     @property
-    def training(self) -> Training:
+    def training(self) -> FitArguments:
         """The arguments of a fit on all rows."""
-        return Training(self.data.X, self.data.y, self.fit_params)
+        return FitArguments(self.data.X, self.data.y, self.fit_params)
 
     @property
     def first_candidate(self) -> BaseEstimator:

@@ -38,7 +38,7 @@ class FitDetails(NamedTuple):
     outer_score: float
 
 
-class Training(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments of one `fit`."""
 
     X: Any
@@ -63,7 +63,9 @@ class Watcher(NamedTuple):
         return Watcher(self.context.subcontext(name, **options), self.search)
 
     @contextmanager
-    def watching(self, model: BaseEstimator | None, data: Training) -> Iterator[None]:
+    def watching(
+        self, model: BaseEstimator | None, data: FitArguments
+    ) -> Iterator[None]:
         """Announce the block, and lend `model` the callbacks that propagate."""
         if self.context is None:
             yield
@@ -88,7 +90,7 @@ class Watcher(NamedTuple):
 class Fitter(Protocol):
     """How the steps that the candidates vary are fitted to a fold."""
 
-    def training(self, data: Training) -> Any:
+    def training(self, data: FitArguments) -> Any:
         """Return the training rows as `fit` takes them."""
 
     def held_out(self, features: Any) -> Any:
@@ -114,7 +116,7 @@ class PlainFitter(Fitter):
     tail: BaseEstimator
     gets_kernel: bool  # whether a precomputed one would still have all its columns
 
-    def training(self, data: Training) -> Training:
+    def training(self, data: FitArguments) -> FitArguments:
         return data
 
     def held_out(self, features: Any) -> Any:
@@ -123,9 +125,9 @@ class PlainFitter(Fitter):
     def build(self, settings: Params, seed: int) -> BaseEstimator:
         return configure(self.tail, settings, seed)
 
-    def fit(self, model: BaseEstimator, training: Training, split: Split) -> None:
+    def fit(self, model: BaseEstimator, training: FitArguments, split: Split) -> None:
         X = self.inputs(model, training.X, split)
-        Training(X, deepcopy(training.y), deepcopy(training.params)).fit(model)
+        FitArguments(X, deepcopy(training.y), deepcopy(training.params)).fit(model)
 
     def inputs(self, model: BaseEstimator, held_out: Any, split: Split) -> Any:
         if self.gets_kernel and _is_pairwise(model):
@@ -143,7 +145,7 @@ class PreparedFitter(Fitter):
     network: CGNetwork
     name: str | None  # of its step, if it is in a pipeline
 
-    def training(self, data: Training) -> Any:
+    def training(self, data: FitArguments) -> Any:
         return self.network.prepare(data.X, data.y, *data.params.values())
 
     def held_out(self, features: Any) -> Any:
@@ -293,7 +295,7 @@ class FitProblem(Problem):
                 step = configure(step, {}, seed + position * _SEEDS_PER_STEP)
                 X = fit_transform(step, X, y)
             steps.append((name, step))
-        training = Training(X, y, self.data.cut(self.fit_params, train))
+        training = FitArguments(X, y, self.data.cut(self.fit_params, train))
         fold = _FittedHead(split, steps, self.fitter.training(training))
         del X, training  # a packed fold has no more need of them
         for name, metric in self.metrics.items():

@@ -153,7 +153,7 @@ class Association(Individuals):
 
     def fold(self, split: Split, seed: int) -> Fold:
         train, test = map(self._table, split)
-        return _Table(train, _expected(test.values) > 0)
+        return _CountsToFit(train, _expected(test.values) > 0)
 
     def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
         for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
@@ -174,7 +174,7 @@ class Association(Individuals):
         return Observations(self.n_objects, listed)
 
     def fit(self, model: BaseEstimator) -> np.ndarray:
-        return _Table(self.counts, np.empty(0)).fit(model)
+        return _CountsToFit(self.counts, np.empty(0)).fit(model)
 
     def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
         residuals = _residuals_of(model)
@@ -187,7 +187,7 @@ class Association(Individuals):
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _CountsToFit:
     counts: Counts
     scored: np.ndarray  # a mask of the cells to predict
 
