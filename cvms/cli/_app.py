@@ -69,7 +69,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = translator.show_warning
         try:
-            code = command.main(arguments, "cvms", standalone_mode=False) or 0
+            code = (
+                command.main(arguments, "cvms", standalone_mode=False, obj=translator)
+                or 0
+            )
         except Exception as error:
             if os.environ.get("CVMS_TRACEBACK"):
                 raise

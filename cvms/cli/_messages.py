@@ -35,9 +35,13 @@ class Translator:
 
     repeatable: Mapping[str, bool]  # for each of the options
 
+    def word(self, message: str) -> str:
+        """Put a message in the shell's words."""
+        return reword(message, self._spell)
+
     def show_warning(self, message: Warning | str, *_: object, **__: object) -> None:
         """Stand in for `warnings.showwarning`."""
-        tell("Note", reword(str(message), self._spell))
+        tell("Note", self.word(str(message)))
 
     def explain(self, error: Exception) -> str:
         """Say what went wrong, for someone who is not looking at any Python."""
@@ -48,7 +52,7 @@ class Translator:
         if isinstance(error, OSError) and error.filename:
             return f"{error.filename}: {error.strerror}."
         if isinstance(error, ValueError | OSError):
-            return reword(str(error), self._spell)
+            return self.word(str(error))
         return f"{type(error).__name__}: {error} (set CVMS_TRACEBACK=1 to see where)"
 
     def _spell(self, name: str, value: object) -> str | None:

@@ -237,6 +237,7 @@ class Run:
     ] = None
 
     options: dict[str, Any] = field(init=False)  # all of the command's, by name
+    word: Callable[[str], str] = field(init=False)  # a message, in the shell's words
 
     def search(self) -> dict[str, Any]:
         """Return the arguments that every search and study takes."""
@@ -314,11 +315,11 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     fields = {n: inspect.signature(bundle).parameters for n, bundle in bundles.items()}
 
     @wraps(command)
-    def gathered(**options: Any) -> None:
+    def gathered(context: typer.Context, **options: Any) -> None:
         arguments: dict[str, Any] = {name: options.get(name) for name in own}
         for name, bundle in bundles.items():
             arguments[name] = bundle(**{key: options[key] for key in fields[name]})
-        arguments["run"].options = options
+        arguments["run"].options, arguments["run"].word = options, context.obj.word
         command(**arguments)
 
     flat = [
@@ -326,6 +327,8 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
         for name, parameter in own.items()
         for each in fields.get(name, {name: parameter}).values()
     ]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    flat.append(inspect.Parameter("context", kind, annotation=typer.Context))
     gathered.__annotations__ = {each.name: each.annotation for each in flat}
     gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     return gathered

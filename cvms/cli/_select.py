@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cvms.cli import _options as options
-from cvms.cli._messages import in_shell_terms
 from cvms.cli._options import Reading, Roles, Run, misuse, option
 from cvms.cli._predict import write_predictions
 
@@ -133,7 +132,7 @@ def select(
         TrainingRows(data.X, y, data.weights),
         poles=poles,
         threshold=threshold,
-        word=in_shell_terms,
+        word=run.word,
     )
     name = str(file or DEMO)
     _introduce(result, name, data, preprocessor.columns_, poles)
