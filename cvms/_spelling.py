@@ -55,7 +55,7 @@ _DATES = [
         r"(?P<first>\d\d?) / (?P<second>\d\d?) / (?P<year>\d\d)",
         # 1.2.10 is a version, and 10-02-11 may start with its year.
         r"(?P<first>\d\d) (?P<mark>\.) (?P<second>\d\d) \. (?P<year>\d\d)",
-        rf"{_DAY} [-\s] {_MONTH} [-\s] {_YEAR}",
+        rf"{_DAY} [-/\s]? {_MONTH} [-/\s]? {_YEAR}",
         rf"{_MONTH} (?:\s{_DAY},?)? [-\s] (?P<year>\d{{4}})",
         r"(?P<year>(?:19|20)\d\d) [-/] (?P<month>0[1-9]|1[0-2])",
         r"(?P<month>0?[1-9]|1[0-2]) / (?P<year>(?:19|20)\d\d)",
@@ -67,6 +67,7 @@ _CLOCK = re.compile(
 # Case tells letters and genotypes apart: a from A, and aa from Aa.
 _YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
 _CASE_MATTERS = re.compile(r"[^\W\d]|(?:([^\W\d])\1)+")
+_TRUTHS = {"false": "0", "true": "1"}
 _FULL_STOP = re.compile(r"(?<=[\w)])[.:]$")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0")
 
@@ -163,6 +164,8 @@ def as_iso(parts: dict[str, str], order: str | None, last_year: int) -> str | No
         month, day = parts["first"], parts["second"]
         if order == "day-first":
             month, day = day, month
+        elif order is None and int(month) != int(day):
+            return None
     if "name" in parts:
         month = str(_MONTHS.index(parts["name"][:3].lower()) // 4 + 1)
     if not 1 <= int(month or 0) <= 12:  # pandas would quietly swap it with the day
@@ -215,12 +218,13 @@ def positive_class(labels: Iterable[str]) -> str:
 
 def loose_key(label: str) -> Number | str:
     """Return what a label keeps when a spreadsheet respells it."""
-    number = any_number(label)
-    return number if number and not number.unit else name_key(label)
+    key = name_key(label)
+    number = any_number(_TRUTHS.get(key, label))
+    return number if number and not number.unit else key
 
 
 def respell(labels: Sequence[str], known: Collection[str]) -> list[str]:
-    """Spell labels as they are known, such as red for RED, or 007 for 7.
+    """Spell labels as they are known, such as red for RED, 007 for 7, True for 1.
 
     A label stays as it is unless exactly one of the known ones is like it.
     """

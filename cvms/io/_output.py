@@ -37,7 +37,7 @@ def check_output(
     ValueError: data.csv is also used for something else and would be overwritten...
     """
     if table:
-        file_type(Path(path))
+        _table_type(path)
     target = Path(path).resolve()
     for other in map(Path, inputs):
         both = target.exists() and other.exists()
@@ -97,7 +97,7 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
     '=1+1,0.5
     -1,-2.0
     """
-    suffix, compression = file_type(Path(path))
+    suffix, compression = _table_type(path)
     content = io.BytesIO()
     if suffix == ".xlsx":
         _write_workbook(content, table)
@@ -113,6 +113,13 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
             compression={"method": compression, **inside},
         )
     _replace(path, content.getvalue())
+
+
+def _table_type(path: StrPath) -> tuple[str, str | None]:
+    suffix, compression = file_type(Path(path))
+    if suffix == ".xlsm":
+        raise ValueError(f"{path} names a workbook with macros. Use .xlsx.")
+    return suffix, compression
 
 
 def _replace(path: StrPath, content: bytes) -> None:

@@ -105,6 +105,8 @@ def read_counts(
         counts = sheet.amounts(used[2]) if used[2:] else np.ones(len(sheet.lines))
         sides = sheet.labels(used[0]), sheet.labels(used[1])
         with _blaming(source.path):
+            if used[2:] and not columns:
+                typed.check_counts(sheet.name(used[2]), *sides)
             return proximity.as_counts(proximity.tally(*sides, counts))
     table = _read_block(header, square=False)
     note_skipped(source, header.line + (not header.names))

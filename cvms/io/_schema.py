@@ -70,7 +70,11 @@ class Schema:
         # The names show where the new file starts, whatever line they were on before.
         line = 0 if self.format.header_line == 0 else None
         format = replace(self.format, header_line=line, text=(), numeric=())
-        header = table_header(open_source(path, format), expected=wanted)
+        source = open_source(path, format)
+        first = name_key(source.separator.join(source.head[min(source.head)]))
+        if len(wanted) == 1 and first == name_key(wanted[0]):  # it shows no separator
+            source = open_source(path, replace(format, separator=self.separator))
+        header = table_header(source, expected=wanted)
         width = len({*self.meanings, self.target, *format.drop})
         if line == 0 and len(header.names) < width:
             # Without names, count the columns as if the target were there.

@@ -158,10 +158,11 @@ def _below_units(header: Header) -> Header:
     first = [cells[0] for cells in header.head]
     if any(cell[:1].isdecimal() or is_number(cell) for cell in first):
         return header
+    absent = NO_VALUE.union(header.source.format.missing)
     units = [
         cell
         for cell, *below in header.head
-        if cell not in NO_VALUE and cell not in below and mostly_numbers(below)
+        if cell not in absent and cell not in below and mostly_numbers(below)
     ]
     if len(units) < 2:
         return header

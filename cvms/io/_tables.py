@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cvms._messages import argument, check_choice
-from cvms._spelling import NO_VALUE, name_key, quoted
+from cvms._spelling import NO_VALUE, decimal_marks, name_key, quoted
 from cvms.io._format import Format, StrPath
 from cvms.io._schema import Schema
 from cvms.io._sheet import Header, Sheet, table_header
@@ -84,7 +84,10 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     header = table_header(open_source(path, format))
     first, *others = header.names
     indexed = names_rows(first) or name_key(first) == "object"
-    if indexed := indexed and any(map(any, header.head[:1])):
+    cells = [cell for column in header.head[:1] for cell in column if cell]
+    if name_key(first) == "index" and decimal_marks(cells):  # as of prices
+        indexed = False
+    if indexed := indexed and bool(cells):
         header = replace(header, names=[first or "row names", *others])
     sheet = Sheet(header, [i for i in header.wanted if i or not indexed])
     _note_unnamed(sheet)

@@ -22,6 +22,7 @@ _FEW_NAMES = 30  # up to so many values like 4G or 2011-12 are names, if some ar
 _LEADING_ZERO = re.compile(r"0\d+")
 _NAME_LIKE = re.compile(r"\d+[^\W\d].*|\d+[-/:]\d+|\d+\.\d+\.\d\d|[^\W\d]+[- ]\d{4}")
 _CLEAR_GAP = 10  # years
+_EARLIER = 20  # years by which a new date may precede all those in training
 _MOST_MERGED = 5000  # levels; more are names or notes, whose spelling matters little
 _FEW_CLASSES, _MANY_CLASSES = 20, 100
 _LONE_SHARE = 0.1  # a quantity thins out into values that occur once; classes do not
@@ -37,7 +38,7 @@ class Meaning:
     order: str | None = None  # "day-first", "month-first"; for times, "minutes-first"
     last_year: int | None = None  # of the century that years of two digits fall in
     levels: tuple[str, ...] = ()
-    remark: str = ""  # on text: why it is not numbers, or what was respelled
+    remark: str = ""  # why it is not numbers, what was respelled, or which century
 
     def habits(self) -> list[str]:
         """Put into words whatever is not plain about the column."""
@@ -45,7 +46,6 @@ class Meaning:
             self.unit and f"unit {self.unit!r}",
             self.decimal == "," and "decimal comma",
             self.order,
-            self.last_year and f"years {self.last_year - 99} to {self.last_year}",
             self.remark,
         ]
         return [habit for habit in habits if isinstance(habit, str) and habit]
@@ -115,7 +115,9 @@ class Cells:
         if found == "number":
             return Meaning(found, unit, self._decimal())
         if found == "date":
-            return Meaning(found, order=self._order(), last_year=self._last_year())
+            last = self._last_year()
+            century = f"years {last - 99} to {last}" if self._short_years else ""
+            return Meaning(found, order=self._order(), last_year=last, remark=century)
         if found == "time":
             return Meaning(found, order=self._time_order())
         return Meaning(found)
@@ -223,11 +225,14 @@ class Cells:
         spelled = {parts.get("year", "") for parts in self._dates.values()}
         return sorted(int(year) for year in spelled if len(year) == 2)
 
-    def _last_year(self) -> int | None:
+    def _last_year(self) -> int:
         """Start the century in the longest run of years that the column never names."""
-        if not (years := self._short_years):
-            return None
-        gaps, now = np.diff(years, append=years[0] + 100), date.today().year
+        now = date.today().year
+        if not (years := self._short_years):  # a spreadsheet may yet shorten new rows'
+            full = [int(parts["year"]) for parts in self._dates.values() if parts]
+            full += [value.year for value in self.present if isinstance(value, date)]
+            return max(now, min(full, default=now) - _EARLIER + 99)
+        gaps = np.diff(years, append=years[0] + 100)
         if gaps.max() < _CLEAR_GAP:
             return now
         horizon = now + _CLEAR_GAP
@@ -235,9 +240,10 @@ class Cells:
         return latest + int(gaps.max()) // 2
 
     def _read_dates(self, meaning: Meaning) -> np.ndarray:
+        order = meaning.order or self._order()
         last_year = meaning.last_year or date.today().year
         moments = [
-            spelling.as_iso(self._dates.get(value, {}), meaning.order, last_year)
+            spelling.as_iso(self._dates.get(value, {}), order, last_year)
             if isinstance(value, str)
             else _moment(value)
             for value in self.values
@@ -297,6 +303,11 @@ def infer_task(y: ArrayLike) -> str | None:
         return "classification" if len(counts) <= max(2, len(values) / 2) else None
     thin = len(counts) > _MANY_CLASSES or (counts == 1).mean() >= _LONE_SHARE
     return "regression" if thin else None
+
+
+def is_measurement(cell: str) -> bool:
+    """Say whether a cell is a number, date or time, in whatever unit or style."""
+    return _shape(cell)[0] != "text"
 
 
 def _shape(value: object) -> tuple[str, str]:

@@ -75,7 +75,7 @@ class NumberEncoder:
             _place(values, present[part], steps[part], extents[part])
         used = (steps[:, :, 1] > 0) & ~skip[:, None]
         columns, ranks = map(np.array, np.nonzero(used))
-        flagged = np.flatnonzero((present > 0) & (present < n_rows))
+        flagged = np.flatnonzero((present > 0) & (present < n_rows) & ~skip)
         tails = np.flatnonzero((ranks == 0) & (extents[columns] > _FAR / _SQUASH))
         reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
         return cls(columns, ranks, steps[used], flagged, tails, reaches)

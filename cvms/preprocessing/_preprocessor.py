@@ -19,7 +19,7 @@ from sklearn.utils.sparsefuncs import inplace_column_scale
 from sklearn.utils.validation import check_is_fitted
 
 from cvms._spelling import quoted
-from cvms.preprocessing._columns import Meaning
+from cvms.preprocessing._columns import Meaning, is_measurement
 from cvms.preprocessing._encoders import (
     CategoryEncoder,
     CycleEncoder,
@@ -119,10 +119,15 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
         table = X if isinstance(X, Table) else as_table(X)
         self._names, self._meanings = table.columns or [], table.meanings
-        self._strays, self._counters = table.strays, _row_numbers(table)
-        self._numbers = NumberEncoder.fit(table, self._counters, self.n_steps)
+        self._strays = table.strays
         self._cycles = CycleEncoder.fit(table)
         self._categories = CategoryEncoder.fit(table, self.min_count, self.max_levels)
+        named, unnamed = _row_numbers(table)
+        self._counters = named | unnamed
+        self._numbers = NumberEncoder.fit(table, self._counters, self.n_steps)
+        if unnamed.any() and not self._features():  # all there is, so a dose or a day
+            self._counters = named
+            self._numbers = NumberEncoder.fit(table, named, self.n_steps)
         self.n_features_in_ = len(table.meanings)
         if table.columns and all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.array(table.columns, dtype=object)
@@ -285,7 +290,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         """Refuse a word among true numbers; among text, it is one more stray."""
         known, meaning = self._strays.get(j), self._meanings[j]
         new = [word for word in table.strays.get(j, []) if word not in (known or ())]
-        respelled = any(map(str.isdecimal, "".join(new))) and np.isnan(values).all()
+        respelled = any(map(is_measurement, new)) and np.isnan(values).all()
         if new and (known is None or respelled):
             held = ", ".join([f"{meaning.kind}s", *meaning.habits()])
             raise ValueError(
@@ -320,31 +325,36 @@ def names_rows(name: Hashable) -> bool:
     return bool(_IDENTIFIER.fullmatch(str(name)))
 
 
-def _row_numbers(table: Table) -> np.ndarray:
-    """Mark a frame's counters, which give away the labels of a file sorted by class."""
+def _row_numbers(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Mark a frame's counters, which give away the labels of a file sorted by class.
+
+    Return those that are named as such, and those that only look so.
+    """
     named, unnamed = np.zeros((2, table.numbers.shape[1]), dtype=bool)
     if not table.columns:
-        return named
+        return named, unnamed
     first = np.sort(table.numbers[table.rows[:20]], axis=0)  # a cheap look at them all
-    likely = (first % 1 == 0).all(axis=0) & ((first[1:] == first[:-1]).sum(axis=0) <= 2)
-    for j, place in zip(
-        np.flatnonzero(likely), np.flatnonzero(table.is_number)[likely], strict=True
-    ):
-        values = np.sort(table.numbers[table.rows, j])
-        n, n_repeats = len(values), np.count_nonzero(values[1:] == values[:-1])
-        if (
-            table.meanings[place].kind != "number"
-            or n_repeats > n / 50
-            or (values % 1).any()
-        ):
-            continue
-        named[j] = names_rows(table.columns[place])
-        # Measurements so close together would have met by chance, as birthdays do.
-        span = values[-1] - values[0] + 1
-        packed = span <= 4 * n and n * n / (2 * span) >= 10 + 3 * n_repeats
-        unnamed[j] = packed and not (values[0] >= 1500 and values[-1] <= 2200)  # years
-    alone = np.count_nonzero(named | unnamed) == len(table.meanings)
-    return named if alone else named | unnamed
+    odd = (first % 1 > 0).any(axis=0) | ((first[1:] == first[:-1]).sum(axis=0) > 2)
+    places = np.flatnonzero(table.is_number)
+    for j in np.flatnonzero(~odd):
+        values = np.unique(table.numbers[table.rows, j])
+        values = values[~np.isnan(values)]
+        n_flaws = len(table.rows) - len(values)  # repeats and gaps
+        whole = table.meanings[places[j]].kind == "number" and not (values % 1).any()
+        if whole and n_flaws <= len(table.rows) / 50:
+            named[j] = names_rows(table.columns[places[j]])
+            unnamed[j] = _counts_up(values, n_flaws)
+    return named, unnamed
+
+
+def _counts_up(values: np.ndarray, n_flaws: int) -> bool:
+    """Say whether distinct, rising whole numbers are a count with some left out."""
+    n, span = len(values), values[-1] - values[0] + 1
+    years = values[0] >= 1500 and values[-1] <= 2200
+    if years or values[0] < 0 or n < 16 or span > 4 * n or 1 not in np.diff(values):
+        return False
+    # Measurements so close together would have met by chance, as birthdays do.
+    return -np.log1p(-np.arange(n) / span).sum() >= 10 + 3 * n_flaws
 
 
 def _warn_of_strays(name: Hashable, meaning: Meaning, strays: list[str]) -> None:

@@ -18,6 +18,7 @@ from cvms._spelling import BLANK, NO_VALUE, TOTALS, UNKNOWN, quoted, spell
 from cvms.preprocessing._columns import Cells, Meaning, infer_task
 
 _MANY_LEVELS = 50  # with more, a new one is no surprise
+_OTHER_SEPARATOR: dict[str | None, str] = {",": ",", ".": ";"}  # by decimal mark
 _INFINITE = {np.inf, -np.inf}
 
 
@@ -56,7 +57,13 @@ class StrictColumns(ABC):
     def cells(self, i: int) -> Cells:
         """Return a column's distinct values."""
         if i not in self._cells:
-            cells = self._cells[i] = Cells(self.columns[i], self.missing)
+            try:
+                cells = self._cells[i] = Cells(self.columns[i], self.missing)
+            except TypeError:  # Parquet has lists and records
+                raise ValueError(
+                    f"{self.where(0)}: {self.name(i)!r} holds several values in a "
+                    "cell. Give " + argument("drop", [self.name(i)]) + "."
+                ) from None
             # pandas takes "inf" for a number. It is a stray word.
             cells.values = [str(x) if x in _INFINITE else x for x in cells.values]
         return self._cells[i]
@@ -73,7 +80,7 @@ class StrictColumns(ABC):
         if self._is_parsed(i):
             return "empty" if np.isnan(self.columns[i]).all() else "number"
         meaning, name = self.cells(i).meaning(), self.name(i)
-        if meaning.remark:
+        if meaning.kind == "text" and meaning.remark:
             self.note(
                 f"in {name!r}, {meaning.remark}, so the column is read as text; for "
                 "numbers, give " + argument("numeric", [name]) + "."
@@ -143,7 +150,12 @@ class StrictColumns(ABC):
         for cells in map(self.cells, range(len(self.columns))):
             own = cells.meaning("number")
             values, _ = cells.read(replace(own, decimal=own.decimal or self._mark))
-            if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+            terms = values[:-1][abs(values[:-1]) > 0]  # one alone equals it by chance
+            if (
+                len(terms) > 1
+                and values[-1]
+                and np.isclose(terms.sum(), values[-1], 1e-3)
+            ):
                 return True
         return False
 
@@ -213,14 +225,16 @@ class StrictColumns(ABC):
         """Return the mark of the option, the training file, the column or the file."""
         learned = self.like[i].decimal if i in self.like else None
         shown = {own.decimal} if own.decimal else self._marks
-        if self.decimal or (learned and shown <= {learned}):
+        # A program that parts its fields otherwise may also write the other mark.
+        foreign = self.resaved and self.separator == _OTHER_SEPARATOR.get(learned)
+        if self.decimal or (learned and shown <= {learned} and (shown or not foreign)):
             return self.decimal or learned
         found, cell = own.decimal or self._mark, self.cells(i).doubtful("number")
         if not cell or (found and (self.resaved or not learned)):
-            return found
+            return found or learned
         # Those who write 1.234 for a thousand do not part their fields with commas.
         commas = shown or "," in "".join(self.cells(i).texts)
-        if self.separator in ", " and not commas:
+        if self.separator in ", " and not (commas or learned):
             return None
         point, comma = (x.value for m in ".," if (x := spelling.parse_number(cell, m)))
         raise ValueError(
@@ -235,7 +249,11 @@ class StrictColumns(ABC):
     def _calendar(self, i: int, learned: Meaning, own: Meaning) -> Meaning:
         """Settle the order of day and month, and the century."""
         order = self.dates or learned.order or own.order
-        if not order and (cell := self.cells(i).doubtful("date")):
+        cell = self.cells(i).doubtful("date")
+        # Dots put the day first, whatever the slashes of the training file did.
+        if cell and (
+            not order or ("." in cell and order not in (self.dates, own.order))
+        ):
             raise ValueError(
                 f"{self._point_at(i, cell)} is ambiguous. Give "
                 + argument("dates", "day-first")
@@ -243,13 +261,13 @@ class StrictColumns(ABC):
                 + argument("dates", "month-first")
                 + "."
             )
-        last = learned.last_year or own.last_year
-        if last and learned is own and not self.cells(i).is_recent():
+        if learned is own and not self.cells(i).is_recent():
             self.note(
-                f"the two-digit years in {self.name(i)!r} are read as {last - 99} to "
-                f"{last}. If that is wrong, write them in full."
+                f"the two-digit years in {self.name(i)!r} are read as "
+                f"{own.remark.removeprefix('years ')}. If that is wrong, write them in "
+                "full."
             )
-        return replace(own, order=order, last_year=last)
+        return replace(learned, order=order)
 
     def _categories(self, i: int, unknown: bool) -> pd.Categorical:
         """Keep each cell's spelling, or take that of the same level in training."""

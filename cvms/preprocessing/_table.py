@@ -41,7 +41,8 @@ class Table:
         For the position of each column of numbers that was parsed from text, the
         values that could not be, and so count as missing.
     settled : bool
-        Whether any subset of the rows would be read in the same way.
+        Whether any subset of the rows would be read in the same way, given the order
+        of day and month.
     rows : ndarray of int
         The rows in view.
     """
@@ -195,8 +196,11 @@ def _infer(cells: Cells, column: pd.Series) -> _ReadColumn:
         n_strays = len(read.strays or ())
         most_strays = (n_values > _FEW_VALUES) * max(1, _STRAY_SHARE * n_values)
         if n_strays <= most_strays and not _are_codes(cells, read.values, column):
+            # Which of day and month comes first is a fact about the whole column, and
+            # an early fold that ends before any 13th could only guess it.
+            habits = meaning.remark if meaning.kind == "date" else meaning.habits()
             parsed = meaning.kind == "number" and cells.texts
-            return read._replace(settled=not (parsed or n_strays or meaning.habits()))
+            return read._replace(settled=not (parsed or n_strays or habits))
     read = _categories(cells, Meaning("text", remark=meaning.remark), exact=False)
     return read._replace(settled=read.settled and shapes <= {("text", "")})
 

@@ -188,6 +188,18 @@ def subject_first(frame: "pd.DataFrame") -> list[str]:
     return [subject, *objects]
 
 
+def check_counts(name: str, rows: np.ndarray, columns: np.ndarray) -> None:
+    """Refuse to add up what may be the ID or the age of each individual in a list."""
+    repeats = len(set(zip(rows, columns, strict=True))) < len(rows)
+    if repeats and name_key(name) not in _VALUES:
+        raise ValueError(
+            f"{name!r} may not hold counts, since a cell has several lines. List the "
+            "columns to use with "
+            + argument("columns")
+            + ": row, column and, unless each line is one individual, count."
+        )
+
+
 def _is_numbering(labels: Sequence[Hashable]) -> bool:
     """Say whether labels count up from 0 or from 1."""
     keys = list(map(label_key, labels))

@@ -235,3 +235,36 @@ def test_real_files_and_their_frames_give_the_same_features(shared):
     for path in sorted((shared / "data" / "tables").glob("*.csv")):
         frames = read_table(path), pd.read_csv(path)
         assert_array_equal(*map(TablePreprocessor().fit_transform, frames), path.name)
+
+
+def test_short_years_to_predict_fall_in_the_century_of_the_training_file(save):
+    data = read_dataset(save("born,y\n3/14/1941,a\n7/2/1996,b"))
+    for others in "", "\n1/1/12\n1/1/21", "\n1/1/50\n1/1/75":
+        X, _ = data.read_new(save("born\n3/14/33" + others, "new.csv"))
+        assert X.born[0].year == 1933
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("x,y\n3/14/1990,a\n7/2/1996,b", "x;id\n01.02.1990;1"),
+        ("x;y\n1,5;a\n7;b", "x,id\n2.250,1"),
+        ("x,y\n1.5,a\n7,b", "x;id\n2.250;1"),
+    ],
+)
+def test_a_cell_that_another_program_may_have_respelled_is_refused(save, old, new):
+    with pytest.raises(ValueError, match="in 'x' is ambiguous"):
+        read_dataset(save(old)).read_new(save(new, "new.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["dark red", "sky blue"], ["dark red", "sky blue"]),
+        (["1,5", "2,5"], [1.5, 2.5]),
+    ],
+)
+def test_a_lone_column_to_predict_is_not_split(save, cells, values):
+    data = read_dataset(save(f"x;y\n{cells[0]};a\n{cells[1]};b"))
+    X, _ = data.read_new(save("\n".join(["x", *cells]), "new.csv"))
+    assert X.x.tolist() == values

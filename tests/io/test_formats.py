@@ -109,3 +109,16 @@ def test_merged_cells_times_and_durations(workbook):
 def test_a_formula_without_a_value_is_refused_by_cell(workbook):
     with pytest.raises(ValueError, match="formula in cell B3 has no saved value"):
         read_table(workbook(["x", "y"], [1, 2], [2, "=A3*2"]))
+
+
+def test_lists_in_parquet_are_refused_by_column(tmp_path):
+    pd.DataFrame({"x": [1, 2], "tags": [[1], [2, 3]]}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    with pytest.raises(ValueError, match=r"drop=\['tags'\]"):
+        read_table(tmp_path / "a.parquet")
+
+
+def test_text_is_not_written_under_the_name_of_a_workbook(tmp_path):
+    with pytest.raises(ValueError, match=r"Use \.xlsx"):
+        write_table(tmp_path / "a.xlsm", pd.DataFrame({"x": [1]}))

@@ -317,3 +317,14 @@ def test_real_files(shared, name, kind, shape):
     data = read_proximities(path, kind=kind, symmetrize=name.startswith("morse"))
     assert data.values.shape == shape
     assert len(data.labels) == shape[1]
+
+
+def test_the_ages_of_individuals_are_not_added_up_as_counts(save):
+    path = save("eyes,hair,age\nblue,red,31\nblue,red,22\ngrey,red,25\ngrey,fair,50")
+    with pytest.raises(ValueError, match=r"'age' may not hold counts.*columns="):
+        read_counts(path)
+    assert read_counts(path, columns=["eyes", "hair"]).values.sum() == 4
+
+
+def test_an_index_with_fractions_is_a_feature(save):
+    assert list(read_features(save("index,size\n1.33,4\n1.52,7"))) == ["index", "size"]

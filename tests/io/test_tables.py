@@ -384,3 +384,13 @@ def test_what_lies_beyond_the_head_counts(save, n_rows):
     with pytest.warns(FileWarning, match="leading zeros"):
         assert column(save, [*cells, "007"])[-1] == "007"
     assert column(save, ["EU"] * n_rows + ["NA", ""])[-2:] == ["NA", None]
+
+
+def test_ordinary_rows_are_not_taken_for_units_or_totals(save):
+    text = "a,b,who\nlost,lost,few\n0,2,few\n1,9,some\n1,4,all"
+    assert len(read_table(save(text), Format(missing=["lost"]))) == 4
+
+
+def test_dates_as_statistical_packages_write_them(save):
+    dates = column(save, ["31JAN2024", "01/Feb/2024"])
+    assert [str(date.date()) for date in dates] == ["2024-01-31", "2024-02-01"]

@@ -350,3 +350,45 @@ def test_a_fold_of_a_table_read_once_learns_from_its_own_rows_alone(seed):
     with warnings.catch_warnings(action="ignore"):
         expected = alone.transform(frame.iloc[test])
     assert_array_equal(once.transform(table.take(test)), expected)
+
+
+def test_a_designed_series_is_no_counter():
+    n = np.arange(60)
+    assert not TablePreprocessor().fit(pd.DataFrame({"a": 2 * n, "b": n - 20})).unused_
+    lone = pd.DataFrame({"dose": n, "name": [f"p{i}" for i in n], "one": 1})
+    assert list(TablePreprocessor().fit(lone).unused_) == ["name", "one"]
+
+
+@pytest.mark.parametrize(
+    "counter", [np.delete(np.arange(30), np.s_[2::5]), np.r_[1, np.nan, 3:80]]
+)
+def test_a_counter_in_a_small_fold_or_with_a_gap_is_still_one(counter):
+    table = pd.DataFrame({"No": counter, "x": np.cos(np.arange(len(counter)))})
+    assert TablePreprocessor().fit(table).unused_ == {"No": "counter"}
+
+
+def test_new_dates_are_not_guessed_where_training_showed_no_order():
+    iso = pd.DataFrame({"x": ["2024-01-05", "2024-02-01", "2024-03-01"]})
+    fitted = TablePreprocessor().fit(iso)
+    for cells in ["01.02.2024"], ["01/02/2024", "13/02/2024"]:
+        new = fitted.transform(pd.DataFrame({"x": cells}))
+        assert_array_equal(new[0], fitted.transform(iso)[1])
+    with pytest.raises(ValueError, match="01/02/2024"):
+        fitted.transform(pd.DataFrame({"x": ["01/02/2024"]}))
+
+
+def test_an_early_fold_keeps_the_order_of_day_and_month():
+    days = pd.date_range("2024-01-01", periods=30).strftime("%d/%m/%Y")
+    assert as_table(pd.DataFrame({"day": days})).settled
+
+
+def test_a_stray_is_missing_alone_as_among_other_rows():
+    fitted = TablePreprocessor().fit(pd.DataFrame({"x": ["5 kg", "7 kg", None]}))
+    with pytest.warns(UserWarning, match="'<2'"):
+        alone = fitted.transform(pd.DataFrame({"x": ["<2"]}))
+    assert_array_equal(alone, fitted.transform(pd.DataFrame({"x": [None]})))
+
+
+def test_ones_and_zeros_match_booleans():
+    fitted = TablePreprocessor().fit(old := pd.DataFrame({"x": [True, False] * 2}))
+    assert_array_equal(fitted.transform(old.astype(int)), fitted.transform(old))
