@@ -143,7 +143,7 @@ def factor_table(runs):
 
 
 def run(quick=False):
-    runs, fewer = (2, 2) if quick else (30, 15)
+    runs, fewer = (2, 2) if quick else (20, 10)
     parts = [
         METHOD.format(runs=runs),
         dimension_table(SMALL, 0, lambda s: range(1, 5 if s[2] >= 20 else 4), runs),

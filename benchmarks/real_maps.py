@@ -52,7 +52,7 @@ def commonest(values):
 
 
 def run(quick=False):
-    seeds = range(1000, 1002 if quick else 1020)
+    seeds = range(1000, 1002 if quick else 1012)
     matrices = real_matrices()
     sets = {name: (X, {"input": k}, g) for name, (X, k, g) in matrices.items()} | {
         "Fisher's eye and hair colours, as counts": (

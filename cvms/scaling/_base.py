@@ -16,7 +16,7 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from cvms._messages import argument, check_choice
 from cvms.proximity import Labels, as_proximities, by_object
-from cvms.scaling._descent import Descent
+from cvms.scaling._descent import Minimum
 
 Takes: TypeAlias = Literal["matrix", "subjects", "counts"]
 Seed: TypeAlias = int | np.random.RandomState | None
@@ -163,7 +163,7 @@ class StressMap(BaseEstimator):
             raise ValueError("init must be finite, and its points not all the same.")
         return start.T
 
-    def _best(self, descents: Iterator[Descent]) -> Descent:
+    def _best(self, descents: Iterator[Minimum]) -> Minimum:
         """Keep the lowest stress; a later start must win by more than rounding."""
         best = next(descents)
         for descent in descents:

@@ -27,7 +27,7 @@ from cvms.scaling._stress import Evaluation, Stress
 _MEMORY = 8  # steps from which the curvature is estimated
 
 
-class Descent(NamedTuple):
+class Minimum(NamedTuple):
     """Where a descent ended."""
 
     x: np.ndarray
@@ -37,7 +37,7 @@ class Descent(NamedTuple):
     value: Evaluation | None = None  # given if x was the last map to be evaluated
 
 
-def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Descent:
+def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Minimum:
     """Take Guttman steps, corrected by L-BFGS for the curvature that they miss."""
     solver = _LBFGS(start, stress)
     for n_iter in range(1, max_iter + 1):
@@ -48,7 +48,7 @@ def descend(start: np.ndarray, stress: Stress, max_iter: int, tol: float) -> Des
         gain = max(sqrt(before) - sqrt(now), sqrt(now) - sqrt(promised))
         if converged := stuck or gain <= tol:
             break
-    return Descent(solver.x, solver.value.best_loss, n_iter, converged, solver.value)
+    return Minimum(solver.x, solver.value.best_loss, n_iter, converged, solver.value)
 
 
 class _LBFGS:
@@ -148,7 +148,7 @@ def descend_within(
     project: Callable[[np.ndarray], np.ndarray],
     max_iter: int,
     tol: float,
-) -> Descent:
+) -> Minimum:
     """Project Guttman steps, with Nesterov's momentum for as long as it helps.
 
     `majorize` returns the squared stress of a map and the step from there.
@@ -168,5 +168,5 @@ def descend_within(
         elif streak > 0:
             streak = 0
         else:
-            return Descent(x, loss, n_iter, True)
-    return Descent(x, loss, max_iter, abs(gain) <= tol)
+            return Minimum(x, loss, n_iter, True)
+    return Minimum(x, loss, max_iter, abs(gain) <= tol)

@@ -25,7 +25,7 @@ from cvms.proximity import (
     split_labels,
 )
 from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
-from cvms.scaling._descent import Descent, descend, descend_within
+from cvms.scaling._descent import Minimum, descend, descend_within
 from cvms.scaling._placement import place
 from cvms.scaling._scales import Smooth, bend_all
 from cvms.scaling._start import classical_starts
@@ -192,7 +192,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
             )
         return self
 
-    def _descend(self, start: np.ndarray, stress: Stress, labels: Labels) -> Descent:
+    def _descend(self, start: np.ndarray, stress: Stress, labels: Labels) -> Minimum:
         if self.constraint is None:
             return descend(start, stress, self.max_iter, self.tol)
         if not isinstance(self.constraint, Constraint):

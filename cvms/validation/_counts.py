@@ -24,11 +24,11 @@ from cvms.validation._design import (
     Design,
     Fold,
     Grid,
+    LearningSample,
     Options,
     Pool,
     Rival,
     Split,
-    Training,
     adapt_to_dissimilarities,
     coordinates,
     count_folds,
@@ -242,7 +242,7 @@ class ChiSquare(Individuals):
             if takes(model) != "counts":
                 adapt_to_dissimilarities(model)
 
-    def fold(self, split: Split, seed: int) -> Training:
+    def fold(self, split: Split, seed: int) -> LearningSample:
         return self._training(split[0], self._held_out(split[1], seed).pairs)
 
     def pools(self, splits: list[Split], seeds: list[int]) -> Iterable[Pool]:
@@ -256,17 +256,17 @@ class ChiSquare(Individuals):
         data = Proximities([_distances(self.counts.values)])
         return Observations.of(data, self.options.normalize)
 
-    def _training(self, cells: np.ndarray, pairs: np.ndarray) -> Training:
+    def _training(self, cells: np.ndarray, pairs: np.ndarray) -> LearningSample:
         table = self._table(cells)
         data = Proximities([_distances(table.values)], self.labels)
-        return Training(data, pairs, table=table)
+        return LearningSample(data, pairs, table=table)
 
     def _held_out(self, cells: np.ndarray, seed: int) -> Observations:
         data = Proximities(map(_distances, self._replicates(cells, seed)))
         return Observations.of(data, self.options.normalize)
 
 
-def _margins_only(training: Training) -> np.ndarray:
+def _margins_only(training: LearningSample) -> np.ndarray:
     assert training.table is not None
     return _distances(_expected(training.table.values))[training.pairs]
 

@@ -77,7 +77,7 @@ class Fold(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class LearningSample:
     """Dissimilarities to fit to, in whichever form an estimator takes.
 
     An object without any observed pair is left out of the fit, and has NaN coordinates.

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from cvms.scaling import can_nest, nested_predictions, steps_of, takes
 from cvms.search import Outcome, Params, Problem, configure, expand_grid
 from cvms.strategies import Complexity, complexities
-from cvms.validation._design import Design, Fold, Split, Training
+from cvms.validation._design import Design, Fold, LearningSample, Split
 
 Estimators: TypeAlias = BaseEstimator | Mapping[str, BaseEstimator] | None
 ParamGrid: TypeAlias = Mapping | Sequence[Mapping] | None
@@ -143,7 +143,11 @@ class MapProblem(Problem):
         if (rival := chain[0] - len(self.models)) >= 0:
             return iter([list(self.design.rivals.values())[rival](fold)])
         n = self.design.n_objects
-        if len(chain) > 1 and isinstance(fold, Training) and len(fold.present) == n:
+        if (
+            len(chain) > 1
+            and isinstance(fold, LearningSample)
+            and len(fold.present) == n
+        ):
             sizes = [self.models[row].n_components for row in chain]
             scale, ties = self.models[chain[0]].scale, self.models[chain[0]].ties
             return nested_predictions(fold.mean, fold.pairs, sizes, scale, ties)

@@ -29,11 +29,11 @@ from cvms.validation._design import (
     Design,
     Grid,
     Groups,
+    LearningSample,
     Options,
     Pool,
     Rival,
     Split,
-    Training,
     adapt_to_dissimilarities,
     check_groups,
     count_folds,
@@ -133,11 +133,11 @@ class Judged(Design):
     def rivals(self) -> dict[str, Rival]:
         return {"tree": tree, "remoteness": remoteness}
 
-    def _training(self, data: Proximities, pairs: np.ndarray) -> Training:
+    def _training(self, data: Proximities, pairs: np.ndarray) -> LearningSample:
         if data.n_subjects == 1 or not self.options.normalize:
-            return Training(data, pairs)
+            return LearningSample(data, pairs)
         sizes = _subject_sizes(data)  # scaled to their mean, so the map keeps the unit
-        return Training(data, pairs, sizes.mean() / sizes)
+        return LearningSample(data, pairs, sizes.mean() / sizes)
 
     def _dimensions(self, n_trained: float) -> Grid:
         """Try the dimensions whose maps have fewer free coordinates than pairs."""
@@ -270,7 +270,7 @@ class Subjects(Judged):
         size = self.data.n_subjects
         return split_units(cv, self.groups, seed, size, size, "matrices")
 
-    def fold(self, split: Split, seed: int) -> Training:
+    def fold(self, split: Split, seed: int) -> LearningSample:
         train, test = (self.data.take(part) for part in split)
         return self._training(train, np.flatnonzero(~np.isnan(test.mean())))
 
@@ -353,7 +353,7 @@ class Pairs(Judged):
         bridges = pair_index(links[0].astype(int), links[1].astype(int), n)
         return np.setdiff1d(hidden, bridges), np.setdiff1d(test, bridges)
 
-    def fold(self, split: Split, seed: int) -> Training:
+    def fold(self, split: Split, seed: int) -> LearningSample:
         hidden, test = split
         return self._training(self.data.without(self._mask(hidden)), test)
 

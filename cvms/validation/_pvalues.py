@@ -28,7 +28,7 @@ Draw = Callable[[int], np.ndarray]  # so many statistics under the null
 _ENOUGH = 20  # copies that do as well
 _BATCH = 25
 _PAIRS, _MOST_OBJECTS = 3000, 300  # that a sample of objects should hold, and its limit
-_PANEL = 200_000  # values and objects that are shuffled for each copy of the subjects
+_PANEL = 100_000  # values and objects that are shuffled for each copy of the subjects
 _SPARSE = 5  # Cochran's least expected count for the chi-square approximation
 
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from cvms._compile import kernel
 from cvms.proximity import pair_objects
-from cvms.validation._design import Training
+from cvms.validation._design import LearningSample
 
 _SWEEPS = 12
 
 
-def remoteness(training: Training) -> np.ndarray:
+def remoteness(training: LearningSample) -> np.ndarray:
     """Predict ``a_i + a_j``: some objects are unlike all others, and that is all."""
     n = training.data.n_objects
     effects, (first, second) = (
@@ -19,14 +19,14 @@ def remoteness(training: Training) -> np.ndarray:
     return effects[first] + effects[second]
 
 
-def tree(training: Training) -> np.ndarray:
+def tree(training: LearningSample) -> np.ndarray:
     """Predict the height at which a pair joins an average-linkage tree."""
     n, values = training.data.n_objects, _relative(training)
     parents, heights = _average_linkage(values, n)
     return _cophenetic(parents, heights, *pair_objects(training.pairs, n))
 
 
-def _relative(training: Training) -> np.ndarray:
+def _relative(training: LearningSample) -> np.ndarray:
     return training.mean / np.nanmean(training.mean)
 
 

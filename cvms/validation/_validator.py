@@ -1,6 +1,7 @@
 """The meta-estimator that chooses a map and tests it on held-out data."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -128,7 +129,7 @@ class OrderHypothesisValidator(
         is a number of random halvings, and on features a number of folds of rows.
     strategy : str, strategy object, or a list of them, default="auto"
         See `cvms.strategies`. Here "auto" is ``Significance(confidence=0.5)`` with a
-        `min_gain` of 2% of the best score.
+        `min_gain` of 2% of the best score, or of all that it lacks if that is less.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
@@ -360,7 +361,7 @@ class OrderHypothesisValidator(
         self.best_estimator_, self.embedding_ = model, design.fit(model)
         self._n_features_out = self.embedding_.shape[1]
         self._options, self._labels = design.options, design.labels
-        self._values = design.dissimilarities()
+        self._values = copy(design.dissimilarities())  # it can be a view of X
         self._rows = design.rows.anchors(model) if isinstance(design, Objects) else None
         self._tops = design.data.tops if isinstance(design, Judged) else None
 

@@ -46,14 +46,16 @@ class Parsimony(Rule):
         """Return the last tier that gains enough over every simpler one."""
         gain = _min_gain(tiers)
         choice, _ = Significance(0.5, guard=False, min_gain=gain).choose(tiers)
-        margin = f"by over {gain:.2g}, which is {MIN_GAIN:.0%} of the best score"
+        margin = f"by a gain that matters (over {gain:.2g})"
         if choice == 0:
             return 0, f"No larger map beats all the smaller ones {margin}."
         return choice, f"It is the largest map that beats all smaller ones {margin}."
 
 
 def _min_gain(tiers: Tiers) -> float:
-    return MIN_GAIN * max(float(tiers.means.max()), 0.0)
+    """Return the gain that matters; in precise data, so does halving the error."""
+    best = float(np.clip(tiers.means.max(), 0, 1))
+    return min(MIN_GAIN * best, 1 - best)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from cvms import OrderHypothesisValidator
 from cvms.order import monte_carlo_pvalue
 from cvms.proximity import Proximities
-from cvms.validation._design import Training
+from cvms.validation._design import LearningSample
 from cvms.validation._pvalues import MapTest
 from cvms.validation._rivals import remoteness, tree
 from tests.validation.simulated import cloud, judgements, subjects
@@ -51,14 +51,16 @@ def test_the_tree_is_scipys_and_remoteness_is_least_squares():
     values = rng.random(435)
     values /= values.mean()
     expected = cophenet(linkage(values, "average"))
-    np.testing.assert_allclose(tree(Training(Proximities([values]), pairs)), expected)
+    np.testing.assert_allclose(
+        tree(LearningSample(Proximities([values]), pairs)), expected
+    )
     values[::7] = np.nan
     design, known = (
         np.eye(30)[np.array(np.triu_indices(30, 1))].sum(axis=0),
         values == values,
     )
     effects = np.linalg.lstsq(design[known], values[known] / values[known].mean())[0]
-    found = remoteness(Training(Proximities([values]), pairs))
+    found = remoteness(LearningSample(Proximities([values]), pairs))
     np.testing.assert_allclose(found, design @ effects, atol=0.005)
 
 
@@ -86,6 +88,12 @@ def test_many_dimensions_give_an_open_range(values):
     validator, words = validate(values)
     assert validator.dimensions_[1] is None
     assert "support" not in words
+
+
+def test_precise_data_keep_a_short_axis():
+    validator = validate(pdist(cloud(25) * [1, 0.24]))[0]
+    assert np.diff(validator.selection_.tiers.means)[0] < 0.02 * validator.best_score_
+    assert validator.dimensions_ == (2, 2)
 
 
 def test_a_noisy_small_matrix_gives_a_range():
