@@ -12,6 +12,7 @@ SECTIONS = {
     "speed": "Speed",
     "kernel_peak": "The network kernel against the core's peak",
     "accuracy": "Accuracy of the default selector",
+    "suite": "Accuracy against CatBoost",
     "features": "Tails and cycles in raw tables",
     "estimate": "The estimate and the cautions",
     "racing": "Racing",

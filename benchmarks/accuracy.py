@@ -1,7 +1,12 @@
 """The default selector beside the usual picks, by outer 10-fold cross-validation."""
 
+import json
+import os
+import subprocess
+import sys
 import time
 import warnings
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -29,8 +34,8 @@ Outer stratified 10-fold cross-validation, all learners on the same folds. The p
 `LogisticRegressionCV` on log loss or `RidgeCV` (linear), scikit-learn's `MLP`, its
 histogram gradient `boosting` and a `forest` of 200 trees, at their defaults behind a
 `ColumnTransformer` that imputes, scales and one-hot codes. "no steps" is cvms with
-`TablePreprocessor(n_steps=0)`. **The defaults of cvms were chosen on the 14 UCI sets**,
-so its lead there flatters it; the other sets only had a veto.
+`TablePreprocessor(n_steps=0)`. **The defaults of cvms were chosen on the 14 UCI sets**
+and the suite, so its lead there flatters it; the other sets only had a veto.
 The paper's best is 86.12."""
 
 
@@ -38,7 +43,11 @@ def learners(task):
     standard = standard_learners(task)
     network = CGMLPClassifier() if task == "classification" else CGMLPRegressor()
     plain = CVArchitectureSelector(make_pipeline(TablePreprocessor(n_steps=0), network))
-    ours = {"cvms": standard.pop("cvms"), "cvms, no steps": plain}
+    ours = {
+        "cvms": standard.pop("cvms"),
+        "cvms, blend": CVArchitectureSelector(task=task, ensemble="blend"),
+        "cvms, no steps": plain,
+    }
     return ours | {
         k: make_pipeline(column_transformer(), v[-1]) for k, v in standard.items()
     }
@@ -104,6 +113,26 @@ def bundled(*names):
     return {n: framed(*getattr(datasets, f"load_{n}")(return_X_y=True)) for n in names}
 
 
+def chosen_sizes():
+    """Return the layers that the default selector chooses with each of ten seeds."""
+    selectors = [CVArchitectureSelector(random_state=seed) for seed in range(10)]
+    return {
+        name: [str(s.fit(*data).best_params_["hidden_layer_sizes"]) for s in selectors]
+        for name, data in bundled("wine", "iris", "breast_cancer").items()
+    }
+
+
+def steadiness():
+    code = f"import json, {__name__} as b; print(json.dumps(b.chosen_sizes()))"
+    env = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    generic = json.loads(subprocess.check_output([sys.executable, "-c", code], env=env))
+    rows = [
+        [name, *Counter(sizes + generic[name]).most_common(1)[0]]
+        for name, sizes in chosen_sizes().items()
+    ]
+    return markdown(["set", "commonest hidden layers", "runs of 20"], rows)
+
+
 def run(quick=False):
     tags, seeds = (["echo", "sthear"], [0]) if quick else (UCI_TAGS, [0, 1, 2])
     home = measure({tag: uci(tag) for tag in tags}, "classification", seeds)
@@ -116,5 +145,7 @@ def run(quick=False):
             "Outside the 14, over the same seeds:",
             by_set(measure(labelled, "classification", seeds), "accuracy (log loss)"),
             by_set(measure(numeric, "regression", seeds), "R-squared, %"),
+            "The choice over ten seeds, here and with `NUMBA_CPU_NAME=generic`:",
+            steadiness(),
         ]
     return "\n\n".join(parts)

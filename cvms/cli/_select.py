@@ -43,7 +43,7 @@ def select(
     strategy: options.Strategy = "auto",
     folds: Annotated[
         int | None,
-        option("Cross-validation folds. By default 10; 5 to blend.", "N", min=2),
+        option("Cross-validation folds. By default 10 or 5.", "N", min=2),
     ] = None,
     time: Annotated[
         str | None,

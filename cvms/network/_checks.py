@@ -46,9 +46,10 @@ def check_parameters(network: "CGNetwork") -> None:
         "alpha": (_is_amount(network.alpha), "a finite number, 0 or more"),
         "max_iter": (_is_count(network.max_iter), "a positive integer"),
         "tol": (_is_amount(network.tol), "a finite number, 0 or more"),
-        "warm_start": (network.warm_start in (True, False), "True or False"),
         "dtype": (_is_float_type(network.dtype), "np.float32 or np.float64"),
     }
+    for name in ("relevance", "keep_sign", "warm_start"):
+        rules[name] = getattr(network, name, False) in (True, False), "True or False"
     for name, (is_valid, wanted) in rules.items():
         if not is_valid:
             raise ValueError(

@@ -16,7 +16,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms.network import _checks as checks
 from cvms.network._kernels import Excerpt, Inputs, Matrix, layout_of, pack, score_chunks
-from cvms.network._trainer import Seed, random_weights, stopping_rule, train
+from cvms.network._trainer import (
+    Seed,
+    learn_relevances,
+    random_weights,
+    stopping_rule,
+    train,
+)
 from cvms.network._training_set import (
     Targets,
     TrainingSet,
@@ -62,6 +68,7 @@ class CGNetwork:
     hidden_layer_sizes: checks.Sizes
     activation: str
     alpha: float
+    relevance: bool
     max_iter: int
     tol: float
     warm_start: bool
@@ -157,7 +164,14 @@ class CGNetwork:
                 layout, self.activation, self.alpha, self.random_state
             )
         rule = stopping_rule(data, layout, self.max_iter, self.tol)
-        descent = train(data, layout, self.activation, start, self.alpha, rule)
+        self.relevances_ = np.ones(widths[0])
+        if self.relevance:
+            start, self.relevances_ = learn_relevances(
+                data, layout, self.activation, start, self.alpha, rule
+            )
+        descent = train(
+            data, layout, self.activation, start, self.alpha, rule, self.relevances_
+        )
         matrices = to_data_units(descent.weights, layout, data)
         self.coefs_ = [matrix[:-1] for matrix in matrices]
         self.intercepts_ = [matrix[-1] for matrix in matrices]
@@ -209,14 +223,12 @@ class CGNetwork:
 
     def _checked(self, X: Rows, reset: bool) -> Matrix:
         """Return a float array or CSR matrix; packing checks that it is finite."""
-        is_ready = (
-            type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size > 0
-        )
+        if type(X) is np.ndarray and self._is_ready(X, reset):
+            return X  # validate_data would take longer than predicting a row
         matrix = validate_data(
             self,
             X,
             reset=reset,
-            skip_check_array=is_ready,
             accept_sparse="csr",
             dtype=_FLOATS,
             ensure_all_finite=False,
@@ -226,6 +238,16 @@ class CGNetwork:
         matrix = sparse.csr_array(matrix)
         matrix.check_format()  # the kernels trust its indices
         return matrix
+
+    def _is_ready(self, X: np.ndarray, reset: bool) -> bool:
+        return (
+            X.ndim == 2
+            and X.size > 0
+            and X.dtype in _FLOATS
+            and X.flags.aligned
+            and not hasattr(self, "feature_names_in_")
+            and (reset or X.shape[1] == self.n_features_in_)
+        )
 
     def _outputs(
         self, X: Rows | Inputs, finish: Callable[[np.ndarray], np.ndarray]
@@ -245,6 +267,8 @@ class CGNetwork:
             )
         start = 0
         for part in map(finish, score_chunks(rows, layout, self.activation, weights)):
+            if len(part) == rows.shape[0]:
+                return np.ascontiguousarray(part)
             if start == 0:
                 shape = rows.shape[0], *part.shape[1:]
                 result = np.empty(shape, part.dtype)
@@ -268,6 +292,9 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
         The hidden units' function.
     alpha : float, default=1.0
         The strength of weight decay. Intercepts are free.
+    relevance : bool, default=False
+        Whether to learn a decay for each feature, in two pilot fits of 15 steps. It
+        helps where few of the features matter.
     max_iter : int, default=200
         The most steps to take.
     tol : float, default=1e-4
@@ -287,6 +314,8 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
     classes_ : ndarray of shape (n_classes,)
     coefs_, intercepts_ : list of ndarray
         Each layer's weights, in the units of `X`.
+    relevances_ : ndarray of shape (n_features,)
+        Each feature's decay is `alpha` over this; all are 1 without `relevance`.
     loss_ : float
         The objective at those weights.
     loss_curve_ : list of float
@@ -313,6 +342,7 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
         activation: str = "tanh",
         *,
         alpha: float = 1.0,
+        relevance: bool = False,
         max_iter: int = 200,
         tol: float = 1e-4,
         class_weight: checks.ClassWeight = None,
@@ -323,6 +353,7 @@ class CGMLPClassifier(CGNetwork, MLPClassifier):
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.alpha = alpha
+        self.relevance = relevance
         self.max_iter = max_iter
         self.tol = tol
         self.class_weight = class_weight
@@ -378,14 +409,19 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
     ----------
     hidden_layer_sizes : int or sequence of int, default=(20,)
         The units in each hidden layer; ``()`` gives ridge regression.
-    activation, alpha, max_iter, tol, warm_start, dtype, random_state
+    keep_sign : bool, default=False
+        Predict 0 in place of a negative number if no training target was negative,
+        and the reverse.
+    activation, alpha, relevance, max_iter, tol, warm_start, dtype, random_state
         As in `CGMLPClassifier`.
 
     Attributes
     ----------
     coefs_, intercepts_ : list of ndarray
         Each layer's weights, in the units of `X` and `y`.
-    loss_, loss_curve_, converged_, undertrained_
+    bounds_ : ndarray of shape (2, n_outputs)
+        What `keep_sign` clips to: 0 on a side that no target was on, else infinity.
+    relevances_, loss_, loss_curve_, converged_, undertrained_
         As in `CGMLPClassifier`; the losses are those of the standardised `y`.
 
     Examples
@@ -402,8 +438,10 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
         activation: str = "tanh",
         *,
         alpha: float = 1.0,
+        relevance: bool = False,
         max_iter: int = 200,
         tol: float = 1e-4,
+        keep_sign: bool = False,
         warm_start: bool = False,
         dtype: DTypeLike = np.float32,
         random_state: Seed = None,
@@ -411,15 +449,29 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.alpha = alpha
+        self.relevance = relevance
         self.max_iter = max_iter
         self.tol = tol
+        self.keep_sign = keep_sign
         self.warm_start = warm_start
         self.dtype = dtype
         self.random_state = random_state
 
     def predict(self, X: Rows | Inputs) -> np.ndarray:
         """Return float64 predictions, with a column for each of several outputs."""
-        return self._outputs(X, lambda y: y[:, 0] if self.n_outputs_ == 1 else y)
+        return self._outputs(X, self._numbers)
+
+    def _numbers(self, scores: np.ndarray) -> np.ndarray:
+        if self.keep_sign:
+            scores = np.minimum(np.maximum(scores, self.bounds_[0]), self.bounds_[1])
+        return scores[:, 0] if self.n_outputs_ == 1 else scores
+
+    def _describe(self, data: TrainingSet) -> None:
+        super()._describe(data)
+        least, greatest = data.target_range
+        self.bounds_ = np.array(
+            [np.where(least < 0, -np.inf, 0), np.where(greatest > 0, np.inf, 0)]
+        )
 
     def _targets(self, y: np.ndarray) -> Targets:
         return checks.real_targets(y)

@@ -63,6 +63,9 @@ _PATIENCE = 3  # trials on one line after which any improvement will do
 _MAX_TRIALS = 12  # the step has then shrunk a thousandfold at least
 _REFRESH_EVERY = 12  # the preconditioner is renewed at doubling intervals, up to this
 
+_N_PILOTS, _PILOT_STEPS, _POWER = 2, 15, 1.5
+_LEAST_RELEVANCE = 0.02  # so that a feature that a pilot missed can come back
+
 
 class StoppingRule(NamedTuple):
     """When training ends."""
@@ -150,10 +153,14 @@ def train(
     start: np.ndarray,
     alpha: float,
     rule: StoppingRule,
+    relevances: np.ndarray | float = 1.0,
 ) -> Trained:
-    """Minimise the objective over weights that apply to the scaled data."""
+    """Minimise the objective over weights that apply to the scaled data.
+
+    Each feature's decay is `alpha` over its relevance.
+    """
     decay = float(alpha) / data.total_weight
-    decays = decay * data.features.gain**2  # of the weights on the scaled features
+    decays = decay * data.features.gain**2 / relevances  # on the scaled features
     objective = new_objective(data, layout, activation, decay, decays)
     preconditioner = new_preconditioner(objective, data.variances, decay, decays)
     vectors = _Vectors(*new_vectors(len(_Vectors._fields), layout, data.inputs.dtype))
@@ -165,6 +172,31 @@ def train(
             "The loss overflows at the start; lower alpha or turn warm_start off."
         )
     return Trained(vectors.best[: len(start)], curve[: n_iter + 1].tolist(), converged)
+
+
+def learn_relevances(
+    data: TrainingSet,
+    layout: Layout,
+    activation: str,
+    start: np.ndarray,
+    alpha: float,
+    rule: StoppingRule,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights after some short pilot fits, and each feature's relevance.
+
+    That is a power of the norm of the feature's weights, relative to the mean norm.
+    Reweighting the decay so is adaptive ridge regression (Grandvalet 1998): a power of
+    1 would lead to the group lasso, and 2 to a logarithmic penalty.
+    """
+    pilot = rule._replace(max_iter=min(rule.max_iter, _PILOT_STEPS))
+    weights, relevances = start, np.ones(data.inputs.shape[1])
+    for _ in range(_N_PILOTS):
+        trained = train(data, layout, activation, weights, alpha, pilot, relevances)
+        weights, first_layer = trained.weights, layout.split(trained.weights)[0]
+        norms = np.linalg.norm(first_layer[:-1], axis=1) * data.features.gain
+        if norms.any():
+            relevances = np.maximum((norms / norms.mean()) ** _POWER, _LEAST_RELEVANCE)
+    return weights, relevances
 
 
 class _Vectors(NamedTuple):

@@ -64,6 +64,7 @@ class TrainingSet:
     centres: np.ndarray  # of the packed features
     variances: np.ndarray  # of the packed features
     outputs: Scaling | None  # for regression
+    target_range: np.ndarray  # (2, columns): the least and the greatest
     out_activation: str
     n_outputs: int
     classes: np.ndarray | None
@@ -92,6 +93,7 @@ def arrange(
     rows, shares = rows[order], shares[order]
 
     values, outputs = targets.values[rows], None
+    target_range = np.array([values.min(axis=0), values.max(axis=0)])
     needs_double = _outgrows_single(features)
     if targets.activation == "identity":
         outputs = _standardization(values, shares)
@@ -106,6 +108,7 @@ def arrange(
         centres=(centres * gain).astype(dtype),
         variances=variances * gain**2,
         outputs=outputs,
+        target_range=target_range,
         out_activation=targets.activation,
         n_outputs=targets.n_outputs,
         classes=targets.classes,

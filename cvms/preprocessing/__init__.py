@@ -1,7 +1,7 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
 from cvms.preprocessing._columns import Cells, Meaning, infer_task
-from cvms.preprocessing._preprocessor import TablePreprocessor, names_rows
+from cvms.preprocessing._preprocessor import TablePreprocessor, names_rows, read_for_all
 from cvms.preprocessing._strict import StrictColumns
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
@@ -16,4 +16,5 @@ __all__ = [
     "collected",
     "infer_task",
     "names_rows",
+    "read_for_all",
 ]

@@ -257,15 +257,19 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
 
-    def _read(self, X: Rows) -> Table:
-        """Read new rows as the training rows were read."""
+    def _read(self, X: Rows, *others: "TablePreprocessor") -> Table:
+        """Read new rows as the training rows were read, here and by `others`."""
         grid = as_grid(X.toarray() if sparse.issparse(X) else X)
         if self._names and isinstance(grid, pd.DataFrame):
             grid = self._in_fitted_order(grid)
         self._check_width(grid.shape[1])
         (numbers, texts), meanings = self._positions(), list(self._meanings)
         for k, j in enumerate(texts):
-            seen = self._categories.common[k] + self._categories.rare[k]
+            seen = dict.fromkeys(
+                level
+                for each in (self, *others)
+                for level in each._categories.common[k] + each._categories.rare[k]
+            )
             meanings[j] = replace(meanings[j], levels=tuple(filter(None, seen)))
         table = as_table(grid, meanings)
         if any(table.strays.values()):
@@ -318,6 +322,18 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def read_for_all(steps: Sequence[object], X: Rows) -> Rows:
+    """Return `X` read once, if all `steps` are fitted preprocessors that read alike."""
+    kept = [s for s in steps if type(s) is TablePreprocessor and s._scales is None]
+    if len(kept) < len(steps) or isinstance(X, Table):
+        return X
+    first, *others = kept
+    habits = first._meanings, first._strays
+    if all((each._meanings, each._strays) == habits for each in others):
+        return first._read(X, *others)
+    return X
 
 
 def names_rows(name: Hashable) -> bool:

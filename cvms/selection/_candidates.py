@@ -22,8 +22,26 @@ from cvms.selection._data import Data
 from cvms.selection._steps import fit_transform, is_idle, last_step, unwrap
 
 SIZES = "hidden_layer_sizes"
+# What a cvms network tries if the user names only its sizes, or only other things.
 DEFAULT_SIZES = (2, 6, 20)
 DEFAULT_ALPHAS = (0.1, 1.0, 3.0, 10.0)
+
+# What it tries if the user names nothing. Each alpha is a multiple of sqrt(rows), as is
+# the decay that just keeps a network from fitting noise.
+_DEEP = {SIZES: (32, 32), "activation": "relu"}
+_TIERS: list[tuple[Params, tuple[float, ...]]] = [
+    ({SIZES: ()}, (0.007, 0.07, 0.7)),
+    ({SIZES: (6,)}, (0.007, 0.05, 0.2)),
+    (_DEEP, (0.007, 0.05, 0.2, 0.7)),
+]
+_BLENDED: list[tuple[Params, tuple[float, ...]]] = [
+    ({SIZES: ()}, (0.07, 0.7)),
+    ({SIZES: (6,), "relevance": True}, (0.007, 0.05, 0.2, 0.7)),
+    (_DEEP | {SIZES: (24, 24), "relevance": True}, (0.05, 0.2, 0.7)),
+    (_DEEP, (0.004, 0.02, 0.1, 0.5)),
+]
+_MANY_ROWS = 2000  # five folds then measure the candidates finely enough
+_STEPPED_CELLS = 500_000  # in larger tables, steps would take too much time and memory
 _TASKS = {"classification": "classifier", "regression": "regressor"}
 
 
@@ -31,7 +49,9 @@ def base_estimator(estimator: BaseEstimator | None, task: str | None) -> BaseEst
     """Return `estimator`, or for None the default of `task`, asking for any weights."""
     if estimator is not None:
         return estimator
-    network = CGMLPRegressor() if task == "regression" else CGMLPClassifier()
+    network = (
+        CGMLPRegressor(keep_sign=True) if task == "regression" else CGMLPClassifier()
+    )
     with config_context(enable_metadata_routing=True):
         network.set_fit_request(sample_weight=True).set_score_request(
             sample_weight=True
@@ -39,9 +59,45 @@ def base_estimator(estimator: BaseEstimator | None, task: str | None) -> BaseEst
     return Pipeline([("preprocessor", TablePreprocessor()), ("network", network)])
 
 
-def default_folds(blends: bool) -> int:
+def suit_default_grid(default: Pipeline, data: Data, blends: bool) -> None:
+    """Set up the default estimator for the grid that it gets if the user names none."""
+    default["network"].max_iter = 100  # more changes no held-out loss
+    # On large tables too, the preprocessor's steps pay for a regressor, and in a blend,
+    # some of whose networks can ignore them.
+    is_affordable = data.table is not None and data.table.numbers.size <= _STEPPED_CELLS
+    if is_affordable and (blends or data.is_quantity):
+        default["preprocessor"].n_steps = 4
+
+
+def default_folds(blends: bool, n_rows: int) -> int:
     """Return what ``cv="auto"`` stands for; a blend keeps every fold's models."""
-    return 5 if blends else 10
+    return 5 if blends or n_rows >= _MANY_ROWS else 10
+
+
+def default_grid(
+    estimator: BaseEstimator, blends: bool, n_rows: int, unprefixed: bool
+) -> list[dict] | None:
+    """Return the grid for the cvms network in `estimator`, if there is one.
+
+    The network keeps whatever the user has changed in it, but for its size and decay.
+    """
+    path, network = _find_network(estimator, estimator.get_params())
+    if not isinstance(network, CGNetwork):
+        return None
+    path = "" if unprefixed else path
+    usual = CGMLPClassifier().get_params()
+    grid = []
+    for settings, decays in _BLENDED if blends else _TIERS:
+        alphas = [float(f"{decay * n_rows**0.5:.1g}") for decay in decays]
+        grid.append(
+            {f"{path}alpha": alphas}
+            | {
+                path + name: [value]
+                for name, value in settings.items()
+                if name == SIZES or getattr(network, name) == usual[name]
+            }
+        )
+    return grid
 
 
 def typical_estimator(estimator: BaseEstimator, param_grid: Any) -> BaseEstimator:

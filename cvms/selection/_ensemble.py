@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from cvms.network import CGNetwork
-from cvms.preprocessing import TablePreprocessor
+from cvms.preprocessing import TablePreprocessor, read_for_all
 from cvms.selection._predictions import METHODS, Responses
 from cvms.selection._steps import is_idle, predicts_likeliest, unwrap
 
@@ -35,6 +35,15 @@ def preprocessor_of(model: BaseEstimator) -> TablePreprocessor | None:
     member = model.estimators[0] if isinstance(model, FoldEnsemble) else model
     first = next(iter(unwrap(member)[0]), None)
     return first if isinstance(first, TablePreprocessor) else None
+
+
+def _two_steps(model: BaseEstimator) -> tuple:
+    """Return a transformer and a cvms network if `model` is just those, else ()."""
+    if type(model) is Pipeline and len(model.steps) == 2:
+        (_, first), (_, network) = model.steps
+        if isinstance(network, CGNetwork) and not is_idle(first):
+            return first, network
+    return ()
 
 
 def _members_have(method: str) -> Callable:
@@ -142,23 +151,19 @@ class FoldEnsemble(BaseEstimator):
 
     def _ask(self, X: Any) -> list[Responses]:
         """Put `X` to each member; a preprocessor that they share runs only once."""
-        members = []
-        features: dict[int, object] = {}
-        for model in self.estimators:
-            steps = model.steps if type(model) is Pipeline else []
-            if (
-                len(steps) == 2
-                and isinstance(steps[1][1], CGNetwork)
-                and not is_idle(steps[0][1])
-            ):
-                (_, first), (_, network) = steps
-                if id(first) not in features:
-                    features[id(first)] = network.prepare_inputs(first.transform(X))
-                inputs = partial(features.get, id(first))
-                members.append(Responses(network, inputs, self.classes))
-            else:
-                members.append(Responses(model, lambda: X, self.classes))
-        return members
+        pairs = [_two_steps(model) for model in self.estimators]
+        if not all(pairs):
+            return [Responses(m, lambda: X, self.classes) for m in self.estimators]
+        sharers = {id(first): (first, network) for first, network in pairs}
+        rows = read_for_all([first for first, _ in sharers.values()], X)
+        inputs = {
+            key: network.prepare_inputs(first.transform(rows))
+            for key, (first, network) in sharers.items()
+        }
+        return [
+            Responses(network, partial(inputs.get, id(first)), self.classes)
+            for first, network in pairs
+        ]
 
     def _mean(self, outputs: list | np.ndarray) -> np.ndarray:
         return np.average(outputs, axis=0, weights=self.weights)

@@ -17,8 +17,10 @@ from cvms.selection._candidates import (
     base_estimator,
     check_task,
     default_folds,
+    default_grid,
     input_widths,
     list_candidates,
+    suit_default_grid,
     typical_estimator,
     weight_counts,
 )
@@ -82,6 +84,10 @@ class Experiment:
         blends = _blends(selector.ensemble, data)
         if is_default:
             data.check_classes(assumed=selector.task is None)
+        if grid is None and selector.architectures is None:
+            grid = default_grid(estimator, blends, len(data), is_default)
+            if is_default:
+                suit_default_grid(estimator, data, blends)
         candidates = list_candidates(
             estimator, grid, selector.architectures, is_default
         )
@@ -108,7 +114,7 @@ class Experiment:
             Plan("best" if callable(selector.refit) else selector.strategy),
             data,
             fit_params,
-            default_folds(blends) if is_auto(selector.cv) else selector.cv,
+            default_folds(blends, len(data)) if is_auto(selector.cv) else selector.cv,
             split_params,
             scoring.using(score_params),
             selector.refit,

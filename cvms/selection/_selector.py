@@ -75,14 +75,15 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         names unprefixed. Any other gets the data untouched. Pipeline steps that no
         candidate varies are fitted once inside each fold.
     param_grid : dict or list of dicts, optional
-        As in ``GridSearchCV``. For a cvms network, None tunes ``alpha`` over 0.1, 1,
-        3 and 10.
+        As in ``GridSearchCV``. For a cvms network, None and no `architectures` try a
+        linear model, 6 tanh units and two ReLU layers of 32, with values of ``alpha``
+        that suit the number of rows. With `architectures`, they are 0.1, 1, 3 and 10.
     task : {"classification", "regression"}, optional
         Picks the default estimator. None is classification, but refuses a target that
         is plainly a quantity.
     architectures : iterable of int or tuple, optional
         Hidden layer sizes (6 means ``(6,)``), crossed with `param_grid`. For a cvms
-        network they are 2, 6 and 20 if neither argument names any.
+        network they are 2, 6 and 20 if only `param_grid` is given and names none.
     strategy : str, strategy object, or a list of them, default="auto"
         The rules "auto", "significance", "one_se" and "best", after any of the
         shortlists "simplest" and "dissimilar". A list without a rule ends in "best".
@@ -99,7 +100,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     cv : int, splitter, iterable or "auto", default="auto"
         An integer is shuffled, is stratified for classifiers, keeps ``groups`` and
         copies of a row together, and shrinks to what the data allow. "auto" is 10, or
-        5 for a blend.
+        5 for a blend and from 2,000 rows up.
     time : column name or True, optional
         The column that says when each row happened; True is the order of the rows. An
         integer `cv` then trains only on earlier rows.
@@ -395,7 +396,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         >>> from cvms import CVArchitectureSelector, Simplest
         >>> selector = CVArchitectureSelector(cv=3).fit(*load_iris(return_X_y=True))
         >>> selector.reselect(Simplest(1)).params["hidden_layer_sizes"]
-        (2,)
+        ()
         """
         check_is_fitted(self)
         metric = metric or self._metric

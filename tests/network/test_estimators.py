@@ -19,7 +19,13 @@ from cvms import CGMLPClassifier, CGMLPRegressor
 from tests.network.reference import TASKS, matrices_of, outputs, problem, scores
 
 
-@parametrize_with_checks([CGMLPClassifier(), CGMLPRegressor()])
+@parametrize_with_checks(
+    [
+        CGMLPClassifier(),
+        CGMLPRegressor(relevance=True, keep_sign=True),
+        CGMLPRegressor(),
+    ]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -147,6 +153,17 @@ def test_metadata_routing_delivers_sample_weight():
     assert routed.loss_ == net.fit(X[rows], y[rows], weights[rows]).loss_
 
 
+def test_keep_sign_clips_only_on_a_side_that_no_target_is_on():
+    x = np.arange(11.0)[:, None]
+    y, new = np.hstack([x, -x, x - 5]), [[-20.0], [20.0]]
+    y[10], weights = -y[10], np.arange(11) < 10  # a row without weight has no say
+    net = CGMLPRegressor((), alpha=0, random_state=0)
+    free = net.fit(x, y, weights).predict(new)
+    assert_allclose(free, [[-20, 20, -25], [20, -20, 15]], atol=0.01)
+    kept = net.set_params(keep_sign=True).fit(x, y, weights).predict(new)
+    assert_array_equal(kept, free * [[0, 0, 1], [1, 1, 1]])
+
+
 ROWS = np.arange(8.0).reshape(4, 2)
 
 
@@ -158,6 +175,7 @@ ROWS = np.arange(8.0).reshape(4, 2)
         ({"hidden_layer_sizes": 2.5}, "positive integers"),
         ({"alpha": -1}, "alpha=-1 is invalid"),
         ({"tol": np.nan}, "tol=nan is invalid"),
+        ({"relevance": "yes"}, "relevance='yes' is invalid; use True or False"),
         ({"max_iter": 0}, "max_iter=0 is invalid"),
         ({"dtype": np.float16}, "np.float32 or np.float64"),
         ({"random_state": "a"}, "cannot be used to seed"),

@@ -217,6 +217,28 @@ def test_finite_input_gives_finite_output(task, activation, hidden, alpha, expon
     assert (np.diff(net.loss_curve_) < 0).all()
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_relevance_finds_the_features_that_matter(container):
+    kind, X, y = problem("regression", n_rows=1200, n_features=40)
+    plain, sparing = (
+        kind(relevance=on, random_state=0).fit(container(X[:200]), y[:200])
+        for on in (False, True)
+    )
+    assert (plain.relevances_ == 1).all()
+    assert sparing.relevances_[:3].sum() > 15 * sparing.relevances_[5:].mean()
+    assert sparing.score(X[200:], y[200:]) > plain.score(X[200:], y[200:])
+
+
+def test_relevance_divides_each_features_decay():
+    _, X, y = problem("regression")
+    X = X * [1, 30, 0.2, 1, 1, 1]
+    settings = {"alpha": 20.0, "tol": 1e-9, "dtype": np.float64, "random_state": 0}
+    net = CGMLPRegressor((), relevance=True, **settings).fit(X, y)
+    stretched = X * np.sqrt(net.relevances_)
+    peer = Ridge(20.0).fit(stretched, y)
+    assert_allclose(net.predict(X), peer.predict(stretched), atol=1e-6)
+
+
 def test_a_seed_fixes_the_fit():
     kind, X, y = problem("binary")
     seeds = 0, np.int64(0), 1, np.random.RandomState(0), np.random.RandomState(0)

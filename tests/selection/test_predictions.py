@@ -117,7 +117,7 @@ def test_a_fit_predicts_once_however_many_metrics_ask():
 
 
 def test_over_the_budget_fewer_are_kept_but_the_choices_are_whole(monkeypatch):
-    selector = CVArchitectureSelector(cv=3, random_state=0)
+    selector = CVArchitectureSelector(architectures=[2, 6, 20], cv=3, random_state=0)
     expected = clone(selector).fit(X, Y).predictions_
     held, choose = [], CVArchitectureSelector._choose
 

@@ -1,0 +1,81 @@
+"""What the selector tries when it is told nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_moons
+
+from cvms import CGMLPClassifier, CVArchitectureSelector, TablePreprocessor
+from cvms.selection import _candidates
+
+X, Y = make_moons(100, noise=0.2, random_state=0)
+
+
+def tried(selector, name, rows=slice(None)):
+    params = selector.fit(X[rows], Y[rows]).cv_results_["params"]
+    return {each[name] for each in params if name in each}
+
+
+def test_alpha_grows_with_the_root_of_the_rows():
+    selector = CVArchitectureSelector(cv=2, random_state=0)
+    assert tried(selector, "alpha") == {0.07, 0.5, 0.7, 2, 7}
+    grid = _candidates.default_grid(CGMLPClassifier(), False, 10_000, False)
+    assert {alpha for tier in grid for alpha in tier["alpha"]} == {0.7, 5, 7, 20, 70}
+
+
+def test_naming_the_sizes_brings_the_fixed_alphas():
+    selector = CVArchitectureSelector(architectures=[3], cv=2, random_state=0)
+    assert tried(selector, "alpha") == {0.1, 1, 3, 10}
+
+
+def test_a_network_keeps_the_activation_that_it_was_given():
+    for given, activations in [("tanh", {"relu"}), ("logistic", set())]:
+        network = CGMLPClassifier(activation=given)
+        selector = CVArchitectureSelector(network, cv=2, random_state=0)
+        assert tried(selector, "activation") == activations
+
+
+def test_a_line_gets_no_hidden_layer_and_a_checkerboard_two():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-2, 2, (600, 2))
+    line = rows.sum(axis=1) + rng.logistic(size=600) > 0
+    board = np.floor(rows * 1.5).sum(axis=1) % 2
+    selector = CVArchitectureSelector(cv=5, random_state=0)
+    assert selector.fit(rows, line).best_params_["hidden_layer_sizes"] == ()
+    assert selector.fit(rows, board).best_params_["hidden_layer_sizes"] == (32, 32)
+
+
+@pytest.mark.parametrize("ensemble", [False, "blend"])
+def test_a_target_without_negative_values_gets_no_such_prediction(ensemble):
+    rng = np.random.default_rng(0)
+    size = rng.uniform(0, 3, (200, 1))
+    price = np.maximum(size[:, 0] - 1, 0) * rng.lognormal(0, 0.3, 200)
+    selector = CVArchitectureSelector(
+        task="regression", ensemble=ensemble, cv=3, random_state=0
+    )
+    assert selector.fit(size, price).predict(size - 1).min() >= 0
+    assert selector.predictions_["prediction"].min() >= 0
+
+
+def test_only_a_table_of_modest_size_keeps_its_steps(monkeypatch):
+    selector = CVArchitectureSelector(task="regression", cv=2, random_state=0)
+    assert selector.fit(X, X[:, 0]).best_estimator_[0].n_steps == 4
+    monkeypatch.setattr(_candidates, "_STEPPED_CELLS", 199)
+    assert selector.fit(X, X[:, 0]).best_estimator_[0].n_steps == "auto"
+
+
+def test_a_blend_reads_new_rows_once_and_as_each_member_would(monkeypatch):
+    frame = pd.DataFrame({"x": X[:, 0], "town": np.where(Y, "Rome", "Oslo")})
+    frame.loc[:11, "town"] = np.repeat(["Bern", "Graz", "Lyon", "Pisa"], 3)
+    new = frame[:20].assign(town=frame["town"].str.lower())
+    blend = CVArchitectureSelector(ensemble="blend", cv=3, random_state=0)
+    model = blend.fit(frame, Y).best_estimator_
+    alone = [member.predict_proba(new) for member in model.estimators_]
+    reads, read = [], TablePreprocessor._read
+    monkeypatch.setattr(
+        TablePreprocessor, "_read", lambda *given: reads.append(1) or read(*given)
+    )
+    expected = np.average(alone, axis=0, weights=model.weights)
+    assert_allclose(blend.predict_proba(new), expected)
+    assert len(reads) == 1
