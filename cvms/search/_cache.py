@@ -1,8 +1,11 @@
 """Keep each finished cell on disk, under a hash of all that it depends on."""
 
+import ast
 import inspect
+import linecache
 import os
 import pickle
+import re
 import site
 import sys
 import sysconfig
@@ -10,7 +13,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from io import IOBase
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -102,13 +105,16 @@ class _Hasher(NumpyHasher):
             ]
             obj = str(obj.dtype), levels, np.array(obj), getattr(obj, "index", None)
         elif _is_code(obj):
-            code = obj if isinstance(obj, type) else inspect.unwrap(obj)
+            code = _bare(obj)
             obj = getattr(code, "__qualname__", None), self._definition(code)
         super().save(obj)
 
     def _definition(self, code: Any) -> object:
-        is_closure = isinstance(code, FunctionType) and "<" in code.__qualname__
-        if not is_closure and (release := _release(code.__module__)):
+        # A library's name says all, unless a closure or the user's wrapper bears it.
+        is_custom = isinstance(code, FunctionType) and (
+            "<" in code.__qualname__ or not _release(code.__globals__.get("__name__"))
+        )
+        if not is_custom and (release := _release(code.__module__)):
             return release
         if code in self._seen:
             return None
@@ -118,9 +124,7 @@ class _Hasher(NumpyHasher):
         if not isinstance(code, type):
             return type(code)
         # An estimator's state is in its parameters; other data are tallies and logs.
-        members = [getattr(each, "fget", each) for each in vars(code).values()]
-        methods = [inspect.unwrap(each) for each in filter(_is_code, members)]
-        functions = filter(inspect.isfunction, methods)
+        functions = filter(inspect.isfunction, map(_bare, vars(code).values()))
         bodies = [_function(each, with_data=False) for each in functions]
         return code.__bases__, _constants(code), bodies
 
@@ -128,6 +132,14 @@ class _Hasher(NumpyHasher):
 def _is_code(obj: object) -> bool:
     cached = hasattr(type(obj), "cache_info")
     return cached or isinstance(obj, FunctionType | type | staticmethod | classmethod)
+
+
+def _bare(obj: Any) -> Any:
+    """Return the function in a property, a static method or a cache; else `obj`."""
+    if isinstance(obj, property | cached_property):
+        return obj.fget if isinstance(obj, property) else obj.func
+    is_wrapped = _is_code(obj) and not isinstance(obj, FunctionType | type)
+    return _bare(obj.__wrapped__) if is_wrapped else obj
 
 
 @cache
@@ -158,12 +170,29 @@ def _function(function: FunctionType, with_data: bool) -> object:
     for module in [each for each in used if isinstance(each, ModuleType)]:
         if not _release(module.__name__):
             used += [vars(module).get(name) for name in names]
-    kept = [
-        each
-        for each in used
-        if _is_code(each) or (with_data and not isinstance(each, ModuleType | IOBase))
-    ]
+    kept = [each for each in used if _is_code(each) or (with_data and _is_data(each))]
+    if not with_data:
+        kept += _assignments(function, names)
     return function.__code__, function.__defaults__, function.__kwdefaults__, kept
+
+
+def _is_data(obj: object) -> bool:
+    with suppress(Exception):  # a lock or a connection cannot be pickled
+        return not isinstance(obj, ModuleType | IOBase) and bool(cloudpickle.dumps(obj))
+    return False
+
+
+def _assignments(function: FunctionType, names: list[str]) -> list[str]:
+    """Return how its file sets the globals among `names`, whatever they hold by now."""
+    found = []
+    with suppress(SyntaxError):  # a notebook's cell need not be Python
+        source = "".join(linecache.getlines(function.__code__.co_filename))
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.Assign | ast.AnnAssign):
+                text = ast.unparse(node)
+                if set(re.findall(r"\w+", text.partition("=")[0])) & set(names):
+                    found.append(text)
+    return found
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -10,7 +10,12 @@ from cvms._messages import argument, phrase
 from cvms.selection._data import Data
 from cvms.selection._ensemble import preprocessor_of
 from cvms.selection._estimate import Estimate
-from cvms.selection._survey import find_date_order, find_leaks, find_repeated_id
+from cvms.selection._survey import (
+    find_date_order,
+    find_leaks,
+    find_repeated_id,
+    is_named_like_an_id,
+)
 
 _MANY_COPIES = 0.01  # of the rows; fewer cannot move a score by more than that
 
@@ -60,13 +65,18 @@ def about_rows(data: Data, estimate: Estimate, own_folds: bool) -> Iterator[Caut
     """Yield the cautions on copies, leaks and a model that learned nothing."""
     n_copies = 0 if data.copies is None else len(data) - data.copies.max() - 1
     if n_copies >= _MANY_COPIES * len(data):
-        remedy = (
-            "Each was kept on the same side of every split as its original, so the "
-            "scores are for rows that the model has not seen."
-            if own_folds
-            else "Where the splitter parts one from its original, the score is too "
-            "high; an integer cv keeps them together."
-        )
+        if not own_folds:
+            remedy = (
+                "Where the splitter parts one from its original, the score is too "
+                "high; an integer cv keeps them together."
+            )
+        elif data.times is not None:
+            remedy = "Where one is later than its original, the score is too high."
+        else:
+            remedy = (
+                "Each was kept on the same side of every split as its original, so the "
+                "scores are for rows that the model has not seen."
+            )
         found = f"The table repeats {counted(n_copies, 'row')}, more than chance would."
         yield Caution("copies", [], f"{found} {remedy}")
     if leaks := _leaks(data):
@@ -121,7 +131,9 @@ def about_the_question(
             yield Caution("time", [column], message, other)
     if found := find_repeated_id(data.table):
         column, groups = found
-        if other := rescore(data, groups=groups):
+        other = rescore(data, groups=groups)
+        # A file may be sorted by any column, so the order alone needs a clear drop too.
+        if other and (is_named_like_an_id(column) or other.high < estimate.low):
             known, new = both(other)
             message = (
                 f"{column!r} looks like the ID of someone or something with several "

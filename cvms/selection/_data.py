@@ -118,9 +118,8 @@ class Data:
 
         def is_by_row(value: object) -> bool:
             has_axes = len(getattr(value, "shape", ())) > 0
-            return (has_axes or isinstance(value, list | tuple)) and n_rows(
-                value
-            ) == len(self)
+            is_sequence = has_axes or isinstance(value, list | tuple)
+            return is_sequence and n_rows(value) == len(self)
 
         return {k: take(v, rows) if is_by_row(v) else v for k, v in metadata.items()}
 
@@ -153,6 +152,10 @@ def _times(time: Hashable, X: Any) -> np.ndarray | None:
         return None
     if time is True:
         return np.arange(n_rows(X))
+    if sparse.issparse(X) or not isinstance(time, Hashable):
+        raise ValueError(
+            "time must name a column of a dense table, or be True for rows in order."
+        )
     frame = pd.DataFrame(as_grid(X))
     if time not in frame.columns:
         raise ValueError(argument("time", time) + " is not the name of a column.")

@@ -1,10 +1,4 @@
-"""The score to expect on new rows, from the fits that the search has made anyway.
-
-The best of many held-out scores is too high, because the choice saw it. So the strategy
-chooses again from half of the folds, and that choice's predictions for the other half
-are scored. This is the bias correction of Tsamardinos, Greasidou and Borboudakis
-(2018), with half-samples of the folds for their bootstrap of the rows.
-"""
+"""The score to expect on new rows, with its interval and a baseline."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,11 +17,7 @@ from cvms.search import held_warnings
 from cvms.selection._data import Data, take
 from cvms.selection._predictions import Responses
 from cvms.selection._scoring import Metric, Scoring
-from cvms.selection._trials import Trials
-from cvms.strategies import Plan, linearized
 
-_BLOCKS = 10
-_FEWEST_SEEN = 4  # blocks, or a t-test would be too weak to choose as it did
 _JACKKNIFE_GROUPS = 30
 # Folds share their training rows, which about doubles the variance of a cross-validated
 # score (Nadeau and Bengio 2003).
@@ -52,6 +42,11 @@ class _StoredRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: None) -> np.ndarray:
         return self.packed[:, 0] if self.packed.shape[1] == 1 else self.packed
+
+
+def stored_scoring(spec: Any) -> Scoring:
+    """Return a metric as `Evidence` takes it."""
+    return Scoring(spec, _StoredRegressor(np.empty(0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +187,7 @@ class Estimate(Described):
         evidence = self._evidence
         if evidence is None or spec is None:
             return _Figures(*[np.nan] * 4)
-        scoring = Scoring(spec, _StoredRegressor(evidence.packed))
+        scoring = stored_scoring(spec)
         score, n_units = evidence.score(scoring), len(np.unique(evidence.units))
         low, high = _interval(name, score, *evidence.standard_error(scoring), n_units)
         return _Figures(score, low, high, evidence.constant().score(scoring))
@@ -215,18 +210,23 @@ class Estimate(Described):
     def beats_a_constant(self) -> bool:
         """Say whether the predictions gain more than one standard error on a constant.
 
-        For classes, a gain in either accuracy or log loss will do.
+        For classes, a gain in either accuracy or log loss will do. A useful model can
+        lose on those, as when it favours a rare class; so it also passes if the
+        interval of its own metric, or of balanced accuracy, lies above the baseline.
         """
         ours = self._evidence
         if ours is None:
             return not self.score <= self.baseline
-        gains = [
-            b - a for a, b in zip(*map(_losses, (ours, ours.constant())), strict=False)
-        ]
+        pairs = zip(_losses(ours.constant()), _losses(ours), strict=False)
         units = np.unique(ours.units, return_inverse=True)[1]
         weights = 1 if ours.weights is None else ours.weights
-        totals = [np.bincount(units, weights * gain) for gain in gains]
-        return any(t.mean() > t.std() / np.sqrt(len(t)) for t in totals)
+        totals = [np.bincount(units, weights * (guess - own)) for guess, own in pairs]
+        if any(t.mean() > t.std() / np.sqrt(len(t)) for t in totals):
+            return True
+        if self.low > self.baseline or ours.classes is None:
+            return self.low > self.baseline
+        balanced = self._from_predictions("balanced_accuracy", "balanced_accuracy")
+        return balanced.low > balanced.baseline
 
     @property
     def sentence(self) -> str:
@@ -289,106 +289,3 @@ def _interval(
         low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
         return float(min(low, score)), float(max(high, score))
     return float(score - t * error), float(score + t * error)
-
-
-def estimate(
-    trials: Trials,
-    key: str,
-    plan: Plan,
-    units: np.ndarray | None,
-    own_metric: str | None,
-) -> Estimate:
-    """Replay `plan` on the scores called `key`, and gather its held-out predictions.
-
-    `units` numbers the rows that are not independent. `own_metric` is reported instead
-    of the score that was chosen by, if the user named none.
-    """
-    table = trials.table(key)
-    usable = trials.on(np.flatnonzero(table.usable_splits).tolist())
-    replay, scoring = _Replay(usable, key, units), trials.metric.scoring
-    shares = replay.shares(plan)
-    name, spec = table.metric, scoring.of_predictions(key)
-    evidence = replay.evidence(shares)
-    if scoring.is_auto and own_metric and evidence is not None:
-        name = spec = own_metric
-    return Estimate(name, spec, evidence, replay.by_split(shares))
-
-
-class _Replay:
-    """A search's held-out rows, in blocks that a choice can be kept from seeing."""
-
-    def __init__(self, trials: Trials, key: str, units: np.ndarray | None) -> None:
-        self.trials, self.key, self.table = trials, key, trials.table(key)
-        self.eligible = ~self.table.failed
-        self.units = np.arange(len(trials.data)) if units is None else units
-        tests = [np.asarray(split.test) for split in trials.splits]
-        # A row's block follows its first split, so that most splits miss most blocks.
-        blocks = np.zeros(len(self.units), np.intp)
-        for position, test in reversed(list(enumerate(tests))):
-            blocks[test] = position % _BLOCKS
-        if len(tests) < 3:
-            shuffled = np.random.default_rng(0).permutation(self.units.max() + 1)
-            blocks = shuffled[self.units] % _BLOCKS
-        self.blocks, self.n_blocks = blocks, blocks.max() + 1
-        self.sizes = np.array(  # (n_splits, n_blocks)
-            [np.bincount(blocks[test], minlength=self.n_blocks) for test in tests]
-        )
-
-    def shares(self, plan: Plan) -> np.ndarray:
-        """Return how often each candidate is chosen when each block is hidden."""
-        shares = np.zeros((len(self.eligible), self.n_blocks))
-        if self.eligible.sum() == 1:
-            return shares + self.eligible[:, None]
-        n_hidden = max(min(self.n_blocks // 2, self.n_blocks - _FEWEST_SEEN), 1)
-        for first in range(self.n_blocks):
-            hidden = np.arange(first, first + n_hidden) % self.n_blocks
-            table = replace(self.table, scores=self._scores_without(hidden))
-            shares[plan.choose(table, self.eligible).index, hidden] += 1
-        return shares / n_hidden
-
-    def _scores_without(self, hidden: np.ndarray) -> np.ndarray:
-        """Blank the splits that hold hidden rows; if too many do, score them again."""
-        clear = ~self.sizes[:, hidden].any(axis=1)
-        if clear.sum() >= 2:
-            return np.where(clear, self.table.scores, np.nan)
-        if (spec := self.trials.metric.scoring.of_predictions(self.key)) is None:
-            return self.table.scores
-        scoring = Scoring(spec, _StoredRegressor(np.empty(0)))
-        scores, seen = np.full_like(self.table.scores, np.nan), np.ones(self.n_blocks)
-        seen[hidden] = 0
-        for split in np.flatnonzero(self.sizes @ seen)[:_BLOCKS]:
-            for candidate in np.flatnonzero(self.eligible).tolist():
-                if evidence := self._gather([(candidate, split, seen)]):
-                    scores[candidate, split] = evidence.score(scoring)
-        n_scored = np.isfinite(scores[self.eligible]).all(axis=0).sum()
-        return scores if n_scored >= min(len(self.sizes), 2) else self.table.scores
-
-    def evidence(self, shares: np.ndarray) -> Evidence | None:
-        """Return each held-out row's predictions by the choices made without it."""
-        cells = np.argwhere(shares @ self.sizes.T)
-        return self._gather([(each, split, shares[each]) for each, split in cells])
-
-    def by_split(self, shares: np.ndarray) -> np.ndarray:
-        """Return each split's score by the choices made without its rows."""
-        counts = (shares @ self.sizes.T)[self.eligible]
-        scores = np.average(self.table.scores[self.eligible], axis=0, weights=counts)
-        return linearized(scores, self.table.weights)
-
-    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> Evidence | None:
-        """Join the predictions of (candidate, split, a weight for each block)."""
-        data, found = self.trials.data, []
-        for candidate, split, by_block in parts:
-            packed = self.trials.results.outcomes[candidate][split].predictions
-            if packed is None or data.target is None:
-                return None
-            rows = self.trials.kept_rows(split)
-            kept = np.flatnonzero(share := by_block[self.blocks[rows]])
-            found.append((packed[kept], rows[kept], share[kept]))
-        width = min(each[0].shape[1] for each in found)  # some may lack probabilities
-        packed = np.concatenate([each[0][:, :width] for each in found])
-        rows, weights = (np.concatenate([each[i] for each in found]) for i in (1, 2))
-        if (given := self.trials.metric.row_weights(self.key)) is not None:
-            weights = weights * given[rows]
-        uneven = weights if (weights != 1).any() else None
-        target = take(data.target, rows)
-        return Evidence(packed, target, data.classes, uneven, self.units[rows])

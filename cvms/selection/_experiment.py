@@ -26,10 +26,11 @@ from cvms.selection._candidates import (
 )
 from cvms.selection._data import Data
 from cvms.selection._ensemble import check_can_vote
-from cvms.selection._estimate import Estimate, estimate
+from cvms.selection._estimate import Estimate
 from cvms.selection._predictions import stride_within_budget
 from cvms.selection._problem import FitArguments, FitProblem, Watcher
 from cvms.selection._race import run_heats
+from cvms.selection._replay import estimate
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._splits import (
     Split,
@@ -269,9 +270,7 @@ class Experiment:
             for split in trials.splits:
                 units[split.test] = split.number
         else:
-            with suppress(
-                ValueError
-            ):  # a user's splitter may make its own sense of them
+            with suppress(ValueError):  # a user's splitter may read groups otherwise
                 units = independent_units(self.data, self.split_params.get("groups"))
         return estimate(trials, key, self.plan, units, own_metric(self.estimator))
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Real
 from time import perf_counter
 
 import numpy as np
 from scipy.special import stdtrit
 
+from cvms._messages import argument
 from cvms.search import Search, SearchResults
 from cvms.strategies import Rule, ScoreTable, Tiers
 
@@ -81,21 +83,29 @@ def run_heats(
     Against the clock, the candidates start in heats, so that some are always finished.
     Each heat races against those that finished before it.
     """
+    if max_time is not None and not (isinstance(max_time, Real) and max_time > 0):
+        raise ValueError(
+            argument("max_time", max_time) + " must be a positive number of seconds."
+        )
     deadline = perf_counter() + (np.inf if max_time is None else max_time)
     n_splits, results = len(search.splits), search.results()
     finished = np.zeros(len(results.params), dtype=bool)
+
+    def is_over() -> bool:
+        return bool(finished.any()) and perf_counter() > deadline
+
     for heat in _heats(search.problem.chains(), deadline):
         running = np.isin(np.arange(len(finished)), heat)
         for splits in rounds(n_splits):
-            if not running.any() or (finished.any() and perf_counter() > deadline):
+            if not running.any() or is_over():
                 break
             results = search.run(splits, set(np.flatnonzero(running).tolist()))
+            table = tabulate(results)
+            # A split on which all had failed counts against them once another succeeds.
+            finished = results.tried.all(axis=1) & ~table.failed
             if rule and splits.stop < n_splits:
-                rivals = running | finished
-                running &= contenders(tabulate(results), splits.stop, rivals, rule)
-        else:
-            finished |= running & ~tabulate(results).failed
-        if finished.any() and perf_counter() > deadline:
+                running &= contenders(table, splits.stop, running | finished, rule)
+        if is_over():
             break
     return results
 

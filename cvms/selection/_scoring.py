@@ -107,8 +107,7 @@ def _scorer(spec: Any, estimator: BaseEstimator, weighted: bool | str) -> Scorer
             argument("scoring", spec)
             + " is not a valid scoring value. Try "
             + argument("scoring", "accuracy")
-            + ", "
-            "roc_auc, neg_log_loss, r2 or another of scikit-learn's scorers."
+            + ", roc_auc, neg_log_loss, r2 or another of scikit-learn's scorers."
         )
     with config_context(enable_metadata_routing=True):
         return get_scorer(spec).set_score_request(sample_weight=weighted)
@@ -165,9 +164,8 @@ class Metric:
 
     def row_weights(self, name: str = "score") -> np.ndarray | None:
         """Return the ``sample_weight`` that one of the metrics takes."""
-        weights = self.metadata.get(name, self.metadata.get("score", {})).get(
-            "sample_weight"
-        )
+        metadata = self.metadata.get(name, self.metadata.get("score", {}))
+        weights = metadata.get("sample_weight")
         return None if weights is None else np.asarray(weights, dtype=float)
 
     @property
@@ -247,6 +245,8 @@ def _call(
 def _mean(values: np.ndarray, weights: np.ndarray | None) -> Any:
     if weights is None:
         return values.sum(axis=0) / len(values)
+    if not np.any(weights):
+        raise ValueError("sample_weight is zero on all the rows to be scored.")
     return np.dot(weights, values) / np.sum(weights)
 
 

@@ -1,10 +1,11 @@
 """The meta-estimator that users fit."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from time import perf_counter
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms._messages import argument, check_choice
+from cvms._messages import check_choice
 from cvms.preprocessing import collected
 from cvms.search import Status, configure, draw_seeds, forget_fit, summarized_warnings
 from cvms.selection import _cautions as cautions
@@ -231,14 +232,6 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self
         """
         forget_fit(self)
-        if not (
-            self.max_time is None
-            or (isinstance(self.max_time, Real) and self.max_time > 0)
-        ):
-            raise ValueError(
-                argument("max_time", self.max_time)
-                + " must be a positive number of seconds."
-            )
         with summarized_warnings():
             experiment = Experiment.of(self, X, y, params)
             validate_data(self, experiment.data.X, skip_check_array=True)
@@ -313,6 +306,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
             self.selection_ = experiment.plan.choose(self._tables[metric])
             self.best_index_ = self.selection_.index
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+        elif self.ensemble:
+            raise ValueError("An ensemble needs one metric to go by; name it in refit.")
         else:
             return
         self.best_params_ = results.params[self.best_index_]
@@ -333,10 +328,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
                 experiment.training.fit(model)
             elif self.ensemble == "blend":
                 blender = Blender(trials, self._key)
-                model, trials = (
-                    trials.ensemble(blender.shares()),
-                    blender.cross_fitted(),
-                )
+                model = trials.ensemble(blender.shares())
+                trials = blender.cross_fitted()
                 self.best_score_ = Tiers(trials.table(self._key)).means[0]
             else:
                 model = trials.ensemble({self.best_index_: 1.0})
@@ -358,7 +351,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
 
         def rescore(data: Data, **metadata: np.ndarray) -> Estimate | None:
             other = replace(alone, data=data, cv=_OTHER_FOLDS, split_params=metadata)
-            with suppress(ValueError):  # these folds may be too few, or fail
+            # Nobody asked for these folds, so their warnings and failures stay here.
+            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
                 again = self._run(other, other.splits(seed), seed)
                 return other.estimate(again, self._key)
             return None

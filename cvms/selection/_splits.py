@@ -65,12 +65,8 @@ def make_splits(cv: Any, data: Data, seed: int, **metadata: Any) -> list[Split]:
     the data allow. If the data have times, it trains only on earlier rows instead.
     """
     if is_number_of_folds(cv):
-        pairs = _own_folds(
-            int(cv) if isinstance(cv, Integral) else 5,
-            data,
-            metadata.get("groups"),
-            seed,
-        )
+        wanted = int(cv) if isinstance(cv, Integral) else 5
+        pairs = _own_folds(wanted, data, metadata.get("groups"), seed)
     else:
         pairs = check_cv(cv).split(data.X, data.y, **metadata)
     rows = np.arange(len(data))  # a split may be masks or lists

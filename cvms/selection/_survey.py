@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,14 @@ _FEW_KINDS = 30  # distinct rows; fewer than this are a table of categories
 _SAMPLE = 2_000  # rows, enough to tell what one column predicts
 _GIVEAWAY = 0.01  # of a constant's error, at most, is left by a column that leaks
 _FEW_IDS = 10
+_IN_ORDER = 0.9  # of the steps from one date to the next go the same way
+_WHO = (
+    "patient|subject|subj|participant|person|respondent|user|customer|client|speaker|"
+    "student|household|animal|store|shop|school|hospital|device"
+)
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|patient|subject|participant|person|user|customer|speaker)"
-    r"([\W_]?(id|no|nr|number))?)|.*[a-z]I[Dd]"
+    rf"(?i:(.*[\W_])?((p|s|u|pt|pat|usubj)?id|{_WHO})([\W_]?(id|no|nr|number|code))?)"
+    r"|.*[a-z]I[Dd]"
 )
 
 
@@ -89,30 +94,42 @@ def find_leaks(table: Table, y: np.ndarray, are_classes: bool) -> list[Hashable]
 
 
 def find_date_order(table: Table) -> tuple[Hashable, np.ndarray] | None:
-    """Return the name and values of a column of dates by which the rows are sorted."""
-    names = compress(zip(table.names, table.meanings, strict=True), table.is_number)
-    for position, (name, meaning) in enumerate(names):
+    """Return the name and values of a column of dates by which the rows are sorted.
+
+    A few may be missing or out of place, as where each store's days start again.
+    """
+    columns = zip(_columns(table, table.rows), table.meanings, strict=True)
+    for (name, times), meaning in columns:
         if meaning.kind == "date":
-            times = table.numbers[table.rows, position]
+            times = pd.Series(times).ffill().bfill().to_numpy()
             steps = np.diff(times)
-            is_sorted = (steps >= 0).all() or (steps <= 0).all()
-            if is_sorted and np.count_nonzero(steps) >= _FEW_IDS:
+            n_alike = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
+            if n_alike >= max(_FEW_IDS, _IN_ORDER * np.count_nonzero(steps)):
                 return name, times
     return None
 
 
-def find_repeated_id(table: Table) -> tuple[Hashable, np.ndarray] | None:
-    """Return the name and codes of a column that identifies people who recur.
+def is_named_like_an_id(name: Hashable) -> bool:
+    """Spot `patient`, `user_id`, `pid` and the like."""
+    return bool(_ID_NAME.fullmatch(str(name)))
 
-    It holds many whole numbers or words, most rows share theirs with another, and it is
-    named like an ID.
+
+def find_repeated_id(table: Table) -> tuple[Hashable, np.ndarray] | None:
+    """Return the name and codes of a column that may identify people who recur.
+
+    It holds many whole numbers or words, and most rows share theirs with another. It is
+    named like an ID or, failing that, the rows of each value follow one another.
     """
-    if not any(_ID_NAME.fullmatch(str(name)) for name in table.names):
-        return None
-    for name, values in _columns(table, table.rows):
-        if _ID_NAME.fullmatch(str(name)) and _are_whole(values):
-            codes = pd.factorize(values, use_na_sentinel=False)[0]
-            sizes = np.bincount(codes)
-            if len(sizes) >= _FEW_IDS and np.mean(sizes[codes] > 1) > 0.5:
+    unnamed = None
+    columns = zip(_columns(table, table.rows), table.meanings, strict=True)
+    for (name, values), meaning in columns:
+        if meaning.kind == "date" or not _are_whole(values):
+            continue
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        sizes = np.bincount(codes)
+        if len(sizes) >= _FEW_IDS and np.mean(sizes[codes] > 1) > 0.5:
+            if is_named_like_an_id(name):
                 return name, codes
-    return None
+            if unnamed is None and (np.diff(codes) >= 0).all():
+                unnamed = name, codes
+    return unnamed

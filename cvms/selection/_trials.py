@@ -37,6 +37,15 @@ class Trials:
         splits = [self.splits[i] for i in positions]
         return replace(self, results=self.results.on(positions), splits=splits)
 
+    def usable(self, metric: str) -> Self:
+        """Keep the splits on which some candidate has a score."""
+        return self.on(np.flatnonzero(self.table(metric).usable_splits).tolist())
+
+    def raced(self, metric: str) -> bool:
+        """Tell whether any candidate was stopped part of the way."""
+        started = self.results.tried.any(axis=1)
+        return bool(np.any(started & self.table(metric).dropped))
+
     def of(self, candidate: int) -> Self:
         """Keep one candidate."""
         params, outcomes = self.results.params, self.results.outcomes
@@ -49,9 +58,8 @@ class Trials:
         """Return what a strategy chooses from."""
         scores, tried = self.results.scores(metric), self.results.tried
         # One that failed where another did not was not dropped, though it was stopped.
-        failed = (tried & ~np.isfinite(scores) & np.isfinite(scores).any(axis=0)).any(
-            axis=1
-        )
+        finite = np.isfinite(scores)
+        failed = (tried & ~finite & finite.any(axis=0)).any(axis=1)
         return ScoreTable(
             scores,
             self.results.params,
@@ -100,9 +108,8 @@ class Blender:
     """
 
     def __init__(self, trials: Trials, metric: str) -> None:
-        table, data = trials.table(metric), trials.data
-        self.candidates = np.flatnonzero(~table.failed)
-        self.trials = trials.on(np.flatnonzero(table.usable_splits).tolist())
+        self.trials, self.metric, data = trials.usable(metric), metric, trials.data
+        self.candidates = np.flatnonzero(~trials.table(metric).failed)
         if len(self.trials.splits) < 2:
             raise ValueError("A blend needs at least 2 splits with scores.")
         splits = range(len(self.trials.splits))
@@ -153,9 +160,17 @@ class Blender:
         return dict(zip(chosen.tolist(), (counts / len(best)).tolist(), strict=True))
 
     def cross_fitted(self) -> Trials:
-        """Score the blend as a lone candidate, on each split by the others' weights."""
-        trials = self.trials
-        outcomes = [self._held_out(split) for split in range(len(trials.splits))]
+        """Score the blend as a lone candidate, on each split by the others' weights.
+
+        Who finished a race depends on every split, so each is then scored by a blend of
+        those that had come so far, weighted on the splits before it.
+        """
+        trials, outcomes = self.trials, []
+        raced = trials.raced(self.metric)
+        for split in range(len(trials.splits)):
+            so_far = trials.on(range(max(split + 1, 2)))
+            blender = Blender(so_far, self.metric) if raced else self
+            outcomes.append(blender._held_out(split))
         results = replace(trials.results, params=[{}], outcomes=[outcomes])
         return replace(trials, results=results, complexity=None, stride=1)
 

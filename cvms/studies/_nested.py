@@ -1,6 +1,7 @@
 """Nested cross-validation: Andersen and Martinez's equations 1 to 11."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -211,9 +212,10 @@ def nested_cv(
         )
         strategies = {name: selector.strategy}
     plans = _plans(strategies)
-    memory = selector.memory if memory is None else memory
-    seed = selector.random_state if random_state is None else random_state
-    outer_seed, inner_seed, fit_seed = draw_seeds(seed, 3, memory)
+    given = {"n_jobs": n_jobs, "memory": memory, "random_state": random_state}
+    selector = copy(selector)
+    selector.set_params(**{k: v for k, v in given.items() if v is not None})
+    outer_seed, inner_seed, seed = draw_seeds(selector.random_state, 3, selector.memory)
 
     with summarized_warnings():
         experiment = _experiment(selector, X, y, groups, sample_weight)
@@ -221,23 +223,19 @@ def nested_cv(
         outer = make_splits(cv, experiment.data, outer_seed, **by_group)
         tests = [test for _, test in outer]
         metric = _outer_metric(experiment, scoring, sample_weight, tests)
-        blocks = [
-            _block(experiment, split, seed, estimate)
-            for split, seed in zip(
-                outer, draw_seeds(inner_seed, len(outer)), strict=True
-            )
-        ]
+        seeded = zip(outer, draw_seeds(inner_seed, len(outer)), strict=True)
+        blocks = [_block(experiment, *each, estimate) for each in seeded]
         for plan in plans.values():
             experiment.check(plan, len(blocks[0]) - (estimate == "refit"))
         splits = [split for block in blocks for split in block]
         trials = experiment.run(
             splits,
-            draw_seeds(fit_seed, len(splits)),
+            draw_seeds(seed, len(splits)),
             keep_models=estimate == "ensemble" or blends,
             keep_predictions=blends,
             outer=metric,
-            n_jobs=selector.n_jobs if n_jobs is None else n_jobs,
-            memory=memory,
+            n_jobs=selector.n_jobs,
+            memory=selector.memory,
             verbose=bool(verbose),
             title=verbose if isinstance(verbose, str) else "Nested fits",
         )
@@ -349,7 +347,9 @@ class _OuterFold:
             among = plan.shortlist(table.complexity, len(table.params))
             among = survivors(table, among, plan.rule) if races else among
             selection = plan.choose(table, among)
-            scores[name], chosen[name] = outer[selection.index], selection.params
+            row, chosen[name] = selection.index, selection.params
+            # A race may have dropped the candidate that would have led the tier.
+            scores[name] = outer[row] if row in outer else self._outer_score(row)
         ranks = np.arange(len(table.params))
         if table.complexity is not None:
             ranks = np.unique(table.complexity, return_inverse=True)[1]

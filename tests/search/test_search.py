@@ -275,6 +275,13 @@ def test_changes_never_hit_a_stale_entry(tmp_path, monkeypatch):
         "from sklearn.base import TransformerMixin\n"
         "class Thing(TransformerMixin):\n    def transform(self, X): return {}\n"
         "thing = Thing()",
+        "import functools\ndef plus(f):\n"
+        "    return functools.wraps(f)(lambda: f() + {})\nthing = plus(lambda: 0)",
+        "import functools, statistics\n"
+        "thing = functools.wraps(statistics.mean)(lambda x: {})",
+        "import functools\nclass Thing:\n    @functools.cached_property\n"
+        "    def depth(self): return {}\nthing = Thing()",
+        "import threading\nLOCK = threading.Lock()\nthing = lambda: LOCK and {}",
         "import functools\n@functools.cache\ndef helper(): return {}\n"
         "class Thing:\n    @staticmethod\n    def fit(): return helper()\n"
         "thing = Thing()",
@@ -287,6 +294,20 @@ def test_the_key_follows_edits_to_a_users_code(source):
         return fingerprint(namespace["thing"])
 
     assert key(1) == key(1) != key(2)
+
+
+def test_an_estimators_key_follows_its_files_constants_but_not_its_tallies(tmp_path):
+    def key(depth, n_fits):
+        path, namespace = tmp_path / f"{depth}.py", {"__name__": "__main__"}
+        path.write_text(
+            f"DEPTH = {depth}\nFITS = []\n"
+            "class Thing:\n    def fit(self): FITS.append(DEPTH)"
+        )
+        exec(compile(path.read_text(), path, "exec"), namespace)
+        namespace["FITS"] += [depth] * n_fits
+        return fingerprint(namespace["Thing"]())
+
+    assert key(1, 0) == key(1, 5) != key(2, 0)
 
 
 def test_equal_frames_have_one_key():

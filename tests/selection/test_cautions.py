@@ -120,6 +120,7 @@ def test_rows_in_date_order_are_scored_both_ways():
         ({}, {"time": "when"}, "not the name of a column"),
         ({"day": "Monday"}, {"time": "day"}, "must hold dates or numbers"),
         ({"day": np.r_[np.nan, 1:200]}, {"time": "day"}, "missing in row 0"),
+        ({}, {"time": ["day"]}, "must name a column"),
         ({"day": 3}, {"time": "day"}, "too few different values"),
         ({}, {"time": True, "groups": np.arange(200) % 7}, "give one"),
     ],
@@ -130,14 +131,30 @@ def test_errors_of_time_name_the_cause(change, options, message):
         fit(X.assign(**change), y, Ridge(), **options)
 
 
-def test_a_repeated_id_is_scored_both_ways():
+def test_a_date_that_is_missing_or_out_of_place_does_not_hide_the_order():
+    X, y = drifting()
+    X.loc[[5, 90], "day"] = None, "2020-01-02"
+    assert "time" in kinds(fit(X, y, Ridge()))
+
+
+@pytest.mark.parametrize("matters", [False, True])
+def test_a_column_that_only_sorts_the_rows_is_an_id_if_new_ones_score_worse(matters):
+    rng, litter = np.random.default_rng(0), np.arange(400) // 5
+    X = pd.DataFrame({"litter": [f"L{each}" for each in litter]})
+    X["dose"] = rng.normal(size=400)
+    y = X["dose"] + rng.normal(0, 0.3, 400) + 3 * matters * rng.normal(size=80)[litter]
+    assert ("groups" in kinds(fit(X, y, Ridge()))) == matters
+
+
+@pytest.mark.parametrize("name", ["patient_id", "pid", "store", "Subject"])
+def test_a_repeated_id_is_scored_both_ways(name):
     X, y = noise(60, times=5)
-    X = X.assign(patient_id=pd.factorize(X["a"])[0], d=np.linspace(0, 0.5, 300))
+    X = X.assign(**{name: pd.factorize(X["a"])[0]}, d=np.linspace(0, 0.5, 300))
     mixed = fit(X, y)
     caution = kinds(mixed)["groups"]
-    assert caution.columns == ["patient_id"]
+    assert caution.columns == [name]
     assert caution.estimate.score < 0.65 < 0.85 < mixed.estimate_.score
-    assert "groups" not in kinds(fit(X, y, groups=X["patient_id"]))
+    assert "groups" not in kinds(fit(X, y, groups=X[name]))
 
 
 @pytest.mark.parametrize("quantity", [False, True])
@@ -168,6 +185,15 @@ def test_a_rare_class_that_is_ranked_well_is_a_signal():
     fitted = fit(rng.normal(size=(1000, 2)) + 0.7 * y[:, None], y, LogisticRegression())
     assert fitted.estimate_.score <= fitted.estimate_.baseline + 0.005
     assert not fitted.cautions_
+
+
+@pytest.mark.parametrize("scoring", ["auto", "roc_auc"])
+def test_a_model_that_favours_a_rare_class_is_a_signal(scoring):
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.08
+    X, learner = rng.normal(size=(600, 2)), LogisticRegression(class_weight="balanced")
+    assert not fit(X + y[:, None], y, learner, scoring=scoring).cautions_
+    assert "no_signal" in kinds(fit(X, y, learner, scoring=scoring))
 
 
 @pytest.mark.parametrize(

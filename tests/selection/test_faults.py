@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, median_absolute_error
 from sklearn.model_selection import (
     FixedThresholdClassifier,
+    KFold,
     LeaveOneOut,
     StratifiedGroupKFold,
 )
@@ -284,3 +285,16 @@ def test_leave_one_out_holds_a_bit_for_each_training_row():
     splits = make_splits(LeaveOneOut(), data, 0)
     assert splits[5].train.tolist() == [*range(5), *range(6, 2000)]
     assert len(pickle.dumps(splits)) < 2000 * 400
+
+
+def test_a_fold_without_weight_is_left_out_and_the_warning_says_why():
+    X, y = load_iris(return_X_y=True)
+    search = CVArchitectureSelector(task="regression", architectures=2, cv=KFold(3))
+    with pytest.warns(FitFailedWarning, match="1 split.*sample_weight is zero"):
+        search.fit(X, X[:, 0], sample_weight=y < 2)
+
+
+def test_an_ensemble_needs_one_metric():
+    options = {"scoring": ["accuracy", "f1_macro"], "refit": False, "ensemble": True}
+    with pytest.raises(ValueError, match="name it in refit"):
+        CVArchitectureSelector(cv=2, **options).fit(*load_iris(return_X_y=True))

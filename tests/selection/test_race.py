@@ -11,7 +11,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import ensemble
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import Ridge
@@ -50,6 +50,17 @@ class Known(BaseEstimator):
     def score(self, X, y=None):
         rng = np.random.default_rng([self.size, int(1e6 * X[0, 0])])
         return self.mean + self.noise * rng.normal()
+
+
+class _Column(RegressorMixin, BaseEstimator):
+    def __init__(self, j=0):
+        self.j = j
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return X[:, self.j]
 
 
 def first(cv_results):
@@ -144,6 +155,36 @@ def test_a_nested_study_races_as_the_selector_does():
     assert_allclose(result.scores.iloc[:, 0], cross_val_score(search, X, Y, cv=CV))
 
 
+def test_a_nested_race_may_end_with_a_candidate_that_would_not_lead_its_tier():
+    search = CVArchitectureSelector(
+        _Column(), {"j": [0, 1]}, complexity=lambda _: 1, race=True, cv=KFold(10)
+    )
+    errors = np.where(np.arange(200)[:, None] < 40, [0.1, 1], [2, 0.5])
+    split = np.arange(180), np.arange(180, 200)
+    result = nested_cv(search, Y[:, None] + errors, Y, cv=[split])
+    assert result.chosen.iloc[0, 0] == {"j": 0}
+    assert result.scores.iloc[0, 0] < result.outer.iloc[0, 0]
+
+
+def test_a_nested_study_draws_candidates_from_its_own_seed():
+    ranges = {"alpha": stats.loguniform(0.1, 100)}
+    search = CVArchitectureSelector(Ridge(), ranges, n_iter=2, strategy="best", cv=2)
+    one, two = (nested_cv(search, X, Y, cv=2, random_state=0).chosen for _ in "12")
+    assert one.equals(two)
+
+
+def test_a_blend_after_a_race_scores_each_fold_by_the_folds_before_it():
+    search = trees(ensemble="blend", cv=KFold(10), strategy="best")
+    search.set_params(estimator=_Column(), param_grid={"j": [0, 1]}, complexity=None)
+    errors = np.random.default_rng(0).normal(size=(200, 2))
+    errors[80:, 0] += 9  # so column 0 loses the race, but only from the fifth fold on
+    fitted = search.fit(Y[:, None] + errors, Y)
+    assert fitted.cv_results_["status"].tolist() == ["dropped", "done"]
+    blended = fitted.predictions_["prediction"] - Y
+    assert not np.allclose(blended[40:80], errors[40:80, 1])
+    assert_allclose(blended[180:], errors[180:, 1])
+
+
 @pytest.mark.parametrize("race", [False, True])
 def test_the_clock_stops_a_search_and_only_finished_candidates_can_win(
     race, monkeypatch
@@ -210,8 +251,8 @@ UNSHARED = [
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_trees_are_fitted_once_and_score_as_separate_fits(learner, monkeypatch):
-    fits, fit = [], _problem.Training.fit
-    monkeypatch.setattr(_problem.Training, "fit", lambda *a: fits.append(fit(*a)))
+    fits, fit = [], _problem.FitArguments.fit
+    monkeypatch.setattr(_problem.FitArguments, "fit", lambda *a: fits.append(fit(*a)))
     data = load_iris(return_X_y=True) if is_classifier(learner) else (X, Y)
     pipeline = make_pipeline(
         StandardScaler(), clone(learner).set_params(random_state=0)
