@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
-# Texts that differ only in a measurement, such as a duality gap, are one warning.
-_MEASUREMENT = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?")
+# Texts that differ only in a measurement or in their examples are one warning.
+_DETAILS = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?|such as .*")
 
 
 class _WhileAnyThreadIsInside:
@@ -61,7 +61,7 @@ def _diverted_warnings() -> Iterator[None]:
             show(message, category, filename, lineno, file, line)
         else:
             parts = category, message.args, vars(message), filename, lineno
-            key = category, _MEASUREMENT.sub("", str(message))
+            key = category, _DETAILS.sub("", str(message))
             held.setdefault(key, HeldWarning(*parts))
 
     with warnings.catch_warnings():

@@ -43,8 +43,7 @@ class Trials:
 
     def raced(self, metric: str) -> bool:
         """Tell whether any candidate was stopped part of the way."""
-        started = self.results.tried.any(axis=1)
-        return bool(np.any(started & self.table(metric).dropped))
+        return bool(self.results.tried[self.table(metric).dropped].any())
 
     def of(self, candidate: int) -> Self:
         """Keep one candidate."""

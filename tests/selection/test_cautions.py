@@ -157,6 +157,14 @@ def test_a_repeated_id_is_scored_both_ways(name):
     assert "groups" not in kinds(fit(X, y, groups=X[name]))
 
 
+def test_levels_that_are_new_in_every_fold_give_one_warning():
+    X, y = noise(times=1)
+    X["store"] = [f"s{row // 5}" for row in range(150)]
+    with pytest.warns(UserWarning, match="not seen in training") as caught:
+        fit(X, y, groups=X["store"])
+    assert len(caught) == 1
+
+
 @pytest.mark.parametrize("quantity", [False, True])
 def test_a_column_that_gives_away_the_target_is_named(quantity):
     X, y = noise(300, times=1)
