@@ -196,6 +196,11 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip())
 
 
+def tidied(cells: Sequence[str]) -> list[str]:
+    """Tidy a row of cells."""
+    return list(map(str.strip if "".join(cells).isascii() else tidy, cells))
+
+
 def name_key(name: str) -> str:
     """Return what two spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")

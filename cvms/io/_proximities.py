@@ -14,7 +14,7 @@ from cvms._messages import argument, check_choice
 from cvms._spelling import is_number, is_word, quoted, respell
 from cvms.io._format import Format, StrPath, note
 from cvms.io._sheet import Header, Sheet, first_wide_line, note_skipped, table_header
-from cvms.io._source import Parquet, Source, open_source
+from cvms.io._source import Source, open_source
 from cvms.proximity import Labelled, typed
 
 _PAIRS = ("subject", "object", "object", "value")
@@ -213,8 +213,8 @@ def _block_header(source: Source, square: bool) -> Header:
     """Find the labels above the numbers; a `Header` without names if there are none."""
     line, given = first_wide_line(source), source.format.header_line
     first = source.head[line]
-    labelled: bool | None = given != 0 or isinstance(source, Parquet)
-    if given is None and not isinstance(source, Parquet):
+    labelled: bool | None = given != 0
+    if given is None:
         labelled = typed.holds_labels(first, [*source.below(line).values()], square)
         if labelled is None:
             raise ValueError(

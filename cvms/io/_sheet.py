@@ -21,7 +21,7 @@ from cvms._spelling import (
     quoted,
 )
 from cvms.io._format import note
-from cvms.io._source import Parquet, ParsePlan, Source, Text
+from cvms.io._source import ParsePlan, Source, Text
 from cvms.preprocessing import Meaning, StrictColumns
 
 _ALL_PLAIN = {
@@ -77,8 +77,6 @@ class Header:
 def table_header(source: Source, expected: Sequence[str] = ()) -> Header:
     """Find the column names; a row with all the `expected` ones is beyond doubt."""
     line = first_wide_line(source)
-    if isinstance(source, Parquet):
-        return Header(source, source.head[line], line)
     if source.format.header_line == 0:
         names = [f"column{i + 1}" for i in range(len(source.head[line]))]
         return Header(source, names, min(source.head) - 1)
@@ -105,7 +103,7 @@ def table_header(source: Source, expected: Sequence[str] = ()) -> Header:
 
 def first_wide_line(source: Source) -> int:
     """Return the first line that is more than a title or a row of group names."""
-    if source.format.header_line or isinstance(source, Parquet):
+    if source.format.header_line:
         return min(source.head)
     filled = {
         line: {i for i, cell in enumerate(row) if cell}

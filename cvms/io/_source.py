@@ -21,7 +21,7 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from cvms._messages import argument
-from cvms._spelling import name_key, quoted, tidy
+from cvms._spelling import name_key, quoted, tidied
 from cvms.io._format import WORKBOOKS, Format, StrPath, file_type, note
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Source(ABC):
         n_cells, first = 0, format.header_line or 0
         for line, fields in rows:
             self.starts.append(line)
-            if line >= first and any(row := list(map(tidy, fields))):
+            if line >= first and any(row := tidied(fields)):
                 self.head[line] = row
                 n_cells += len(row)
             if len(self.head) >= _HEAD_ROWS and n_cells > _HEAD_CELLS:
@@ -257,13 +257,14 @@ class Parquet(Source):
             frame = frame.reset_index(names=[name or "" for name in frame.index.names])
         self.frame, head = frame, frame[:_HEAD_CELLS]
         cells = head.astype(object).where(head.notna(), "").to_numpy()
-        rows = enumerate([*map(str, row)] for row in [frame.columns, *cells])
+        rows = enumerate(([*map(str, row)] for row in [frame.columns, *cells]), start=1)
         text = [*format.text, *map(str, frame.select_dtypes("category"))]
-        super().__init__(path, replace(format, header_line=None, text=text), rows)
+        super().__init__(path, replace(format, header_line=1, text=text), rows)
 
     def body(self, line: int, plan: ParsePlan) -> Body:
-        rows = np.arange(1, len(self.frame) + 1)
-        return Body(_arrays(self.frame), rows, self.frame.isna().all(axis=1).to_numpy())
+        frame = self.frame.iloc[line - 1 :]
+        rows = np.arange(len(frame)) + line  # the names are no row
+        return Body(_arrays(frame), rows, frame.isna().all(axis=1).to_numpy())
 
 
 class Workbook(Source):

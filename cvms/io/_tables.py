@@ -248,6 +248,9 @@ def _read_columns(
     for i in wanted:
         name = sheet.header.names[i]
         values[name], meanings[name] = sheet.read(i)
+    if {meaning.kind for meaning in meanings.values()} == {"number"}:  # as one block
+        block = np.array(list(values.values())).T
+        return pd.DataFrame(block, columns=list(values), copy=False), meanings
     return pd.DataFrame(values, copy=False), meanings
 
 

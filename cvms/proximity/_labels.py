@@ -10,10 +10,12 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from numpy.typing import ArrayLike
 
 from cvms._messages import phrase
+from cvms._spelling import spell
 
 GAP = phrase(python="NaN", shell="an empty cell")
 Labels = tuple[Hashable, ...]
 Frame = nw.DataFrame[Any]
+label_key = spell  # what labels are compared by: a file may give 7, 7.0 or "7" for one
 
 
 class Labelled(NamedTuple):
@@ -47,11 +49,6 @@ class Labelled(NamedTuple):
                     "correct it, or use " + GAP + " for a missing value."
                 ) from None
         return floats
-
-
-def label_key(label: Hashable) -> str:
-    """Return what labels are compared by: a file may give 7, 7.0 or '7' for one."""
-    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
 
 
 def locate(wanted: Iterable[Hashable], found: Iterable[Hashable]) -> list[int | None]:
