@@ -2,13 +2,15 @@
 
 from cvms.order._hypothesis import OrderHypothesis, check_binning, classify
 from cvms.order._levels import level_probabilities
-from cvms.order._statistic import Observations, OrderTestResult
-from cvms.order._tests import (
-    against_beta_mixture,
-    assess,
+from cvms.order._statistic import (
+    Observations,
+    OrderTestResult,
     beta_mixture,
-    check_test,
     monte_carlo_pvalue,
+)
+from cvms.order._tests import (
+    assess,
+    check_test,
     order_test,
     ordered_means_test,
 )
@@ -17,7 +19,6 @@ __all__ = [
     "Observations",
     "OrderHypothesis",
     "OrderTestResult",
-    "against_beta_mixture",
     "assess",
     "beta_mixture",
     "check_binning",

@@ -5,13 +5,16 @@ it is ``sum n_k (m_k - mean y)^2 / sum (y - mean y)^2`` (Barlow et al. 1972).
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
+from scipy.special import betaincc
 
 from cvms._compile import kernel
 from cvms._isotonic import pool_violators
+from cvms.order._levels import level_probabilities
 from cvms.proximity import Proximities, pair_objects
 
 Replication = tuple[np.ndarray, np.ndarray]
@@ -62,6 +65,50 @@ class OrderTestResult:
     observed_means: np.ndarray = field(repr=False)
     fitted_means: np.ndarray = field(repr=False)
     null_distribution: np.ndarray = field(repr=False)
+
+    def against(self, null: np.ndarray) -> "OrderTestResult":
+        """Return this fit, tested against statistics drawn under the null."""
+        pvalue, mean = monte_carlo_pvalue(self.statistic, [null]), float(null.mean())
+        return replace(self, pvalue=pvalue, null_mean=mean, null_distribution=null)
+
+    def against_beta_mixture(self) -> "OrderTestResult":
+        """Return this fit, tested as if the observations were independent normals."""
+        pvalue, mean = beta_mixture(self.statistic, self.counts, self.n_observations)
+        return replace(self, pvalue=pvalue, null_mean=mean)
+
+
+def monte_carlo_pvalue(
+    statistic: float, null: Iterable[np.ndarray], stop: int | None = None
+) -> float:
+    """Return the share of draws, given in batches, that reach a statistic.
+
+    The statistic counts as a draw itself. With `stop`, the drawing ends once so many
+    have reached it, and the p-value is still exact (Besag and Clifford 1991).
+    """
+    reached = drawn = 0
+    for batch in null:
+        hits = np.flatnonzero(batch >= statistic - 1e-9)  # ties, despite rounding
+        if stop is not None and reached + len(hits) >= stop:
+            return float(stop / (drawn + hits[stop - reached - 1] + 1))
+        reached, drawn = reached + len(hits), drawn + len(batch)
+    return (1 + reached) / (1 + drawn)
+
+
+def beta_mixture(
+    statistic: float, weights: ArrayLike, total: int
+) -> tuple[float, float]:
+    """Return the p-value and the null mean of E-bar-squared, for independent normals.
+
+    There are `total` observations, in classes whose sizes are as `weights`.
+    """
+    if not np.size(weights):
+        return 1.0, 0.0
+    chances = level_probabilities(weights)[1:]
+    levels = np.arange(2, len(chances) + 2)
+    tails = betaincc((levels - 1) / 2, (total - levels) / 2, statistic)
+    tails[levels == total] = 1.0  # a level per observation always fits perfectly
+    pvalue = float(chances @ tails) if statistic > 0 else 1.0
+    return pvalue, float(chances @ (levels - 1)) / max(total - 1, 1)
 
 
 class Observations:

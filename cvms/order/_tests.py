@@ -1,16 +1,12 @@
 """Test an order hypothesis on proximities, or on a plain one-way layout."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincc
 
 from cvms._messages import argument, check_choice
 from cvms.order._hypothesis import OrderHypothesis, Seed, generator
-from cvms.order._levels import level_probabilities
 from cvms.order._statistic import Observations, OrderTestResult, regress, standardize
 from cvms.proximity import Layout, as_proximities
 
@@ -29,58 +25,15 @@ def check_test(method: str, n_permutations: object) -> int:
     return count
 
 
-def monte_carlo_pvalue(
-    statistic: float, null: Iterable[np.ndarray], stop: int | None = None
-) -> float:
-    """Return the share of draws, given in batches, that reach a statistic.
-
-    The statistic counts as a draw itself. With `stop`, the drawing ends once so many
-    have reached it, and the p-value is still exact (Besag and Clifford 1991).
-    """
-    reached = drawn = 0
-    for batch in null:
-        hits = np.flatnonzero(batch >= statistic - 1e-9)  # ties, despite rounding
-        if stop is not None and reached + len(hits) >= stop:
-            return float(stop / (drawn + hits[stop - reached - 1] + 1))
-        reached, drawn = reached + len(hits), drawn + len(batch)
-    return (1 + reached) / (1 + drawn)
-
-
-def beta_mixture(
-    statistic: float, weights: ArrayLike, total: int
-) -> tuple[float, float]:
-    """Return the p-value and the null mean of E-bar-squared, for independent normals.
-
-    There are `total` observations, in classes whose sizes are as `weights`.
-    """
-    if not np.size(weights):
-        return 1.0, 0.0
-    chances = level_probabilities(weights)[1:]
-    levels = np.arange(2, len(chances) + 2)
-    tails = betaincc((levels - 1) / 2, (total - levels) / 2, statistic)
-    tails[levels == total] = 1.0  # a level per observation always fits perfectly
-    pvalue = float(chances @ tails) if statistic > 0 else 1.0
-    return pvalue, float(chances @ (levels - 1)) / max(total - 1, 1)
-
-
-def against_beta_mixture(fit: OrderTestResult) -> OrderTestResult:
-    """Test a fit as Heiser and Meulman do."""
-    pvalue, null_mean = beta_mixture(fit.statistic, fit.counts, fit.n_observations)
-    return replace(fit, pvalue=pvalue, null_mean=null_mean)
-
-
 def assess(
     data: Observations, classes: np.ndarray, method: str, count: int, seed: Seed
 ) -> OrderTestResult:
     """Test condensed classes, by `count` permutations of the objects or by "beta"."""
     fit = data.fit(classes[data.pairs])
     if method == "beta":
-        return against_beta_mixture(fit)
-    null = np.concatenate(list(data.permuted(classes, count, generator(seed))))
-    pvalue = monte_carlo_pvalue(fit.statistic, [null])
-    return replace(
-        fit, pvalue=pvalue, null_mean=float(null.mean()), null_distribution=null
-    )
+        return fit.against_beta_mixture()
+    null = data.permuted(classes, count, generator(seed))
+    return fit.against(np.concatenate(list(null)))
 
 
 def order_test(
@@ -179,7 +132,7 @@ def ordered_means_test(*samples: ArrayLike) -> OrderTestResult:
     values, mean, unit = standardize(np.concatenate(groups))
     cells = np.array([np.ones(len(values)), values, values**2])
     classes = np.repeat(np.arange(1, len(groups) + 1), sizes)
-    return against_beta_mixture(regress(classes, cells, mean, unit))
+    return regress(classes, cells, mean, unit).against_beta_mixture()
 
 
 def _sample(sample: ArrayLike, number: int) -> np.ndarray:

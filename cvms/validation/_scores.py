@@ -10,7 +10,6 @@ import numpy as np
 from cvms.order import (
     Observations,
     OrderTestResult,
-    against_beta_mixture,
     beta_mixture,
     classify,
 )
@@ -138,7 +137,7 @@ def _tested(
 ) -> OrderTestResult:
     """Compare a fit with chance; the units are pairs, since subjects repeat them."""
     if options.method == "beta":
-        return against_beta_mixture(fit)
+        return fit.against_beta_mixture()
     if not fit.statistic:
         return replace(fit, pvalue=1.0, null_mean=0.0)
     between = _between_pairs(cells)
