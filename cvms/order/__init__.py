@@ -2,18 +2,14 @@
 
 from cvms.order._hypothesis import OrderHypothesis, check_binning, classify
 from cvms.order._levels import level_probabilities
+from cvms.order._means import ordered_means_test
 from cvms.order._statistic import (
     Observations,
     OrderTestResult,
     beta_mixture,
     monte_carlo_pvalue,
 )
-from cvms.order._tests import (
-    assess,
-    check_test,
-    order_test,
-    ordered_means_test,
-)
+from cvms.order._tests import assess, check_test, order_test
 
 __all__ = [
     "Observations",

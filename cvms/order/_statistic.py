@@ -26,7 +26,7 @@ _FEW_VALUES = 10  # scaling fewer by their own size would erase much of their or
 
 @dataclass(frozen=True, eq=False)
 class OrderTestResult:
-    """The test of "all class means are equal" against "they rise".
+    """The test of "all class means are equal" against "they are in order".
 
     Attributes
     ----------
@@ -45,6 +45,8 @@ class OrderTestResult:
         Each class's number, observations, mean and isotonic fit.
     null_distribution : ndarray of shape (n_permutations,)
         Empty where nothing was permuted.
+    groups : tuple or None
+        The classes' labels, if `ordered_means_test` was given `groups`.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class OrderTestResult:
     observed_means: np.ndarray = field(repr=False)
     fitted_means: np.ndarray = field(repr=False)
     null_distribution: np.ndarray = field(repr=False)
+    groups: tuple | None = field(default=None, repr=False)
 
     def against(self, null: np.ndarray) -> "OrderTestResult":
         """Return this fit, tested against statistics drawn under the null."""
@@ -205,6 +208,15 @@ def standardize(values: np.ndarray) -> tuple[np.ndarray, float, float]:
     return centred / unit, float(mean), float(unit)
 
 
+def information(
+    statistic: float, spread: float, unit: float, total: int, n_levels: int
+) -> float:
+    """Return the AIC of a fit to values with `spread` as their sum of squares."""
+    # The floor keeps the AIC of a perfect fit finite, and above rounding noise.
+    residual = max(spread * max(1 - statistic, _ROUNDING), np.finfo(float).tiny)
+    return float(total * (np.log(residual) + 2 * np.log(unit)) + 2 * n_levels)
+
+
 def regress(
     classes: np.ndarray, cells: np.ndarray, mean: float = 0.0, unit: float = 1.0
 ) -> OrderTestResult:
@@ -222,12 +234,10 @@ def regress(
     fitted = np.repeat((pooled / sizes)[:n_levels], np.diff(ends[:n_levels], prepend=0))
     statistic = _explained(counts, sums, squares.sum(), squares[0])
     spread = squares[1:].sum() - sums[1:].sum() ** 2 / max(total, 1)
-    # The floor keeps the AIC of a perfect fit finite, and above rounding noise.
-    residual = max(spread * max(1 - statistic, _ROUNDING), np.finfo(float).tiny)
     return OrderTestResult(
         statistic=statistic,
         pvalue=np.nan,
-        aic=float(total * (np.log(residual) + 2 * np.log(unit)) + 2 * n_levels),
+        aic=information(statistic, spread, unit, total, n_levels),
         n_levels=n_levels,
         n_classes=len(numbers),
         n_observations=total,

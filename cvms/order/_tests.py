@@ -1,13 +1,12 @@
-"""Test an order hypothesis on proximities, or on a plain one-way layout."""
+"""Test an order hypothesis on proximities."""
 
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cvms._messages import argument, check_choice
 from cvms.order._hypothesis import OrderHypothesis, Seed, generator
-from cvms.order._statistic import Observations, OrderTestResult, regress, standardize
+from cvms.order._statistic import Observations, OrderTestResult
 from cvms.proximity import Layout, as_proximities
 
 MAX_PERMUTATIONS = 1_000_000
@@ -97,46 +96,3 @@ def order_test(
     if not result.n_classes:
         raise ValueError("The hypothesis predicts nothing of any pair that has data.")
     return result
-
-
-def ordered_means_test(*samples: ArrayLike) -> OrderTestResult:
-    """Test equal means against means that rise from each sample to the next.
-
-    This is the ordered counterpart of `scipy.stats.f_oneway`, and like it assumes
-    independent normal observations of equal variance. The p-value is exact: a
-    mixture of Beta distributions, weighted by `level_probabilities`.
-
-    Parameters
-    ----------
-    *samples : array-like of shape (n_k,)
-        Two or more, the one expected to be lowest first. NaN is left out.
-
-    Returns
-    -------
-    OrderTestResult
-
-    Examples
-    --------
-    >>> from cvms import ordered_means_test
-    >>> result = ordered_means_test([4.1, 5.3, 3.8], [5.9, 4.7, 6.2], [6.4, 5.2, 7.1])
-    >>> round(result.statistic, 2), round(result.pvalue, 3)
-    (0.54, 0.028)
-    """
-    groups = [_sample(sample, i) for i, sample in enumerate(samples, start=1)]
-    sizes = [len(group) for group in groups]
-    if len(groups) < 2 or sum(sizes) == len(groups):
-        raise ValueError(
-            "ordered_means_test needs two or more samples, each its own argument, and "
-            f"more observations than samples; got samples of sizes {sizes}."
-        )
-    values, mean, unit = standardize(np.concatenate(groups))
-    cells = np.array([np.ones(len(values)), values, values**2])
-    classes = np.repeat(np.arange(1, len(groups) + 1), sizes)
-    return regress(classes, cells, mean, unit).against_beta_mixture()
-
-
-def _sample(sample: ArrayLike, number: int) -> np.ndarray:
-    values = np.ma.asarray(sample, dtype=np.float64).filled(np.nan)
-    if values.ndim != 1 or np.isinf(values).any() or np.isnan(values).all():
-        raise ValueError(f"Sample {number} must list one or more finite numbers.")
-    return values[~np.isnan(values)]
