@@ -118,7 +118,7 @@ def find_repeated_id(table: Table) -> tuple[Hashable, np.ndarray] | None:
     """Return the name and codes of a column that may identify people who recur.
 
     It holds many whole numbers or words, and most rows share theirs with another. It is
-    named like an ID or, failing that, the rows of each value follow one another.
+    named like an ID or, failing that, sorts the rows into many short runs.
     """
     unnamed = None
     columns = zip(_columns(table, table.rows), table.meanings, strict=True)
@@ -130,6 +130,7 @@ def find_repeated_id(table: Table) -> tuple[Hashable, np.ndarray] | None:
         if len(sizes) >= _FEW_IDS and np.mean(sizes[codes] > 1) > 0.5:
             if is_named_like_an_id(name):
                 return name, codes
-            if unnamed is None and (np.diff(codes) >= 0).all():
+            are_many = len(sizes) >= sizes.mean()  # unlike years or regions
+            if unnamed is None and are_many and (np.diff(codes) >= 0).all():
                 unnamed = name, codes
     return unnamed

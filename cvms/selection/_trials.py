@@ -103,12 +103,15 @@ class Blender:
     """Weighs the candidates by ensemble selection (Caruana et al. 2004).
 
     Each round adds the candidate, perhaps again, that most lowers the average's log
-    loss or squared error on the pooled held-out predictions.
+    loss or squared error on the pooled held-out predictions. `among` is a mask of the
+    candidates that may take part.
     """
 
-    def __init__(self, trials: Trials, metric: str) -> None:
+    def __init__(
+        self, trials: Trials, metric: str, among: np.ndarray | bool = True
+    ) -> None:
         self.trials, self.metric, data = trials.usable(metric), metric, trials.data
-        self.candidates = np.flatnonzero(~trials.table(metric).failed)
+        self.candidates = np.flatnonzero(among & ~trials.table(metric).failed)
         if len(self.trials.splits) < 2:
             raise ValueError("A blend needs at least 2 splits with scores.")
         splits = range(len(self.trials.splits))
@@ -126,9 +129,8 @@ class Blender:
             self.terms = (np.array(outputs) - y) / np.where(np.ptp(y, 0), y.std(0), 1)
         else:
             true = np.arange(len(self.rows)), 1 + data.codes[self.rows]
-            self.terms = np.array([each[true] for each in outputs])[..., None].clip(
-                1e-15
-            )
+            self.terms = np.array([each[true] for each in outputs]).clip(1e-15)
+            self.terms = self.terms[..., None]
 
     def _outputs(self, candidate: int) -> np.ndarray:
         results, classes = self.trials.results, self.trials.data.classes

@@ -338,15 +338,17 @@ class _OuterFold:
         tiers = Tiers(table)
         outer = {row: self._outer_score(row) for row in tiers.candidates}
 
+        def finishers(plan: Plan) -> np.ndarray:
+            among = plan.shortlist(table.complexity, len(table.params))
+            return survivors(table, among, plan.rule) if races else among
+
         scores, chosen = {}, {}
         if blends:
-            shares = Blender(inner, metric).shares()
+            shares = Blender(inner, metric, finishers(self.experiment.plan)).shares()
             scores["blend"] = self._score_of_vote(shares)
             chosen["blend"] = table.params[max(shares, key=shares.__getitem__)]
         for name, plan in plans.items():
-            among = plan.shortlist(table.complexity, len(table.params))
-            among = survivors(table, among, plan.rule) if races else among
-            selection = plan.choose(table, among)
+            selection = plan.choose(table, finishers(plan))
             row, chosen[name] = selection.index, selection.params
             # A race may have dropped the candidate that would have led the tier.
             scores[name] = outer[row] if row in outer else self._outer_score(row)

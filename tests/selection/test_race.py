@@ -149,8 +149,10 @@ def test_a_killed_race_resumes(tmp_path, monkeypatch):
     assert np.bincount(Known.fits).tolist() == counts.tolist()
 
 
-def test_a_nested_study_races_as_the_selector_does():
-    search = trees(cv=KFold(5), estimator=DecisionTreeRegressor(random_state=0))
+@pytest.mark.parametrize("ensemble", [False, "blend"])
+def test_a_nested_study_races_as_the_selector_does(ensemble):
+    tree = DecisionTreeRegressor(random_state=0)
+    search = trees(cv=KFold(5), estimator=tree, ensemble=ensemble)
     result = nested_cv(search, X, Y, cv=CV, scoring="r2")
     assert_allclose(result.scores.iloc[:, 0], cross_val_score(search, X, Y, cv=CV))
 
