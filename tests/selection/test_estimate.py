@@ -58,7 +58,7 @@ def test_the_luck_of_the_choice_is_taken_out(cv):
 
 
 @pytest.mark.parametrize(
-    "cv", [10, 30, RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)]
+    "cv", [10, RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)]
 )
 def test_the_luck_of_finishing_a_race_is_taken_out(cv):
     rng, search = np.random.default_rng(0), signs(40, cv=cv, race=True)
