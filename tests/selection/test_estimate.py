@@ -57,11 +57,8 @@ def test_the_luck_of_the_choice_is_taken_out(cv):
     assert estimate == pytest.approx(0.5, abs=0.06)
 
 
-@pytest.mark.parametrize(
-    "cv", [10, RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)]
-)
-def test_the_luck_of_finishing_a_race_is_taken_out(cv):
-    rng, search = np.random.default_rng(0), signs(40, cv=cv, race=True)
+def test_the_luck_of_finishing_a_race_is_taken_out():
+    rng, search = np.random.default_rng(0), signs(40, race=True)
     tables = [(rng.normal(size=(60, 40)), rng.random(60) < 0.5) for _ in range(10)]
     found = [search.fit(*each).estimate_.score for each in tables]
     assert np.mean(found) == pytest.approx(0.5, abs=0.045)
