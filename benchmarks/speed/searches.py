@@ -134,6 +134,23 @@ def predicting(table, n_rows):
     return Case("predict_proba through the selector", name, ours, {"Pipeline": peer})
 
 
+def one_row(ensemble, table):
+    X, y = uci("credit") if table == "frame" else simulated(1000)
+    model = cvms.CVArchitectureSelector(ensemble=ensemble, random_state=0).fit(X, y)
+    row = X[:1]
+    model.predict_proba(row)
+
+    def job():
+        model.predict_proba(row)
+
+    return job
+
+
+def blending(table, name):
+    ours, peer = (partial(one_row, side, table) for side in ("blend", False))
+    return Case("One row through the blend", name, ours, {"one network": peer})
+
+
 def two_jobs(name, data):
     two, one = (partial(selector, data, n_jobs=jobs) for jobs in (2, 1))
     return Case(
@@ -214,6 +231,8 @@ CASES = [
     around("tree", 5000),
     around("tree", 5000, jobs=2),
     *(predicting(table, n) for table in ("array", "frame") for n in (1, 1_000_000)),
+    blending("array", "50 numbers"),
+    blending("frame", "credit as a raw frame"),
     two_jobs("iris", partial(load_iris, return_X_y=True)),
     two_jobs("sick", partial(uci, "sick")),
     two_jobs("10,000 x 50", partial(simulated, 10_000)),

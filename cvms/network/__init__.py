@@ -1,7 +1,12 @@
 """Multi-layer perceptrons on a compiled conjugate-gradient trainer."""
 
 from cvms.network._checks import count_weights
-from cvms.network._estimators import CGMLPClassifier, CGMLPRegressor, CGNetwork
+from cvms.network._estimators import (
+    CGMLPClassifier,
+    CGMLPRegressor,
+    CGNetwork,
+    predict_together,
+)
 from cvms.network._kernels import Inputs
 from cvms.network._training_set import TrainingSet
 
@@ -12,4 +17,5 @@ __all__ = [
     "Inputs",
     "TrainingSet",
     "count_weights",
+    "predict_together",
 ]

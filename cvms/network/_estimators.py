@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -15,7 +15,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms.network import _checks as checks
-from cvms.network._kernels import Excerpt, Inputs, Matrix, layout_of, pack, score_chunks
+from cvms.network._kernels import (
+    Excerpt,
+    Inputs,
+    Matrix,
+    Model,
+    layout_of,
+    pack,
+    packed_scores,
+    score_chunks,
+)
 from cvms.network._trainer import (
     Seed,
     learn_relevances,
@@ -143,7 +152,8 @@ class CGNetwork:
 
     def prepare_inputs(self, X: Rows) -> Inputs:
         """Check and pack rows once, to pass to `predict` and the like in place of X."""
-        matrix = copy.copy(self)._checked(X, reset=not hasattr(self, "coefs_"))
+        is_new = not hasattr(self, "coefs_")
+        matrix = (copy.copy(self) if is_new else self)._checked(X, reset=is_new)
         excerpt = Excerpt.unchanged(0, *matrix.shape)
         return pack(matrix, excerpt, np.promote_types(matrix.dtype, self.dtype))
 
@@ -249,6 +259,16 @@ class CGNetwork:
             and (reset or X.shape[1] == self.n_features_in_)
         )
 
+    def _model(self, rows: Matrix | Inputs, dtype: np.dtype) -> Model:
+        widths = self._fitted_widths()
+        layout, weights = layout_of(widths), self._flat_weights(dtype)
+        if rows.shape[1] != widths[0] or len(weights) != layout.n_weights:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, which do not fit coefs_ and "
+                f"intercepts_ of a network with layers {widths}."
+            )
+        return Model(layout, self.activation, weights)
+
     def _outputs(
         self, X: Rows | Inputs, finish: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
@@ -256,17 +276,9 @@ class CGNetwork:
         if not hasattr(self, "coefs_"):
             check_is_fitted(self)
         rows = X if isinstance(X, Inputs) else self._checked(X, reset=False)
-        widths = self._fitted_widths()
-        layout = layout_of(widths)
-        dtype = np.promote_types(rows.dtype, self.coefs_[0].dtype)
-        weights = self._flat_weights(dtype)
-        if rows.shape[1] != widths[0] or len(weights) != layout.n_weights:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, which do not fit coefs_ and "
-                f"intercepts_ of a network with layers {widths}."
-            )
+        model = self._model(rows, np.promote_types(rows.dtype, self.coefs_[0].dtype))
         start = 0
-        for part in map(finish, score_chunks(rows, layout, self.activation, weights)):
+        for part in map(finish, score_chunks(rows, model)):
             if len(part) == rows.shape[0]:
                 return np.ascontiguousarray(part)
             if start == 0:
@@ -475,3 +487,22 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
 
     def _targets(self, y: np.ndarray) -> Targets:
         return checks.real_targets(y)
+
+
+def predict_together(
+    networks: Sequence[CGMLPClassifier | CGMLPRegressor], X: Rows
+) -> Iterable[np.ndarray]:
+    """Return the probabilities or numbers of networks that were fitted to one fold.
+
+    On a few rows, this takes a fraction of the time of asking them one by one.
+    """
+    first = networks[0]
+    inputs = first.prepare_inputs(X)
+    dtype = np.promote_types(
+        inputs.dtype, max(each.coefs_[0].dtype for each in networks)
+    )
+    scores = packed_scores(inputs, [each._model(inputs, dtype) for each in networks])
+    shape = len(networks), inputs.shape[0], -1
+    if isinstance(first, CGMLPClassifier):
+        return first._probabilities(scores).reshape(shape)
+    return map(CGMLPRegressor._numbers, networks, scores.reshape(shape))

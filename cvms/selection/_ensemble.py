@@ -1,8 +1,9 @@
 """Let fold models predict as one."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from cvms.network import CGNetwork
+from cvms.network import CGMLPClassifier, CGMLPRegressor, predict_together
 from cvms.preprocessing import TablePreprocessor, read_for_all
 from cvms.selection._predictions import METHODS, Responses
 from cvms.selection._steps import is_idle, predicts_likeliest, unwrap
@@ -35,15 +36,6 @@ def preprocessor_of(model: BaseEstimator) -> TablePreprocessor | None:
     member = model.estimators[0] if isinstance(model, FoldEnsemble) else model
     first = next(iter(unwrap(member)[0]), None)
     return first if isinstance(first, TablePreprocessor) else None
-
-
-def _two_steps(model: BaseEstimator) -> tuple:
-    """Return a transformer and a cvms network if `model` is just those, else ()."""
-    if type(model) is Pipeline and len(model.steps) == 2:
-        (_, first), (_, network) = model.steps
-        if isinstance(network, CGNetwork) and not is_idle(first):
-            return first, network
-    return ()
 
 
 def _members_have(method: str) -> Callable:
@@ -97,13 +89,13 @@ class FoldEnsemble(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the members' mean prediction, or the class that they favour."""
         members = self._ask(X)
-        if not is_classifier(self):
+        if self.classes is None and not is_classifier(self):
             return self._mean([each["predict"] for each in members])
         if self.classes is None or not hasattr(self, "predict_proba"):
             return self._majority(np.array([each["predict"] for each in members]))
         proba = np.array([each.probabilities() for each in members])
         decisions = self.classes[self._mean(proba).argmax(axis=1)]
-        if not all(predicts_likeliest(each.model) for each in members):
+        if not self._folds and not all(map(predicts_likeliest, self.estimators)):
             votes = np.array([each["predict"] for each in members])
             own_rule = (votes != self.classes[proba.argmax(axis=2)]).any(axis=0)
             if own_rule.any():
@@ -149,21 +141,33 @@ class FoldEnsemble(BaseEstimator):
         """One member of each class, since a blend may mix learners."""
         return list({type(unwrap(m)[1]): m for m in self.estimators}.values())
 
+    @cached_property
+    def _folds(self) -> list[list[int]]:
+        """The members of each transformer, if all are one and then a cvms network."""
+        folds = defaultdict(list)
+        for i, model in enumerate(self.estimators):
+            if type(model) is not Pipeline or len(model) != 2 or is_idle(model[0]):
+                return []
+            if type(model[1]) not in (CGMLPClassifier, CGMLPRegressor):
+                return []
+            folds[id(model[0]), model[1].n_outputs_, model[1].out_activation_].append(i)
+        return list(folds.values())
+
     def _ask(self, X: Any) -> list[Responses]:
-        """Put `X` to each member; a preprocessor that they share runs only once."""
-        pairs = [_two_steps(model) for model in self.estimators]
-        if not all(pairs):
-            return [Responses(m, lambda: X, self.classes) for m in self.estimators]
-        sharers = {id(first): (first, network) for first, network in pairs}
-        rows = read_for_all([first for first, _ in sharers.values()], X)
-        inputs = {
-            key: network.prepare_inputs(first.transform(rows))
-            for key, (first, network) in sharers.items()
-        }
-        return [
-            Responses(network, partial(inputs.get, id(first)), self.classes)
-            for first, network in pairs
-        ]
+        """Put `X` to each member; those that share a transformer answer together."""
+        members = [Responses(m, lambda: X, self.classes) for m in self.estimators]
+        if self._folds:
+            firsts = [self.estimators[fold[0]].steps[0][1] for fold in self._folds]
+            rows = read_for_all(firsts, X)
+            for first, fold in zip(firsts, self._folds, strict=True):
+                networks = [self.estimators[i].steps[1][1] for i in fold]
+                method = (
+                    "predict_proba" if hasattr(networks[0], "classes_") else "predict"
+                )
+                answers = predict_together(networks, first.transform(rows))
+                for i, answer in zip(fold, answers, strict=True):
+                    members[i].given[method] = answer
+        return members
 
     def _mean(self, outputs: list | np.ndarray) -> np.ndarray:
         return np.average(outputs, axis=0, weights=self.weights)

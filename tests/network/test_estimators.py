@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cvms import CGMLPClassifier, CGMLPRegressor
+from cvms.network import predict_together
 from tests.network.reference import TASKS, matrices_of, outputs, problem, scores
 
 
@@ -124,6 +125,16 @@ def test_threads_share_a_training_set_and_match_plain_fits(task):
         alone = sklearn.clone(net).fit(X, y)
         assert vars(alone).keys() == vars(net).keys()
         assert_array_equal(outputs(net, inputs), outputs(alone, X))
+
+
+@pytest.mark.parametrize("n_rows", [1, 250])
+@pytest.mark.parametrize("task", TASKS)
+def test_networks_predict_together_as_they_do_alone(task, n_rows):
+    kind, X, y = problem(task)
+    shapes = [((3,), "tanh"), ((9, 4), "relu"), ((), "tanh"), ((5,), "logistic")]
+    nets = [kind(*shape, random_state=0).fit(X, y) for shape in shapes]
+    for net, answer in zip(nets, predict_together(nets, X[:n_rows]), strict=True):
+        assert_allclose(answer, outputs(net, X[:n_rows]), rtol=1e-12)
 
 
 def test_columns_are_checked_by_name_and_number():

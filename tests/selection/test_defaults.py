@@ -65,6 +65,31 @@ def test_only_a_table_of_modest_size_keeps_its_steps(monkeypatch):
     assert selector.fit(X, X[:, 0]).best_estimator_[0].n_steps == "auto"
 
 
+def test_the_default_blend_is_the_same_for_any_n_jobs():
+    blends = (
+        CVArchitectureSelector(ensemble="blend", cv=3, n_jobs=n, random_state=0)
+        for n in (1, 2)
+    )
+    one, two = (blend.fit(X, Y).predict_proba(X) for blend in blends)
+    assert (one == two).all()
+
+
+def test_no_held_out_row_reaches_a_fit_or_its_relevances(monkeypatch):
+    seen, fit = [], CGMLPClassifier.fit_prepared
+
+    def spy(self, data):
+        seen.append(fit(self, data).coefs_[0].tolist() + self.relevances_.tolist())
+        return self
+
+    monkeypatch.setattr(CGMLPClassifier, "fit_prepared", spy)
+    rows = np.arange(100)
+    splits = [(rows[:70], rows[70:85]), (rows[:70], rows[85:])]
+    blend = CVArchitectureSelector(ensemble="blend", cv=splits, random_state=0)
+    blend.fit(X, Y)
+    blend.fit(np.r_[X[:70], X[70:] * 9], np.r_[Y[:70], 1 - Y[70:]])
+    assert seen[: len(seen) // 2] == seen[len(seen) // 2 :]
+
+
 def test_a_blend_reads_new_rows_once_and_as_each_member_would(monkeypatch):
     frame = pd.DataFrame({"x": X[:, 0], "town": np.where(Y, "Rome", "Oslo")})
     frame.loc[:11, "town"] = np.repeat(["Bern", "Graz", "Lyon", "Pisa"], 3)

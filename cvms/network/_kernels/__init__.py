@@ -17,9 +17,11 @@ from cvms.network._kernels._blocks import (
     unusable_values,
 )
 from cvms.network._kernels._passes import (
+    Model,
     loss_and_gradient,
     new_objective,
     new_vectors,
+    packed_scores,
     score_chunks,
 )
 from cvms.network._kernels._preconditioner import (
@@ -36,6 +38,7 @@ __all__ = [
     "Inputs",
     "Layout",
     "Matrix",
+    "Model",
     "Objective",
     "Preconditioner",
     "combine",
@@ -51,6 +54,7 @@ __all__ = [
     "new_vectors",
     "pack",
     "pack_targets",
+    "packed_scores",
     "part",
     "precondition",
     "read_only",

@@ -96,9 +96,12 @@ class Objective(NamedTuple):
     work: Shared  # one number: weights x rows since Ctrl-C last had a turn
 
 
-def new_network(layout: Layout, activation: str, inputs: Inputs) -> Network:
-    units = aligned((2, layout.n_units, inputs.block_size), inputs.dtype)
-    units[VALUES] = 1
+def new_units(n_units: int, inputs: Inputs) -> np.ndarray:
+    return aligned((2, n_units, inputs.block_size), inputs.dtype)
+
+
+def new_network(layout: Layout, activation: str, units: np.ndarray) -> Network:
+    units[VALUES].fill(1)
     return Network(layout.layers, list(ACTIVATIONS).index(activation), units)
 
 

@@ -1,7 +1,7 @@
 """Whole passes over the rows: the loss and its gradient, and a network's scores."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,7 @@ from cvms.network._kernels._backprop import (
     end_pass,
     forward,
     new_network,
+    new_units,
 )
 from cvms.network._kernels._blocks import (
     DenseBlocks,
@@ -63,7 +64,7 @@ def new_objective(
     for layer, matrix in enumerate(layout.split(penalties)):
         matrix[:-1] = decay if layer else decays[:, None]
     return Objective(
-        network=new_network(layout, activation, data.inputs),
+        network=new_network(layout, activation, new_units(layout.n_units, data.inputs)),
         inputs=data.inputs.blocks,
         targets=data.targets,
         output=OUTPUTS.index(data.out_activation),
@@ -99,17 +100,23 @@ def loss_and_gradient(
     return end_pass(objective, point, gradient)
 
 
-def score_chunks(
-    X: Matrix | Inputs, layout: Layout, activation: str, weights: np.ndarray
-) -> Iterator[np.ndarray]:
+class Model(NamedTuple):
+    """What it takes to run a trained network."""
+
+    layout: Layout
+    activation: str
+    weights: np.ndarray
+
+
+def score_chunks(X: Matrix | Inputs, model: Model) -> Iterator[np.ndarray]:
     """Yield float64 scores for one run of rows after another.
 
     They are rows x outputs in Fortran order, so that NumPy too works along the rows.
     """
-    (n_rows, n_features), dtype = X.shape, weights.dtype
+    (n_rows, n_features), (layout, _, weights) = X.shape, model
     n_outputs = int(layout.layers[-1, N_UNITS])
     if isinstance(X, Inputs):
-        yield _packed_scores(X.astype(dtype), layout, activation, weights)
+        yield packed_scores(X, [model])
         return
     chunk = max(
         min(_CHUNK_SCORES // n_outputs, 10 * _WORK_PER_TURN // layout.n_weights), 1
@@ -117,34 +124,31 @@ def score_chunks(
     for start in range(0, n_rows, chunk):
         excerpt = Excerpt.unchanged(start, min(start + chunk, n_rows), n_features)
         if sparse.issparse(X):
-            yield _packed_scores(pack(X, excerpt, dtype), layout, activation, weights)
+            yield packed_scores(pack(X, excerpt, weights.dtype), [model])
         else:
-            yield _dense_scores(X, excerpt, layout, activation, weights)
+            yield _dense_scores(X, excerpt, model)
 
 
-def _packed_scores(
-    inputs: Inputs, layout: Layout, activation: str, weights: np.ndarray
-) -> np.ndarray:
-    out = np.empty((layout.layers[-1, N_UNITS], inputs.shape[0]))
-    network = new_network(layout, activation, inputs)
-    if not _run(network, weights, inputs.blocks, out, 0):
-        raise ValueError(
-            "X is too large to compute with. Rescale it, as TablePreprocessor does."
-        )
+def packed_scores(inputs: Inputs, models: Sequence[Model]) -> np.ndarray:
+    """Return the models' scores one below another; they agree in type and outputs."""
+    inputs, n_rows = inputs.astype(models[0].weights.dtype), inputs.shape[0]
+    out = np.empty((models[0].layout.layers[-1, N_UNITS], len(models) * n_rows))
+    units = new_units(max(model.layout.n_units for model in models), inputs)
+    for i, (layout, activation, weights) in enumerate(models):
+        network = new_network(layout, activation, units)
+        if not _run(network, weights, inputs.blocks, out, i * n_rows):
+            raise ValueError(
+                "X is too large to compute with. Rescale it, as TablePreprocessor does."
+            )
     return out.T
 
 
-def _dense_scores(
-    X: np.ndarray,
-    excerpt: Excerpt,
-    layout: Layout,
-    activation: str,
-    weights: np.ndarray,
-) -> np.ndarray:
+def _dense_scores(X: np.ndarray, excerpt: Excerpt, model: Model) -> np.ndarray:
+    layout, activation, weights = model
     out = np.empty((layout.layers[-1, N_UNITS], len(excerpt.rows)))
     room = empty_blocks(block_size(len(excerpt.rows)), X.shape[1], weights.dtype)
     inputs = Inputs(room, X.shape[1])
-    network = new_network(layout, activation, inputs)
+    network = new_network(layout, activation, new_units(layout.n_units, inputs))
     if not _pack_and_run(
         network, weights, any_order(X), excerpt, room, inputs.blocks, out
     ):
