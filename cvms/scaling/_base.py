@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from cvms._messages import argument, check_choice
-from cvms.proximity import Labels, as_proximities, by_object
+from cvms.proximity import Labels, Metric, as_proximities, by_object
 from cvms.scaling._descent import Minimum
 
 Takes: TypeAlias = Literal["matrix", "subjects", "counts"]
@@ -102,7 +102,7 @@ def read_weights(
 class StressMap(BaseEstimator):
     """A map that is found by lowering stress from one or more starts."""
 
-    metric = "precomputed"  # how scikit-learn asks whether X holds distances
+    metric: Metric = "precomputed"  # how scikit-learn asks whether X holds distances
 
     n_components: int
     scale: str

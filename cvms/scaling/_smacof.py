@@ -11,17 +11,24 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms._messages import argument
 from cvms.constraints import Constraint
 from cvms.proximity import (
     Labels,
     Layout,
+    Metric,
+    Proximities,
     as_proximities,
     by_object,
     check_connected,
+    check_not_distances,
+    check_size,
+    index_labels,
     pair_objects,
+    row_distances,
     split_labels,
 )
 from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
@@ -51,6 +58,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     ----------
     n_components : int, default=2
         The number of dimensions.
+    metric : str or callable, default="precomputed"
+        With any other, X is a table of objects by features, and this is the distance
+        between its rows, as in SciPy's ``pdist``: "euclidean", "braycurtis" and so on.
     scale : {"ratio", "interval", "smooth", "ordinal"}, default="ratio"
         The regression: a line through the origin, any rising line, a curve with one
         bend, or any rising function. Interval disparities may be negative. "smooth"
@@ -91,7 +101,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
     n_iter_ : int
         The iterations that the best start took.
     n_features_in_ : int
-        The number of objects.
+        The number of objects or, with a `metric`, of features.
 
     References
     ----------
@@ -114,6 +124,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         self,
         n_components: int = 2,
         *,
+        metric: Metric = "precomputed",
         scale: str = "ratio",
         ties: str = "primary",
         constraint: Constraint | None = None,
@@ -124,6 +135,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
+        self.metric = metric
         self.scale = scale
         self.ties = ties
         self.constraint = constraint
@@ -133,8 +145,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         self.tol = tol
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> MapTags:
-        return MapTags.extend(super().__sklearn_tags__(), "matrix")
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        return MapTags.extend(tags, "matrix") if self.metric == "precomputed" else tags
 
     def fit(
         self, X: Layout, y: None = None, *, weights: ArrayLike | None = None
@@ -145,6 +158,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         ----------
         X : array-like or data frame of shape (n, n)
             Dissimilarities, in any layout that `cvms.proximity.as_dissimilarity` takes.
+            With a `metric`, a table of shape (n, n_features).
         y : None
             Ignored.
         weights : array-like or data frame of shape (n, n), optional
@@ -155,7 +169,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         -------
         self
         """
-        data = as_proximities(X)
+        data = self._read(X)
         if data.n_subjects > 1:
             raise ValueError(
                 f"Expected one matrix but got {data.n_subjects}; average them, or use "
@@ -176,8 +190,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         x = principal_axes(best.x) if self.constraint is None else best.x
         self._solution = stress.finish(x, best.value if len(starts) == 1 else None)
         self.embedding_, self.stress_ = self._solution.embedding, self._solution.stress
-        self.labels_, self.n_features_in_ = labels, len(labels)
-        self._n_features_out = self.n_components
+        self.labels_, self._n_features_out = labels, self.n_components
         suspect = self.scale in ("interval", "ordinal") and self.stress_ < _SUSPECT
         self.collapsed_ = suspect and _has_collapsed(
             np.where(np.isnan(stress.values), np.nan, values), x
@@ -191,6 +204,18 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
                 stacklevel=2,
             )
         return self
+
+    def _read(self, X: Layout) -> Proximities:
+        if self.metric == "precomputed":
+            data = as_proximities(X)
+            self.n_features_in_ = data.n_objects
+            return data
+        self._table = validate_data(
+            self, X, dtype=np.float64, copy=True, ensure_min_samples=2
+        )
+        check_size(len(self._table))
+        check_not_distances(self._table, argument("metric", "precomputed"))
+        return Proximities([row_distances(self._table, self.metric)], index_labels(X))
 
     def _descend(self, start: np.ndarray, stress: Stress, labels: Labels) -> Minimum:
         if self.constraint is None:
@@ -220,7 +245,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         ----------
         X : array-like or data frame of shape (n_new, n)
             Dissimilarities to the fitted objects, NaN where unknown. The columns of a
-            frame are matched by label, and those of other objects are ignored.
+            frame are matched by label, and those of other objects are ignored. With a
+            `metric`, the new objects' features.
 
         Returns
         -------
@@ -230,6 +256,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         return place(self._read_new(X), self.embedding_, self._solution.conversion)
 
     def _read_new(self, X: ArrayLike) -> np.ndarray:
+        if self.metric != "precomputed":
+            table = validate_data(self, X, dtype=np.float64, reset=False)
+            return row_distances(table, self.metric, self._table)
         if issparse(X) or (new := split_labels(X, "X")).values.ndim != 2:
             raise ValueError(
                 "Reshape your data to a dense table, with a row for each new object "
@@ -279,7 +308,7 @@ def can_nest(model: object, n_objects: int) -> bool:
         model._check_parameters(n_objects)
     except ValueError:
         return False
-    names, plain = ("init", "n_init", "max_iter", "tol"), SMACOF()
+    names, plain = ("metric", "init", "n_init", "max_iter", "tol"), SMACOF()
     return all(
         np.array_equal(getattr(model, name), getattr(plain, name)) for name in names
     )

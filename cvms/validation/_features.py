@@ -1,16 +1,26 @@
 """Hold out objects that are described by features, and place them on the map."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import pdist, squareform
 from sklearn.base import BaseEstimator
 
 from cvms._messages import argument, phrase
 from cvms.order import Observations
-from cvms.proximity import MAX_OBJECTS, Labels, Proximities, check_size
+from cvms.proximity import (
+    MAX_OBJECTS,
+    Labels,
+    Metric,
+    Proximities,
+    Rescaling,
+    check_metric,
+    check_not_distances,
+    check_size,
+    rescaled,
+    row_distances,
+)
 from cvms.scaling import SMACOF, takes
 from cvms.search import Outcome, Params, Problem
 from cvms.validation._design import (
@@ -30,8 +40,6 @@ from cvms.validation._design import (
 )
 from cvms.validation._pvalues import against_columns, correlation, mappability
 
-Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
-
 MIN_HELD_OUT = 4  # objects; their 6 pairs fill two classes
 MAX_SCORED = 2_000  # objects whose distances are all computed at once
 _FAIR_FOLD, _MAX_HELD_OUT = 8, 150  # objects in a fold: if possible, and at most
@@ -40,11 +48,6 @@ _MOST_MAPPED = 60  # rows whose distances are mapped again for each shuffle
 _MOST_SHUFFLED = 50_000  # cells
 _MOST_FACTORS, _MOST_COLUMNS, _FACTOR_ROUNDS = 8, 60, 12
 _CELLS_PER_BATCH = 2_000_000
-_ALIASES: dict[Metric, Metric] = {
-    "manhattan": "cityblock",
-    "l1": "cityblock",
-    "l2": "euclidean",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Rows:
 
     def between(self, X: np.ndarray) -> np.ndarray:
         """Return the condensed distances between the rows of `X`."""
-        return _check_defined(pdist(X, self.metric), self.metric)
+        return row_distances(X, self.metric)
 
     def observations(self, X: np.ndarray, options: Options) -> Observations:
         """Return the distances between the rows of `X`, to be scored."""
@@ -82,7 +85,7 @@ class Rows:
         step = max(_CELLS_PER_BATCH // len(self.X), 1)
         batches = np.split(X, range(step, len(X), step))
         return np.vstack(
-            [model.transform(cdist(b, self.X, self.metric)) for b in batches]
+            [model.transform(row_distances(b, self.metric, self.X)) for b in batches]
         )
 
 
@@ -108,14 +111,11 @@ class Objects(Design):
         labels: Labels | None,
         groups: Groups,
         metric: Metric,
+        rescale: Rescaling,
         options: Options,
     ) -> None:
-        if metric in ("precomputed", "seuclidean", "mahalanobis"):
-            raise ValueError(
-                f"metric={metric!r} is no function of two rows alone. Pass distances "
-                "with input='dissimilarity', or scale the features in a pipeline."
-            )
-        self.rows, self.options = Rows(X, _ALIASES.get(metric, metric)), options
+        self.table, self.rescale, self.options = X, rescale, options
+        self.rows = Rows(rescaled(X, rescale), check_metric(metric))
         self.labels, self.n_objects = labels, len(X)
         self.groups = check_groups(groups, len(X), self.unit)
         self.euclidean = self.rows.metric == "euclidean"
@@ -130,13 +130,8 @@ class Objects(Design):
             )
         if not np.ptp(X, axis=0).any():
             raise ValueError("All rows are the same, so there is nothing to map.")
-        square = len(X) == X.shape[1] and not X.diagonal().any()
-        if square and np.allclose(X, X.T, atol=0):
-            raise ValueError(
-                "X is symmetric with a zero diagonal, like distances and unlike "
-                "features; use " + argument("input", "dissimilarity") + "."
-            )
-        _check_defined(cdist(X, X[:1], self.rows.metric), self.rows.metric)
+        check_not_distances(self.table, argument("input", "dissimilarity"))
+        row_distances(X, self.rows.metric, X[X.any(axis=1)][:1])
 
     def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
         """Prefer PCA: it is classical scaling, in time linear in the objects."""
@@ -151,6 +146,17 @@ class Objects(Design):
         return model, {"n_components": [min(2, X.shape[1])]}
 
     def adapt(self, models: Sequence[BaseEstimator]) -> None:
+        own = {
+            check_metric(m.metric)
+            if type(m) is SMACOF and not takes(m)
+            else self.rows.metric
+            for m in models
+        }
+        if self.rows.metric not in own:
+            raise ValueError(
+                f"SMACOF would map {own.pop()!r} distances and be scored on "
+                f"{self.rows.metric!r} ones; give the validator the same metric=."
+            )
         for model in models:
             name = type(model).__name__
             if not hasattr(model, "transform") or takes(model) not in (None, "matrix"):
@@ -205,15 +211,22 @@ class Objects(Design):
     def pvalues(self, seed: int) -> tuple[float, None]:
         """Test against independent columns; any map keeps some distances of noise."""
         count = self.options.n_permutations
-        if self.euclidean:
-            X = self.some_rows(max(_MOST_SHUFFLED // self.rows.X.shape[1], 50), seed)
-            return against_columns(_standardized(X, X), correlation, count, seed), None
+        most = max(_MOST_SHUFFLED // self.table.shape[1], 50)
+        most = most if self.euclidean else _MOST_MAPPED
+        X = self.table[sample(np.arange(self.n_objects), most, seed)]
+        if self.euclidean and not self.rescale:
+            X = rescaled(X, "standardize")
+            return against_columns(X, correlation, count, seed), None
 
         def between(table: np.ndarray) -> np.ndarray:  # a shuffle can leave a row empty
-            return np.nan_to_num(pdist(table, self.rows.metric))
+            return np.nan_to_num(pdist(rescaled(table, self.rescale), self.rows.metric))
 
-        X = self.some_rows(_MOST_MAPPED, seed)
-        return against_columns(X, mappability(between, X, seed), count, seed), None
+        # Shares of a row's total depend on each other, so each copy is rescaled afresh.
+        def correlated(tables: np.ndarray) -> np.ndarray:
+            return correlation(rescaled(rescaled(tables, self.rescale), "standardize"))
+
+        statistic = correlated if self.euclidean else mappability(between, X, seed)
+        return against_columns(X, statistic, count, seed), None
 
 
 class FactorProblem(Problem):
@@ -250,7 +263,9 @@ class FactorProblem(Problem):
     def evaluate(
         self, fold: Split, chain: Sequence[int], seed: int
     ) -> Iterator[Outcome]:
-        train, test = (_standardized(self.X[part], self.X[fold[0]]) for part in fold)
+        train, test = (
+            rescaled(self.X[part], "standardize", self.X[fold[0]]) for part in fold
+        )
         correlations = train.T @ train / len(train)
         noise = np.ones(len(correlations))
         for k in chain:
@@ -263,19 +278,3 @@ class FactorProblem(Problem):
             precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
             errors = test @ precision / precision.diagonal()
             yield Outcome({"score": 1 - np.square(errors).mean()})
-
-
-def _standardized(X: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Scale columns by another table's; one that is constant there becomes 0."""
-    mean, spans = reference.mean(axis=0), np.ptp(reference, axis=0)
-    spans[spans == 0] = np.inf
-    return (X - mean) / spans / ((reference - mean) / spans).std(axis=0).clip(1e-300)
-
-
-def _check_defined(distances: np.ndarray, metric: Metric) -> np.ndarray:
-    if not np.isfinite(distances).all():
-        raise ValueError(
-            f"metric={metric!r} is undefined for some rows, such as constant ones; "
-            "drop them, or use another metric."
-        )
-    return distances

@@ -17,15 +17,18 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvms._messages import check_choice
+from cvms._messages import argument, check_choice
 from cvms.order import OrderHypothesis, check_binning, check_test
 from cvms.proximity import (
     Layout,
+    Metric,
     Proximities,
+    Rescaling,
     as_counts,
     as_proximities,
     by_object,
     index_labels,
+    rescaled,
 )
 from cvms.scaling import steps_of
 from cvms.search import (
@@ -48,7 +51,7 @@ from cvms.validation._design import (
     refuse_groups,
     sample,
 )
-from cvms.validation._features import MAX_SCORED, FactorProblem, Metric, Objects
+from cvms.validation._features import MAX_SCORED, FactorProblem, Objects
 from cvms.validation._problem import (
     Estimators,
     MapProblem,
@@ -117,6 +120,9 @@ class OrderHypothesisValidator(
         What X holds: one or more matrices, a contingency table, or objects by features.
     metric : str or callable, default="euclidean"
         The distance between rows of features, as in SciPy's ``pdist``.
+    rescale : str or list of str, optional
+        Transform features first: "standardize", "sqrt", "hellinger" or "wisconsin", as
+        in `cvms.proximity.rescale`. The test shuffles the table as it was given.
     n_classes : int, default=20
         The most classes; there is at most one per three held-out observations.
     binning : {"quantile", "kmeans"}, default="quantile"
@@ -203,6 +209,7 @@ class OrderHypothesisValidator(
         hypotheses: Mapping[Hashable, OrderHypothesis] | None = None,
         input: str = "dissimilarity",
         metric: Metric = "euclidean",
+        rescale: Rescaling = None,
         n_classes: int = 20,
         binning: str = "quantile",
         normalize: bool = True,
@@ -222,6 +229,7 @@ class OrderHypothesisValidator(
         self.hypotheses = hypotheses
         self.input = input
         self.metric = metric
+        self.rescale = rescale
         self.n_classes = n_classes
         self.binning = binning
         self.normalize = normalize
@@ -286,7 +294,13 @@ class OrderHypothesisValidator(
         estimators = list(by_name(self.estimator).values())
         if self.input == "features":
             rows = validate_data(self, X, dtype=np.float64, order="C")
-            return Objects(rows, index_labels(X), groups, self.metric, options)
+            return Objects(
+                rows, index_labels(X), groups, self.metric, self.rescale, options
+            )
+        if self.rescale:
+            raise ValueError(
+                argument("rescale") + " needs " + argument("input", "features") + "."
+            )
         if self.input == "counts":
             refuse_groups(groups, "individuals")
             counts = as_counts(X, whole=True)
@@ -363,6 +377,11 @@ class OrderHypothesisValidator(
         self._options, self._labels = design.options, design.labels
         self._values = copy(design.dissimilarities())  # it can be a view of X
         self._rows = design.rows.anchors(model) if isinstance(design, Objects) else None
+        self._like = (
+            design.table.copy()
+            if isinstance(design, Objects) and self.rescale
+            else None
+        )
         self._tops = design.data.tops if isinstance(design, Judged) else None
 
     def _keep_verdict(self, design: Design, study: _Study, seed: int) -> None:
@@ -430,8 +449,7 @@ class OrderHypothesisValidator(
         """
         self._check_refitted()
         if self._rows is not None:
-            rows = validate_data(self, X, dtype=np.float64, reset=False)
-            return self._rows.place(self.best_estimator_, rows)
+            return self._rows.place(self.best_estimator_, self._new_rows(X))
         if self.input == "counts" or not hasattr(self.best_estimator_, "transform"):
             raise ValueError(
                 "Placing new objects needs features or proximities, and an estimator "
@@ -449,7 +467,7 @@ class OrderHypothesisValidator(
         """
         self._check_refitted()
         if self._rows is not None:
-            rows = validate_data(self, X, dtype=np.float64, reset=False)
+            rows = self._new_rows(X)
             rows = rows[sample(np.arange(len(rows)), MAX_SCORED, seed=0)]
             data = self._rows.observations(rows, self._options)
             predicted = pdist(self._rows.place(self.best_estimator_, rows))
@@ -470,6 +488,10 @@ class OrderHypothesisValidator(
         """Name the dimensions of the map, for ``set_output`` and pipelines."""
         self._check_refitted()
         return super().get_feature_names_out(input_features)
+
+    def _new_rows(self, X: ArrayLike) -> np.ndarray:
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        return rescaled(rows, self.rescale, self._like)
 
     def _check_refitted(self) -> None:
         message = "This %(name)s has no final map; fit it with refit=True."
