@@ -104,9 +104,10 @@ class Data:
     @cached_property
     def copies(self) -> np.ndarray | None:
         """A code for each row that its copies share; None if there are none."""
-        if self.table is None or self.target is None:
+        cells = _as_sparse(self.X) if self.table is None else self.table
+        if cells is None or self.target is None:
             return None
-        return find_copies(self.table, self.target.reshape(len(self), -1).T)
+        return find_copies(cells, self.target.reshape(len(self), -1).T)
 
     @cached_property
     def target(self) -> np.ndarray | None:
@@ -144,6 +145,18 @@ class Data:
                 + phrase(python='task="classification"', shell="--task classification")
                 + "."
             )
+
+
+def _as_sparse(X: Any) -> sparse.csr_array | None:
+    """Return a sparse matrix, or the words of a list of texts; None for the rest."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X)
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if not (is_flat and all(isinstance(each, str) for each in X)):
+        return None
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    return HashingVectorizer(analyzer=str.split, norm=None).transform(X)
 
 
 def _times(time: Hashable, X: Any) -> np.ndarray | None:

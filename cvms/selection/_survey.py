@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Hashable, Iterator
-from itertools import chain
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cvms.preprocessing import Table
 
@@ -40,32 +40,63 @@ def _names_each_row(values: np.ndarray) -> bool:
     return _are_whole(values) and len(pd.unique(values)) > 0.95 * len(values)
 
 
-def find_copies(table: Table, targets: np.ndarray) -> np.ndarray | None:
+def find_copies(X: Table | sparse.csr_array, targets: np.ndarray) -> np.ndarray | None:
     """Return one code for equal rows, if more rows repeat than chance would give.
 
     Chance does not favour exact repeats: where it makes them, it makes even more rows
-    that differ from another in a single column. Copying makes only the exact ones.
+    that differ from another in a single cell. Copying makes only the exact ones.
     """
-
-    def column_hashes(rows: np.ndarray) -> Iterator[np.ndarray]:
-        features = (v for _, v in _columns(table, table.rows) if not _names_each_row(v))
-        for position, values in enumerate(chain(targets, features)):
-            yield pd.util.hash_array(values[rows]) * np.uint64(2 * position + 1)
-
-    everything, hashes = np.arange(len(table.rows)), np.uint64(0)
-    for position, each in enumerate(column_hashes(everything)):
-        hashes = hashes + each
+    n_rows = targets.shape[1]
+    hashes = np.zeros(n_rows, np.uint64)
+    for count, (rows, cells) in enumerate(_hashed_cells(X, targets), start=1):
+        np.add.at(hashes, rows, cells)
         # Measurements soon tell all rows apart, so look now and then.
-        if position.bit_count() == 1 and len(pd.unique(hashes)) == len(everything):
+        if count.bit_count() == 1 and len(pd.unique(hashes)) == n_rows:
             return None
     kinds, distinct = pd.factorize(hashes)
     n_repeated = np.count_nonzero(np.bincount(kinds) > 1)
     if not n_repeated or len(distinct) < _FEW_KINDS:
         return None
+    is_first = ~pd.Index(kinds).duplicated()
     nearly_repeated = np.zeros(len(distinct), dtype=bool)
-    for each in column_hashes(np.unique(kinds, return_index=True)[1]):
-        nearly_repeated |= pd.Index(distinct - each).duplicated(keep=False)
+    for rows, cells in _hashed_cells(X, targets):
+        owners, cells = kinds[rows[is_first[rows]]], cells[is_first[rows]]
+        # Each row with one of these cells taken out, and each as it is.
+        shared = pd.Index(np.r_[distinct[owners] - cells, distinct]).duplicated(False)
+        nearly_repeated[np.r_[owners, : len(distinct)][shared]] = True
     return kinds if n_repeated > nearly_repeated.sum() else None
+
+
+def _hashed_cells(
+    X: Table | sparse.csr_array, targets: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the row and a hash of each cell, a column at a time.
+
+    The ones of all 0/1 columns come together, as do a sparse matrix's entries, since a
+    change of category moves a one from column to column.
+    """
+
+    def hashed(values: np.ndarray, columns: int | np.ndarray) -> np.ndarray:
+        # Inverted, since zero hashes to zero, and such a cell would not count.
+        salts = ~pd.util.hash_array(np.atleast_1d(columns).astype(np.uint64))
+        return pd.util.hash_array(pd.util.hash_array(values) + salts)
+
+    everyone, flags = np.arange(targets.shape[1]), []
+    for column, values in enumerate(targets, start=-len(targets)):
+        yield everyone, hashed(values, column)
+    if not isinstance(X, Table):
+        entries = X.tocoo()
+        yield entries.row, hashed(entries.data, entries.col)
+        return
+    for column, (_, values) in enumerate(_columns(X, X.rows)):
+        if ((values == 0) | (values == 1)).all():
+            ones = np.flatnonzero(values)
+            flags.append((ones, hashed(values[ones], column)))
+        elif not _names_each_row(values):
+            yield everyone, hashed(values, column)
+    if flags:
+        rows, cells = map(np.concatenate, zip(*flags, strict=True))
+        yield rows, cells
 
 
 def find_leaks(table: Table, y: np.ndarray, are_classes: bool) -> list[Hashable]:

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -72,6 +74,31 @@ def test_rows_that_repeat_by_chance_are_left_alone(seed, n_columns, n_levels, re
     latent = rng.normal(size=(600, n_columns)) + 2 * related * rng.normal(size=(600, 1))
     X = np.digitize(latent, np.linspace(-1, 1, n_levels - 1))
     assert Data.checked(NEAREST, X, X[:, 0] > 0).copies is None
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_one_hot_categories_that_repeat_by_chance_are_left_alone(container):
+    levels = np.random.default_rng(0).integers(0, 4, (600, 4))
+    X = container(np.eye(4)[levels].reshape(600, -1))
+    assert Data.checked(NEAREST, X, levels[:, 0] > 1).copies is None
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_copies_are_found_in_sparse_matrices_and_texts(as_text):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(map(str, words)) for words in rng.integers(10, 99, (50, 6))] * 2
+    X = texts if as_text else CountVectorizer().fit_transform(texts)
+    copies = Data.checked(NEAREST, X, np.tile(rng.random(50) < 0.5, 2)).copies
+    assert copies.tolist() == [*range(50)] * 2
+
+
+def test_copies_are_found_among_many_columns_of_codes():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 4, (200, 30))[np.r_[:200, :10]]
+    assert Data.checked(NEAREST, X, X[:, 1] > 1).copies.tolist() == [
+        *range(200),
+        *range(10),
+    ]
 
 
 def test_a_replicated_design_is_left_alone():
