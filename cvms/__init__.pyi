@@ -23,6 +23,8 @@ from .preprocessing import TablePreprocessor as TablePreprocessor
 from .scaling import INDSCAL as INDSCAL
 from .scaling import SMACOF as SMACOF
 from .scaling import CorrespondenceAnalysis as CorrespondenceAnalysis
+from .scaling import fit_variables as fit_variables
+from .scaling import weighted_averages as weighted_averages
 from .selection import CVArchitectureSelector as CVArchitectureSelector
 from .strategies import Best as Best
 from .strategies import Dissimilar as Dissimilar
@@ -32,6 +34,7 @@ from .strategies import Simplest as Simplest
 from .strategies import refit_rule as refit_rule
 from .studies import compare as compare
 from .studies import nested_cv as nested_cv
+from .validation import MapBootstrap as MapBootstrap
 from .validation import OrderHypothesisValidator as OrderHypothesisValidator
 
 __version__: str

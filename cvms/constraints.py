@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.linalg import orth
 
-from cvms.proximity import by_object, locate
+from cvms.proximity import as_coordinates, by_object, locate, split_labels
 
 __all__ = ["Constraint", "Direction", "Linear", "Shape"]
 
@@ -88,6 +89,28 @@ class Linear(Constraint):
         Z = by_object(self.Z, labels, "Z").reshape(len(labels), -1)
         basis = _basis(Z, "Z")
         return start, lambda x: x @ basis @ basis.T
+
+    def coefficients(self, map_: object) -> pd.DataFrame:
+        """Return C for a fitted map: how far a unit of each variable moves a point.
+
+        Parameters
+        ----------
+        map_ : fitted map
+
+        Returns
+        -------
+        DataFrame of shape (n_variables, n_components)
+            The map is the centred `Z` times this. Where variables repeat each other,
+            as a full set of dummies do, they share the effect.
+        """
+        points, labels, _ = split_labels(map_, "The map")
+        Z = by_object(self.Z, labels or range(len(points)), "Z").reshape(
+            len(points), -1
+        )
+        spread = np.where(np.ptp(Z, axis=0) > 0, np.ptp(Z, axis=0), np.inf)
+        C = np.linalg.lstsq((Z - Z.mean(axis=0)) / spread, points, rcond=1e-10)[0]
+        names = split_labels(self.Z, "Z").columns
+        return as_coordinates(C / spread[:, None], names, points.shape[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,7 +16,7 @@ MODULES = {
     ),
     "cvms.selection": "Estimate Caution FoldEnsemble",
     "cvms.order": "OrderTestResult",
-    "cvms.scaling": "match",
+    "cvms.scaling": "match VariableFit",
     "cvms.constraints": None,
     "cvms.proximity": (
         "Counts Proximities as_counts as_dissimilarity as_proximities check_connected "

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cvms import proximity
 from cvms._messages import argument, check_choice
-from cvms._spelling import is_number, is_word, quoted, respell
+from cvms._spelling import NO_VALUE, is_number, is_word, quoted, respell
 from cvms.io._format import Format, StrPath, note
 from cvms.io._sheet import Header, Sheet, first_wide_line, note_skipped, table_header
 from cvms.io._source import Source, open_source
@@ -36,7 +36,8 @@ def read_proximities(
     paths : path or sequence of paths
         Several files are a subject each, named after the file. Objects are matched by
         label.
-    kind : {"dissimilarity", "similarity"}, default="dissimilarity"
+    kind : {"dissimilarity", "similarity", "sorts"}, default="dissimilarity"
+        Sorts are one file: the objects' labels, then a column of piles for each judge.
     symmetrize : bool, default=False
         Average each cell with its mirror image, instead of refusing a difference.
     columns : sequence of str, default=()
@@ -62,10 +63,19 @@ def read_proximities(
            [2., 0., 6.],
            [5., 6., 0.]])
     """
-    check_choice("kind", kind, ["dissimilarity", "similarity"])
+    check_choice("kind", kind, ["dissimilarity", "similarity", "sorts"])
     files = [Path(p) for p in ([paths] if isinstance(paths, str | PathLike) else paths)]
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is listed twice, and so would be tested on itself.")
+    if kind == "sorts":
+        if len(files) > 1:
+            raise ValueError("Sorts must be in one file, with a column for each judge.")
+        sheet, labels, judges = _open_labelled(files[0], format, measured=False)
+        piles = pd.DataFrame(
+            {sheet.name(i): sheet.spellings(i) for i in judges}, labels
+        )
+        unsorted = piles.isin([*NO_VALUE, *sheet.missing])
+        return proximity.as_proximities(piles.mask(unsorted), kind=kind)
     read = [_read_one(open_source(file, format), columns, kind) for file in files]
     data = read[0] if len(files) == 1 else _by_subject(files, read)
     with _blaming(files[0]) if len(files) == 1 else nullcontext():
@@ -118,6 +128,45 @@ def read_counts(
         )
     with _blaming(source.path):
         return proximity.as_counts(table)
+
+
+def read_variables(path: StrPath, format: Format | None = None) -> pd.DataFrame:
+    r"""Read what else is known of the objects, for `cvms.fit_variables`.
+
+    Parameters
+    ----------
+    path : str or path
+        A table whose first column holds the objects' labels.
+    format : Format, optional
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the labels, with columns as `read_table` gives them.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cvms.io import read_variables
+    >>> _ = Path("sites.csv").write_text("site,depth,use\n07,1.5,hay\n12,3,sheep\n")
+    >>> read_variables("sites.csv")
+        depth    use
+    07    1.5    hay
+    12    3.0  sheep
+    """
+    sheet, labels, used = _open_labelled(path, format, measured=True)
+    return pd.DataFrame({sheet.name(i): sheet.read(i)[0] for i in used}, labels)
+
+
+def _open_labelled(
+    path: StrPath, format: Format | None, measured: bool
+) -> tuple[Sheet, list[str], list[int]]:
+    """Return a table, the labels in its first column, and its other columns."""
+    header = table_header(open_source(path, format))
+    if not (used := [i for i in header.wanted if i]):
+        raise ValueError(f"{path} needs the objects' labels, and then other columns.")
+    sheet = Sheet(header, used if measured else ())
+    return sheet, _row_labels(sheet, 0), used
 
 
 def _read_one(

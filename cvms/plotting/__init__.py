@@ -5,7 +5,7 @@ and returns the Display; showing or saving the figure is up to the caller.
 """
 
 from cvms.plotting._display import Display
-from cvms.plotting._maps import MapDisplay, MatchedMapsDisplay
+from cvms.plotting._maps import MapDisplay, MatchedMapsDisplay, SubjectWeightsDisplay
 from cvms.plotting._scores import (
     CriticalDifferenceDisplay,
     SelectionDisplay,
@@ -28,5 +28,6 @@ __all__ = [
     "OrderDisplay",
     "SelectionDisplay",
     "ShepardDisplay",
+    "SubjectWeightsDisplay",
     "WidthDisplay",
 ]

@@ -73,7 +73,7 @@ def literal(label: object, limit: int = 32) -> str:
     return text.replace("$", r"\$")
 
 
-def legend(ax: Axes, entries: Entries) -> None:
+def legend(ax: Axes, entries: Entries, title: str = "") -> None:
     """Put a legend above the Axes, where it can hide nothing."""
     handles, names = zip(*entries, strict=True)
     widths = [len(name) + 6 for name in names]  # in characters; a row holds 64
@@ -83,6 +83,9 @@ def legend(ax: Axes, entries: Entries) -> None:
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=len(names) if sum(widths) <= 64 else max(1, 64 // max(widths)),
+        title=title,
+        title_fontsize="small",
+        alignment="left",
         frameon=False,
         fontsize="small",
         borderaxespad=0.5,

@@ -18,12 +18,14 @@ from cvms.proximity._features import (
 from cvms.proximity._labels import (
     Labelled,
     Labels,
+    as_coordinates,
     as_labels,
     by_object,
     index_labels,
     label_key,
     locate,
     positions,
+    rows_by_object,
     split_labels,
 )
 from cvms.proximity._layouts import Layout
@@ -53,6 +55,7 @@ __all__ = [
     "Metric",
     "Proximities",
     "Rescaling",
+    "as_coordinates",
     "as_counts",
     "as_dissimilarity",
     "as_labels",
@@ -72,6 +75,7 @@ __all__ = [
     "rescale",
     "rescaled",
     "row_distances",
+    "rows_by_object",
     "split_labels",
     "symmetrize",
     "tally",

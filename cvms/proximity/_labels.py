@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from numpy.typing import ArrayLike
 
@@ -143,6 +144,53 @@ def by_object(
         if found is not None:
             values = values.take(positions(labels, found, name), axis)
     return values
+
+
+def labelled_frame(table: object, among: Sequence[Hashable] = ()) -> pd.DataFrame:
+    """Return a table of any types, indexed by the labels of its rows.
+
+    They are in the index, or in a first column that does not repeat: whichever holds
+    all of `among`, with text before numbers and otherwise the index first.
+    """
+    if isinstance(table, Mapping) and not any(map(np.ndim, table.values())):
+        table = pd.Series(table)
+    other = None if isinstance(table, pd.DataFrame) else as_frame(table)
+    frame = pd.DataFrame(table if other is None else other.to_dict(as_series=False))
+    check_unique(frame.index, "rows")
+    check_unique(frame.columns, "columns")
+    if frame.shape[1] < 2 or not (first := as_labels(frame.iloc[:, 0].tolist())):
+        return frame
+
+    def merit(names: Labels | None) -> tuple[bool, bool]:
+        if not names:
+            return False, False
+        text = isinstance(names[0], str)
+        numbered = not text and len(among) > 0 and are_positions(among)
+        return not numbered and None not in locate(among, names), text
+
+    leads = merit(first) > merit(as_labels(frame.index.tolist()))
+    return frame.set_index(frame.columns[0]) if leads else frame
+
+
+def rows_by_object(
+    table: object, labels: Sequence[Hashable], name: str
+) -> pd.DataFrame:
+    """Put the rows of a table of any types in the order that `by_object` would."""
+    frame = labelled_frame(table, labels)
+    found = frame.index.tolist()
+    if are_positions(found) and not isinstance(
+        table, pd.DataFrame | pd.Series | Mapping
+    ):
+        found = None
+    elif found:
+        positions(labels, found, name)  # which names an object that is absent
+    return frame.iloc[by_object(Labelled(np.arange(len(frame)), found), labels, name)]
+
+
+def as_coordinates(points: ArrayLike, names: object, n_components: int) -> pd.DataFrame:
+    """Return points as a frame, with a column for each dimension."""
+    columns = [f"dimension_{k + 1}" for k in range(n_components)]
+    return pd.DataFrame(np.reshape(points, (-1, n_components)), names, columns)
 
 
 def split_labels(data: object, name: str) -> Labelled:

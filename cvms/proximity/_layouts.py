@@ -8,6 +8,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from cvms._messages import argument
 from cvms.proximity._labels import (
@@ -23,6 +24,7 @@ from cvms.proximity._labels import (
     encode,
     holds_text,
     label_key,
+    labelled_frame,
     locate,
     same_objects,
     split_frame,
@@ -56,6 +58,24 @@ def read_subjects(
     for own in map(check, _read(data, kind)):
         subjects.append(_align(own, subjects[0]) if subjects else own)
     return subjects
+
+
+def read_sorts(data: Layout) -> list[Judgements]:
+    """Read objects by judges: 0 for a pair in one pile, and 1 for a pair apart."""
+    piles = labelled_frame(data)
+    n, labels = len(piles), as_labels(piles.index.tolist())
+    if n < 2 or piles.empty:
+        raise ValueError(
+            "Sorts need a row for each object and a column for each judge, but the "
+            f"shape is {piles.shape}."
+        )
+    check_size(n, piles.shape[1])
+    judges = []
+    for judge, own in piles.items():
+        codes = np.where(own.isna(), np.nan, encode(own.tolist())[1])
+        apart = np.minimum(pdist(codes[:, None]), 1)
+        judges.append(Judgements(n, apart, labels=labels, subject=judge))
+    return judges
 
 
 def read_square(data: Layout) -> Labelled | None:

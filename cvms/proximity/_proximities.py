@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cvms._messages import check_choice
 from cvms.proximity._labels import Labels, as_labels
-from cvms.proximity._layouts import Layout, read_square, read_subjects
+from cvms.proximity._layouts import Layout, read_sorts, read_square, read_subjects
 from cvms.proximity._pairs import (
     Judgements,
     check_size,
@@ -118,6 +118,10 @@ class Proximities:
         totals[counts == 0] = np.nan
         return np.divide(totals, counts, out=totals, where=counts > 0)
 
+    def averaged(self) -> "Proximities":
+        """Return the `mean` as one matrix with its labels, for `SMACOF` to map."""
+        return Proximities([self.mean()], self.labels)
+
     def take(self, subjects: Sequence[int] | np.ndarray) -> "Proximities":
         """Return the subjects at some positions."""
         names = self.subjects and tuple(self.subjects[k] for k in subjects)
@@ -184,8 +188,10 @@ def as_proximities(
         list or dict of those, one for each subject; or a long frame with the columns
         (subject, object, object, value), where the subject is optional. Objects are
         matched by label. NaN and masked cells are missing.
-    kind : {"dissimilarity", "similarity"}, default="dissimilarity"
-        What the values are. Similarities are converted as by `to_dissimilarity`.
+    kind : {"dissimilarity", "similarity", "sorts"}, default="dissimilarity"
+        What the values are. Similarities are converted as by `to_dissimilarity`. Sorts
+        are a table of objects by judges, in which a cell names the object's pile; a
+        judge's dissimilarity is 0 within a pile and 1 between piles.
     symmetrize : bool, default=False
         Average each cell with its mirror image, instead of refusing a difference.
 
@@ -211,10 +217,13 @@ def as_proximities(
            [2., 0., 6.],
            [5., 6., 0.]])
     """
-    check_choice("kind", kind, _CHECKS)
+    check_choice("kind", kind, [*_CHECKS, "sorts"])
     if isinstance(X, Proximities):
         return X
-    each = read_subjects(X, kind, lambda own: _CHECKS[kind](own, symmetrize))
+    if kind == "sorts":
+        each = read_sorts(X)
+    else:
+        each = read_subjects(X, kind, lambda own: _CHECKS[kind](own, symmetrize))
     return Proximities(each, each[0].labels, _subjects(each))
 
 
@@ -245,8 +254,9 @@ def as_dissimilarity(D: Layout) -> tuple[np.ndarray, Labels | None]:
     data = as_proximities(D if square is None else square)
     if data.n_subjects > 1:
         raise ValueError(
-            f"Expected one matrix but got {data.n_subjects}; average them, or use "
-            "INDSCAL or OrderHypothesisValidator, which take one for each subject."
+            f"Expected one matrix but got {data.n_subjects}; average them with "
+            "as_proximities(X).averaged(), or use INDSCAL or "
+            "OrderHypothesisValidator, which take one for each subject."
         )
     return data.square(), data.labels
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -26,10 +27,13 @@ from cvms.plotting import (
     MethodsDisplay,
     OrderDisplay,
     ShepardDisplay,
+    SubjectWeightsDisplay,
 )
 from cvms.report._page import Settings, page
+from cvms.scaling import VariableFit
 from cvms.validation import AUTO_PERMUTATIONS, OrderHypothesisValidator
 
+_MOST_HULLS = 12
 _COLUMNS = {
     "e_bar_squared": "held-out fit",
     "std_error": "std. error",
@@ -48,6 +52,7 @@ _DETAILS = {
 def validation_report(
     validator: OrderHypothesisValidator,
     *,
+    variables: VariableFit | None = None,
     settings: Settings = None,
     title: str | None = None,
 ) -> str:
@@ -57,6 +62,8 @@ def validation_report(
     ----------
     validator : OrderHypothesisValidator
         Fitted.
+    variables : VariableFit, optional
+        What `cvms.fit_variables` found on its map; it adds a table and pictures.
     settings, title : optional
         As in `selection_report`.
 
@@ -72,10 +79,12 @@ def validation_report(
     >>> "medium (row)" in validation_report(validator)
     True
     """
-    return page(describe_validation(validator), settings, title)
+    return page(describe_validation(validator, variables), settings, title)
 
 
-def describe_validation(validator: OrderHypothesisValidator) -> Description:
+def describe_validation(
+    validator: OrderHypothesisValidator, variables: VariableFit | None = None
+) -> Description:
     """Say which maps a fitted validator tried, which won and whether it holds up."""
     best, selection = _chosen(validator), validator.selection_
     name = _name(validator, validator.best_params_)
@@ -111,6 +120,11 @@ def describe_validation(validator: OrderHypothesisValidator) -> Description:
             "objects": f"{len(validator.labels_):,}",
         },
     )
+    if variables is not None:
+        plots = _variable_plots(validator, variables)
+        description.sections[1:1] = plots  # beside the map
+        description.sections += variables.description.sections
+        description.data |= variables.description.data
     if hasattr(validator, "embedding_"):  # not without a refit
         points = np.asarray(validator.embedding_)
         frame = coordinates(validator)
@@ -216,6 +230,13 @@ def _plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
             partial(ShepardDisplay.from_estimator, validator),
         )
         plots.append(shepard)
+    if hasattr(validator.best_estimator_, "subject_weights_"):
+        weights = PlotSection(
+            "Subject weights",
+            "How much each subject stretches the first two axes.",
+            partial(SubjectWeightsDisplay.from_estimator, validator),
+        )
+        plots.insert(0, weights)
     return _map_plots(validator) + plots
 
 
@@ -232,6 +253,26 @@ def _map_plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
         )
         for x, y in views
     ]
+
+
+def _variable_plots(
+    validator: OrderHypothesisValidator, fit: VariableFit
+) -> list[PlotSection]:
+    """Show the arrows, and the groups of the three categories that fit best."""
+    draw = partial(MapDisplay.from_estimator, validator)
+    plots = []
+    if len(fit.arrows):
+        caption = "An arrow points where its variable rises; a long one fits well."
+        arrows = partial(draw, variables=replace(fit, centres=fit.centres[:0]))
+        plots.append(PlotSection("Outside variables", caption, arrows))
+    few = [name for name, own in fit.values.items() if own.nunique() <= _MOST_HULLS]
+    tests = fit.table.loc[few].query("kind == 'category'").dropna()
+    for name in tests.sort_values(
+        ["pvalue", "r_squared"], ascending=[True, False]
+    ).index[:3]:
+        hulls = partial(draw, color=fit.values[name], outline="hull")
+        plots.append(PlotSection(f"By {name}", "Each group within its hull.", hulls))
+    return plots
 
 
 def _fit_plot(validator: OrderHypothesisValidator) -> PlotSection:

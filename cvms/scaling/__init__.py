@@ -12,6 +12,14 @@ from cvms.scaling._smacof import (
     collapse_unreported,
     nested_predictions,
 )
+from cvms.scaling._variables import (
+    VariableFit,
+    count_rows,
+    fit_variables,
+    objects_of,
+    read_columns,
+    weighted_averages,
+)
 
 __all__ = [
     "COLLAPSE",
@@ -19,11 +27,17 @@ __all__ = [
     "SMACOF",
     "CorrespondenceAnalysis",
     "MapTags",
+    "VariableFit",
     "can_nest",
     "collapse_unreported",
+    "count_rows",
+    "fit_variables",
     "match",
     "nested_predictions",
+    "objects_of",
     "quick_stress",
+    "read_columns",
     "steps_of",
     "takes",
+    "weighted_averages",
 ]

@@ -185,7 +185,7 @@ def match(reference: object, other: object) -> np.ndarray:
            [3., 1.],
            [1., 2.]])
     """
-    (target, wanted, _), (source, found, _) = _read(reference), _read(other)
+    (target, wanted, _), (source, found, _) = map(read_map, (reference, other))
     if len(target) != len(source):
         raise ValueError(
             f"The maps have {len(target)} and {len(source)} points; matching needs the "
@@ -206,7 +206,8 @@ def match(reference: object, other: object) -> np.ndarray:
     return centre + source @ rotation * (overlap / (np.sum(source[both] ** 2) or 1.0))
 
 
-def _read(map_: object) -> Labelled:
+def read_map(map_: object) -> Labelled:
+    """Return the points of a fitted map, a frame or an array, and their labels."""
     points = split_labels(map_, "A map")
     if len(shape := points.values.shape) == 2:
         return points

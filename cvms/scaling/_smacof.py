@@ -172,8 +172,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         data = self._read(X)
         if data.n_subjects > 1:
             raise ValueError(
-                f"Expected one matrix but got {data.n_subjects}; average them, or use "
-                "INDSCAL or OrderHypothesisValidator, which take one for each subject."
+                f"Expected one matrix but got {data.n_subjects}; average them with "
+                "as_proximities(X).averaged(), or use INDSCAL or "
+                "OrderHypothesisValidator, which take one for each subject."
             )
         values, labels = data.condensed(), data.labels or tuple(range(data.n_objects))
         self._check_parameters(len(labels))

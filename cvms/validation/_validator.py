@@ -116,8 +116,9 @@ class OrderHypothesisValidator(
         ``estimator=None``, "n_components" and "scale" keep their defaults unless named.
     hypotheses : dict of OrderHypothesis by name, optional
         Scored beside the candidates, tested once on all the data, and never chosen.
-    input : {"dissimilarity", "similarity", "counts", "features"}
-        What X holds: one or more matrices, a contingency table, or objects by features.
+    input : {"dissimilarity", "similarity", "sorts", "counts", "features"}
+        What X holds: one or more matrices, objects by judges with a pile in each cell,
+        a contingency table, or objects by features.
     metric : str or callable, default="euclidean"
         The distance between rows of features, as in SciPy's ``pdist``.
     rescale : str or list of str, optional
@@ -281,7 +282,7 @@ class OrderHypothesisValidator(
         return self
 
     def _design(self, X: Layout, groups: Groups = None) -> Design:
-        kinds = "dissimilarity", "similarity", "counts", "features"
+        kinds = "dissimilarity", "similarity", "sorts", "counts", "features"
         check_choice("input", self.input, kinds)
         check_binning(self.n_classes, self.binning)
         auto = self.n_permutations == "auto"
@@ -306,7 +307,7 @@ class OrderHypothesisValidator(
             counts = as_counts(X, whole=True)
             return count_design(counts, options, estimators, tuned_by(self.param_grid))
         data = as_proximities(X, kind=self.input)
-        groups = groups_by_matrix(groups, X, data)
+        groups = groups_by_matrix(groups, data if self.input == "sorts" else X, data)
         return proximity_design(data, groups, options, self.cv, estimators)
 
     def _classes(self, design: Design) -> dict[Hashable, np.ndarray]:

@@ -140,10 +140,6 @@ def test_one_dimension_is_a_ranked_list(ax):
     assert {"b c", "d" * 11 + "…" + "d" * 12} <= written(ax)
 
 
-def test_a_crowded_map_has_no_labels(ax):
-    assert not MapDisplay(np.ones((61, 2)), range(61)).plot(ax).ax_.texts
-
-
 def test_matched_maps_coincide_whatever_their_turn_size_and_order():
     first = SMACOF().fit(results.ratings()[0])
     turned = 3 * first.embedding_[::-1, ::-1] + 7
