@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import metrics
+from sklearn import get_config, metrics
 from sklearn.base import BaseEstimator, clone
 
 from cvms._description import PlotSection
@@ -77,7 +77,7 @@ def class_plots(
         "Can the probabilities be believed?",
         f"Held-out rows, grouped by their probability of {positive!r}. On the dotted "
         "line, what is given 30% happens 30% of the time.",
-        partial(_calibration, is_positive, chances),
+        partial(_calibration, is_positive, chances, is_rare),
     )
 
 
@@ -128,12 +128,16 @@ def _trade_off(
     legend(ax, [(display.line_, curve), (display.chance_level_, "guessing")])
 
 
-def _calibration(truth: np.ndarray, chances: np.ndarray, ax: Axes) -> None:
+def _calibration(
+    truth: np.ndarray, chances: np.ndarray, is_rare: bool, ax: Axes
+) -> None:
     from sklearn.calibration import CalibrationDisplay
 
-    n_bins = int(np.clip(len(truth) // 50, 3, 10))
+    # Groups of equal size would hide a rare class's high probabilities in the last.
+    n_bins = 5 if is_rare else int(np.clip(len(truth) // 50, 3, 10))
+    strategy = "uniform" if is_rare else "quantile"
     CalibrationDisplay.from_predictions(
-        truth, chances, n_bins=n_bins, strategy="quantile", ax=ax, c=BLUE, marker="o"
+        truth, chances, n_bins=n_bins, strategy=strategy, ax=ax, c=BLUE, marker="o"
     )
     ax.set(xlabel="Probability given", ylabel="How often it happened")
     ax.legend().remove()
@@ -143,6 +147,8 @@ def number_plots(truth: np.ndarray, predicted: np.ndarray) -> Iterator[PlotSecti
     """Yield the plots of a quantity."""
 
     def draw(kind: str, ylabel: str, ax: Axes) -> None:
+        from matplotlib.ticker import MaxNLocator
+
         metrics.PredictionErrorDisplay.from_predictions(
             truth,
             predicted,
@@ -154,7 +160,8 @@ def number_plots(truth: np.ndarray, predicted: np.ndarray) -> Iterator[PlotSecti
             line_kwargs={"color": GREY},
         )
         ax.set(xlabel="Predicted", ylabel=ylabel)
-        ax.locator_params(nbins=6)
+        for axis in (ax.xaxis, ax.yaxis):  # round numbers, not the data's extremes
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
     rows = "Held-out rows" + f" ({_MOST_POINTS:,} at random)" * (
         len(truth) > _MOST_POINTS
@@ -178,7 +185,10 @@ def column_plots(
     """Yield the plot of the columns that matter, if there is a table to shuffle."""
     if sparse.issparse(rows.X) or selector.__sklearn_tags__().input_tags.pairwise:
         return
-    if not 1 < getattr(selector, "n_features_in_", 0) <= _MOST_COLUMNS:
+    width = getattr(selector, "n_features_in_", 0)
+    if not 1 < width <= _MOST_COLUMNS or len(getattr(rows.X, "shape", ())) > 2:
+        return
+    if _positions(selector, pd.DataFrame(as_grid(rows.X)).index) is None:
         return
 
     def draw(ax: Axes) -> None:
@@ -213,13 +223,14 @@ def importances(selector: CVArchitectureSelector, rows: TrainingRows) -> pd.Data
     model = selector.best_estimator_
     if isinstance(model, FoldEnsemble):
         model = model.estimators[0 if model.weights is None else model.weights.argmax()]
+    prefix = "" if get_config()["enable_metadata_routing"] else last_step(model)[0]
     room = min(_MOST_POINTS, _MOST_CELLS // frame.shape[1] ** 2)
     rises, used = [], []
     for train, held_out in _last_splits(selector, frame.index):
         test = rng.permutation(held_out)[:room]
         X = _shuffled(frame, test, rng)
         X = X if isinstance(grid, pd.DataFrame) else X.to_numpy()
-        given = {last_step(model)[0] + "sample_weight": weights[train]}
+        given = {f"{prefix}sample_weight": weights[train]}
         with warnings.catch_warnings(action="ignore"):  # the search has given them
             fitted = clone(model).fit(
                 take(grid, train), y[train], **({} if rows.weights is None else given)
@@ -238,16 +249,22 @@ def importances(selector: CVArchitectureSelector, rows: TrainingRows) -> pd.Data
     return table.rename_axis(columns=name).sort_values("mean", ascending=False)
 
 
+def _positions(selector: CVArchitectureSelector, index: pd.Index) -> np.ndarray | None:
+    """Return the row of each held-out prediction, if an index can tell."""
+    labels = pd.DataFrame(selector.predictions_).index
+    if not index.is_unique:  # but the predictions are in the order of the rows
+        return np.arange(len(index)) if index.equals(labels) else None
+    if ((positions := index.get_indexer(labels)) < 0).any():
+        raise ValueError("X must be the rows that the selector was fitted on.")
+    return positions
+
+
 def _last_splits(
     selector: CVArchitectureSelector, index: pd.Index
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Recover training and held-out rows from the predictions."""
-    splits = pd.DataFrame(selector.predictions_)["split"]
-    if index.is_unique:
-        positions = index.get_indexer(splits.index)
-    else:  # the predictions are in the order of the rows
-        positions = np.flatnonzero(index.isin(splits.index))[-len(splits) :]
-    numbers = splits.to_numpy()
+    positions = np.asarray(_positions(selector, index))
+    numbers = pd.DataFrame(selector.predictions_)["split"].to_numpy()
     for number in np.unique(numbers)[::-1][:_MOST_FITS]:
         hidden = numbers >= number if selector.time is not None else numbers == number
         train = np.setdiff1d(np.arange(len(index)), positions[hidden])

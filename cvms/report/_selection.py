@@ -248,7 +248,7 @@ def _add_choice(description: Description, selector: CVArchitectureSelector) -> N
         partial(SelectionDisplay.from_estimator, selector),
     )
     description.sections += [plot, *choice]
-    if (dropped := selection.tiers.table.dropped) is not None:
+    if (dropped := selection.tiers.table.dropped) is not None and dropped.any():
         description.data["dropped"] = int(dropped.sum())
         description.sections.append(
             f"{dropped.sum():,} of {counted(len(dropped), 'candidate')} did not run "
@@ -274,6 +274,8 @@ def _network(params: dict[str, object]) -> str:
     units = settings.pop("hidden units", None)
     size = {None: "the network", "0": "no hidden layer", "1": "1 hidden unit"}
     rest = ", ".join(f"{name} {value}" for name, value in settings.items())
+    if units and "x" in units:
+        size[units] = f"hidden layers of {units.replace('x', ' and ')} units"
     return size.get(units, f"{units} hidden units") + (rest and f" with {rest}")
 
 

@@ -103,6 +103,8 @@ class Plan:
         tiers = Tiers(table, among)
         if len(tiers) == 1:
             tier, reason = 0, "There is only one tier, so the best mean score wins."
+            if table.dropped is not None and table.dropped.any():
+                reason = "No candidate of another tier ran on all the splits."
         else:
             self.check_splits(tiers.scores.shape[1])
             tier, reason = self.rule.choose(tiers)

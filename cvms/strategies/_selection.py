@@ -35,6 +35,7 @@ def describe(params: dict[str, Any]) -> str:
     short = [name.rpartition("__")[2] for name in params]
     names = short if len(set(short)) == len(short) else list(params)
     values = (v.item() if isinstance(v, np.generic) else v for v in params.values())
+    values = (float(f"{v:.6g}") if isinstance(v, float) else v for v in values)
     text = ", ".join(f"{n}={v!r}" for n, v in zip(names, values, strict=True))
     return " ".join(text.split()) or "the estimator as given"
 

@@ -234,6 +234,7 @@ def test_the_estimate_leads_then_cautions_then_the_choice(cvms, table):
     assert sorted(marks, key=text.index) == marks
     assert "log loss" in text
     assert "neg_" not in text
+    assert "did not run" not in text
     result = cvms(f"select train.csv {QUICK} --json").json
     assert "told" in result["cautions"][0]["columns"]
     assert result["estimate"]["baseline"] == table["class"].value_counts().max() / 60
