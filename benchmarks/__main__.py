@@ -16,6 +16,7 @@ SECTIONS = {
     "features": "Tails and cycles in raw tables",
     "estimate": "The estimate and the cautions",
     "racing": "Racing",
+    "shipping": "Saved models, and the columns that matter",
     "andersen_martinez": "Andersen and Martinez's study",
     "comparisons": "False claims in comparisons of learners",
     "calibration": "Calibration and power of the validator",

@@ -8,6 +8,7 @@ from . import plotting as plotting
 from . import preprocessing as preprocessing
 from . import proximity as proximity
 from . import report as report
+from . import saving as saving
 from . import scaling as scaling
 from . import selection as selection
 from . import strategies as strategies
@@ -20,6 +21,8 @@ from .order import level_probabilities as level_probabilities
 from .order import order_test as order_test
 from .order import ordered_means_test as ordered_means_test
 from .preprocessing import TablePreprocessor as TablePreprocessor
+from .saving import load as load
+from .saving import save as save
 from .scaling import INDSCAL as INDSCAL
 from .scaling import SMACOF as SMACOF
 from .scaling import CorrespondenceAnalysis as CorrespondenceAnalysis

@@ -15,6 +15,7 @@ MODULES = {
         "standard_learners"
     ),
     "cvms.selection": "Estimate Caution FoldEnsemble",
+    "cvms.saving": "FinalModel",
     "cvms.order": "OrderTestResult",
     "cvms.scaling": "match VariableFit",
     "cvms.constraints": None,

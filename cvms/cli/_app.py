@@ -1,5 +1,7 @@
 """Start a command, and end it with an exit code and at most one line of error."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,7 @@ from cvms import __version__
 from cvms.cli._benchmark import benchmark
 from cvms.cli._messages import Translator, tell
 from cvms.cli._options import with_shared_options
+from cvms.cli._predict import predict
 from cvms.cli._select import select
 from cvms.cli._validate import validate
 
@@ -21,7 +24,7 @@ INTERRUPTED = 130  # as shells report a Ctrl-C
 app = typer.Typer(
     add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (select, validate, benchmark):
+for command in (select, predict, validate, benchmark):
     app.command()(with_shared_options(command))
 
 
@@ -34,7 +37,7 @@ def _start(
 ) -> None:
     """Choose models by cross-validation without fooling yourself.
 
-    Each command runs on data of its own if you give it no file.
+    All but predict run on data of their own if you give them no file.
     """
     if version or context.invoked_subcommand is None:
         typer.echo(f"cvms {__version__}" if version else context.get_help())
@@ -61,6 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     cvms ...
     0
     """
+    if arguments is None:  # the process is ours
+        # Collecting among the libraries' objects takes a fifth of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     command = typer.main.get_command(app)

@@ -62,6 +62,7 @@ def _probability(value: float | None) -> float | None:
 
 Task = Literal["classification", "regression"]
 Folds = Annotated[int, option("Cross-validation folds.", "N", min=2)]
+Json = Annotated[bool, _run("Print the result as JSON.", "", "--json")]
 Threshold = Annotated[
     float | None,
     option(
@@ -176,10 +177,12 @@ def coded(data: "Dataset", poles: tuple[str, str] | None) -> "ndarray":
 
 
 @dataclass
-class Reading:
-    """The fields of `cvms.io.Format`, as options."""
+class FileOptions:
+    """The fields of `cvms.io.Format` that a file to predict may need, as options."""
 
-    encoding: Annotated[str, _file("The encoding of text files.", "NAME")] = "utf-8"
+    encoding: Annotated[
+        str | None, _file("The encoding of text files, if not UTF-8.", "NAME")
+    ] = None
     separator: Annotated[
         str | None, _file("Between fields; 'tab' for a tab.", "MARK")
     ] = None
@@ -194,6 +197,21 @@ class Reading:
     missing: Annotated[
         list[str] | None, _file("Another spelling of 'no value'. Repeatable.", "WORD")
     ] = None
+
+    def given(self) -> dict[str, Any]:
+        """Return those that were given, as the reader takes them."""
+        given = {
+            name: value for name, value in asdict(self).items() if value is not None
+        }
+        if self.separator in ("tab", r"\t"):
+            given["separator"] = "\t"
+        return given
+
+
+@dataclass
+class Reading(FileOptions):
+    """All the fields of `cvms.io.Format`."""
+
     text: Annotated[
         list[str] | None, _file("Read as categories. Repeatable.", "COLUMN")
     ] = None
@@ -206,12 +224,7 @@ class Reading:
         """Return these options as the reader takes them."""
         from cvms.io import Format
 
-        given = {
-            name: value for name, value in asdict(self).items() if value is not None
-        }
-        if self.separator in ("tab", r"\t"):
-            given["separator"] = "\t"
-        return Format(**given)
+        return Format(**self.given())
 
 
 @dataclass
@@ -231,7 +244,7 @@ class Run:
     scheduler: Annotated[str | None, _run("Work on this Dask cluster.", "ADDRESS")] = (
         None
     )
-    json: Annotated[bool, _run("Print the result as JSON.", "", "--json")] = False
+    json: Json = False
     report: Annotated[
         Path | None, _run("Also write the result as one HTML page.", "FILE")
     ] = None
@@ -319,7 +332,8 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
         arguments: dict[str, Any] = {name: options.get(name) for name in own}
         for name, bundle in bundles.items():
             arguments[name] = bundle(**{key: options[key] for key in fields[name]})
-        arguments["run"].options, arguments["run"].word = options, context.obj.word
+        if run := arguments.get("run"):
+            run.options, run.word = options, context.obj.word
         command(**arguments)
 
     flat = [

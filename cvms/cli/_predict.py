@@ -1,7 +1,12 @@
 """``cvms predict``: apply a saved model to new rows."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cvms.cli import _options as options
+from cvms.cli._options import FileOptions, misuse, option
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -9,6 +14,58 @@ if TYPE_CHECKING:
     from cvms._description import Description
     from cvms.io._schema import NewRows
     from cvms.saving import FinalModel
+
+
+def predict(
+    saved: Annotated[
+        Path,
+        typer.Argument(help="From cvms select --save, or cvms.save.", metavar="MODEL"),
+    ],
+    file: Annotated[
+        Path, typer.Argument(help="A CSV, Excel or Parquet table.", metavar="FILE")
+    ],
+    *,
+    out: Annotated[Path, option("Where to write the predictions.", "FILE")],
+    threshold: options.Threshold = None,
+    positive: Annotated[
+        str | None, option("The class that --threshold is for.", "CLASS")
+    ] = None,
+    target: Annotated[
+        str | None,
+        option("Score against this column. By default, the one in training.", "COLUMN"),
+    ] = None,
+    json: options.Json = False,
+    reading: FileOptions,
+) -> None:
+    """Predict new rows with a saved model, and score them if they have the target."""
+    if positive is not None and threshold is None:
+        raise misuse("--positive", "it needs --threshold.")
+
+    from cvms import io, saving
+    from cvms._description import Description
+    from cvms._spelling import respell, spell
+
+    io.check_output(out, [saved, file], table=True)
+    model = saving.load(saved)
+    if not isinstance(model, saving.FinalModel):
+        raise ValueError(f"{saved} holds only a preprocessor, which predicts nothing.")
+    said = list(model.notes)
+    if threshold is not None:
+        classes = {spell(x): x for x in getattr(model, "classes_", ())}
+        named = positive and respell([positive], classes)[0]
+        model = model.with_threshold(threshold, classes.get(named or "", named))
+        said.append(
+            f"Now a row is called {str(model.positive)!r} from a probability of "
+            f"{threshold:g} up, for which those scores do not hold."
+        )
+    new = model.read(file, target, **reading.given())
+    data = {"model": str(saved), "data": str(file), "estimate": model.estimate}
+    result = Description("Predictions", [*said], data | {"notes": model.notes})
+    result.sections.append(" ".join(write_predictions(model, new, out, result)))
+    if json:
+        print(result.json())
+    else:
+        result.show()
 
 
 def write_predictions(

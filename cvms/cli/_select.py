@@ -75,6 +75,9 @@ def select(
     out: Annotated[
         Path | None, option("Where to write the predictions.", "FILE")
     ] = None,
+    save: Annotated[
+        Path | None, option("Keep the model here, for cvms predict.", "FILE")
+    ] = None,
     run: Run,
     reading: Reading,
 ) -> None:
@@ -101,9 +104,9 @@ def select(
         "ensemble": "blend" if blend else ensemble,
     }
     decays = _decays(alpha) if alpha else None
-    run.check_outputs([file, predict], out)
+    run.check_outputs([file, predict], out, save)
 
-    from cvms import CVArchitectureSelector, TablePreprocessor
+    from cvms import CVArchitectureSelector, TablePreprocessor, saving
     from cvms.report import TrainingRows, describe_selection
 
     data = roles.read(file, reading) if file else _demo()
@@ -138,6 +141,10 @@ def select(
     _introduce(result, name, data, preprocessor.columns_, poles)
     model = _final(selector, data, poles, result)
     written = []
+    if save:
+        saving.save(model, save)
+        result.data["model"] = str(save)
+        written.append(f"Saved the model as {save}.")
     if predict and out and new:
         new = new if model.unused == unused else model.read(predict)
         written += write_predictions(model, new, out, result)
@@ -164,18 +171,24 @@ def _final(
     """Return the model under the file's own labels, with what was said of it."""
     import numpy as np
 
+    from cvms._spelling import positive_class
     from cvms.saving import FinalModel
 
+    name, *facts = result.subject  # the folder is no business of a colleague
+    read = ". ".join([Path(name).name, *(line.rstrip(".") for line in facts)])
     paragraphs = [str(each) for each in result.sections if isinstance(each, str)]
     model = replace(
         FinalModel.of(selector),
         schema=data.schema,
-        notes=[". ".join(x.rstrip(".") for x in result.subject) + ".", *paragraphs],
+        notes=[f"Trained on {read}.", *paragraphs],
         estimate=result.data["estimate"],
     )
-    model = replace(model, labels=np.array(poles)) if poles else model
+    if len(getattr(model, "classes_", ())) == 2:
+        positive = poles[1] if poles else positive_class(data.y.tolist())
+        labels = np.array(poles) if poles else model.labels
+        model = replace(model, labels=labels, positive=positive)
     if rule := result.data.get("threshold"):
-        return model.with_threshold(rule["value"], rule["positive"])
+        return model.with_threshold(rule["value"])
     return model
 
 

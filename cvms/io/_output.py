@@ -70,7 +70,7 @@ def write_text(path: StrPath, text: str) -> None:
     >>> Path("verdict.txt").read_text()
     'two dimensions'
     """
-    _replace(path, text.encode())
+    write_bytes(path, text.encode())
 
 
 def write_table(path: StrPath, table: pd.DataFrame) -> None:
@@ -112,7 +112,7 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
             lineterminator="\n",
             compression={"method": compression, **inside},
         )
-    _replace(path, content.getvalue())
+    write_bytes(path, content.getvalue())
 
 
 def _table_type(path: StrPath) -> tuple[str, str | None]:
@@ -122,7 +122,8 @@ def _table_type(path: StrPath) -> tuple[str, str | None]:
     return suffix, compression
 
 
-def _replace(path: StrPath, content: bytes) -> None:
+def write_bytes(path: StrPath, content: bytes) -> None:
+    """Write beside `path`, and only then take its place."""
     check_output(path)
     target = Path(path).resolve()
     draft = target.with_name(f".cvms-{secrets.token_hex(6)}.part")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cvms._messages import argument
+from cvms._messages import argument, phrase
 from cvms._spelling import missing_codes, name_key, quoted, spell
 from cvms.io._format import Format, StrPath
 from cvms.io._sheet import Header, Sheet, table_header
@@ -84,7 +84,7 @@ class Schema:
             raise ValueError(
                 f"{header.source.path} lacks {quoted(lacking)}, which the training "
                 "file has. Add what is lacking, or train without it: "
-                + argument("drop", lacking[:3])
+                + phrase(python=argument("drop", lacking[:3]), shell="use --drop")
                 + "."
             )
         return header

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cvms._description import Described, Description
 from cvms._messages import argument
-from cvms._spelling import positive_class
+from cvms._spelling import name_key, positive_class, respell, spell
 from cvms.io import Format, read_table
 from cvms.io._format import StrPath
 from cvms.io._schema import NewRows, Schema
@@ -34,6 +34,11 @@ class Member(NamedTuple):
     preprocessor: TablePreprocessor | None
     network: CGNetwork
     weight: float
+
+    @property
+    def has_several_outputs(self) -> bool:
+        """Whether a row has several numbers to predict, or several labels."""
+        return self.network.n_outputs_ > 1 and self.network.out_activation_ != "softmax"
 
 
 def members(
@@ -130,17 +135,21 @@ class FinalModel(Described):
     def with_threshold(self, threshold: float, positive: object = None) -> Self:
         """Return a model that predicts the `positive` class from `threshold` up.
 
-        That is by default a yes or a 1, or else the later class in `classes_`.
+        That is by default the model's own, or a yes or a 1, or the last of `classes_`.
         """
         if self.labels is None or len(self.labels) != 2 or self.has_several_outputs:
             raise ValueError(argument("threshold") + " is for two classes.")
         if not 0 <= threshold <= 1:
             raise ValueError(argument("threshold", threshold) + " is no probability.")
         classes = {str(label): label for label in self.labels.tolist()}
-        positive = classes[positive_class(classes)] if positive is None else positive
-        if positive not in classes.values():
+        if positive is None:
+            usual = classes[positive_class(list(classes))]
+            positive = usual if self.positive is None else self.positive
+        if str(positive) not in classes:
             raise ValueError(argument("positive", positive) + " is not a class.")
-        return replace(self, threshold=float(threshold), positive=positive)
+        return replace(
+            self, threshold=float(threshold), positive=classes[str(positive)]
+        )
 
     @property
     def classes_(self) -> np.ndarray:
@@ -156,9 +165,8 @@ class FinalModel(Described):
 
     @property
     def has_several_outputs(self) -> bool:
-        """Whether a row has several numbers to predict, or several labels."""
-        network = self.members[0].network
-        return network.n_outputs_ > 1 and network.out_activation_ != "softmax"
+        """Whether its networks have."""
+        return self.members[0].has_several_outputs
 
     def predict(self, X: Rows) -> np.ndarray:
         """Return each row's class or number."""
@@ -185,6 +193,8 @@ class FinalModel(Described):
         self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the accuracy, or R-squared."""
+        if self.schema and self.labels is not None:  # a file's labels are text
+            y = respell(list(map(spell, np.ravel(y).tolist())), self.labels.tolist())
         metric = r2_score if self.labels is None else accuracy_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
 
@@ -204,7 +214,10 @@ class FinalModel(Described):
                 target=target or schema.target,
                 format=replace(schema.format, **format),
             )
-            return schema.read(path, self.unused)
+            new = schema.read(path, self.unused)
+            if target and name_key(target) not in map(name_key, new.rest):
+                raise ValueError(f"{path} has no column {target!r} to score against.")
+            return new
         X = read_table(path, Format(**format))
         if target or X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -234,13 +247,14 @@ class FinalModel(Described):
         return X
 
     @cached_property
-    def _preprocessors(self) -> list[TablePreprocessor]:
+    def preprocessors(self) -> list[TablePreprocessor]:
+        """The networks' preprocessors, each once."""
         return list({id(p): p for p, *_ in self.members if p is not None}.values())
 
     @cached_property
     def unused(self) -> set[Any]:
         """The columns that no network looks at."""
-        unused = [set(each.unused_) for each in self._preprocessors]
+        unused = [set(each.unused_) for each in self.preprocessors]
         return set.intersection(*unused) if unused else set()
 
     def _schema_of_frame(self) -> Schema | None:
@@ -251,8 +265,8 @@ class FinalModel(Described):
             return None
         meanings: dict[str, Meaning | None] = dict.fromkeys(names, Meaning("number"))
         for j, name in enumerate(names if preprocessor else ()):
-            own, *others = {each._meanings[j] for each in self._preprocessors}
-            strays = any(each._strays.get(j) for each in self._preprocessors)
+            own, *others = {each._meanings[j] for each in self.preprocessors}
+            strays = any(each._strays.get(j) for each in self.preprocessors)
             is_plain = not (others or strays or own.unit or own.kind == "text")
             meanings[name] = own if is_plain else None
         task = "regression" if self.labels is None else "classification"

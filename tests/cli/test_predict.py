@@ -1,0 +1,94 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cvms import CGMLPClassifier, CGMLPRegressor, TablePreprocessor, load, save
+from tests.saving.simulated import mixed_table
+
+QUICK = "--architectures 2 --alpha 1 --folds 2"
+
+
+@pytest.mark.filterwarnings("ignore:.*does not occur in the training file")
+@pytest.mark.parametrize(
+    "words", ["", "--blend", "--positive high --threshold 0.2", "--target size"]
+)
+def test_a_saved_model_predicts_as_select_did_in_the_shell_and_in_python(cvms, words):
+    for seed, name in enumerate(["old.csv", "new.csv"]):
+        X, y = mixed_table(80, seed)
+        X["size"] = X["size"].fillna(0)
+        X.loc[::9, "income"] = -999
+        X.assign(label=np.where(y > 1, "high", "low")).to_csv(name, index=False)
+    reading = "--missing -999 --missing lots --dates day-first"
+    more = "--save m.cvms --predict new.csv --out first.csv --json"
+    first = cvms(f"select old.csv {QUICK} {reading} {words} {more}").json
+    second = cvms("predict m.cvms new.csv --out second.csv --json").json
+    assert Path("first.csv").read_text() == Path("second.csv").read_text()
+    assert second["estimate"] == first["estimate"]
+    assert second["predictions"]["scores"] == first["predictions"]["scores"]
+    assert "person" not in repr(load("m.cvms").schema)
+
+    out, model = pd.read_csv("second.csv"), load("m.cvms")
+    for X in (pd.read_csv("new.csv"), model.read("new.csv").X):
+        assert model.predict(X).tolist() == pytest.approx(out["prediction"].tolist())
+        if "probability_high" in out:
+            assert model.predict_proba(X)[:, 0] == pytest.approx(
+                out["probability_high"]
+            )
+
+
+def test_it_says_how_good_the_model_is_and_takes_another_threshold(cvms, table):
+    cvms(f"select train.csv {QUICK} --save m.cvms --positive small")
+    text = cvms("predict m.cvms train.csv --out o.csv --threshold 0").text
+    assert "On new rows, expect accuracy" in text
+    assert "in 60 rows: accuracy" in text
+    assert set(pd.read_csv("o.csv")["prediction"]) == {"small"}
+    cvms("predict m.cvms train.csv --out o.csv --threshold 0 --positive LARGE")
+    assert set(pd.read_csv("o.csv")["prediction"]) == {"large"}
+
+
+def test_python_scores_a_shell_model_on_labels_that_pandas_read(cvms, table):
+    table.assign(**{"class": (table["size"] > 0) * 1}).to_csv("codes.csv", index=False)
+    cvms(f"select codes.csv {QUICK} --save m.cvms")
+    frame = pd.read_csv("codes.csv")
+    assert load("m.cvms").score(frame, frame["class"]) > 0.9
+
+
+def test_a_model_from_python_reads_a_file(cvms, table):
+    X = np.column_stack([table["size"], np.arange(60) % 2])
+    named = CGMLPClassifier(2).fit(pd.DataFrame(X, columns=["a", "b"]), X[:, 0] > 0)
+    save(named, "named.cvms")
+    save(CGMLPRegressor((), alpha=0).fit(X, 2 * X), "bare.cvms")
+    Path("new.csv").write_text("B;A;truth\n0;1,5;TRUE\n1;-2;false\n")
+    result = cvms("predict named.cvms new.csv --out o.csv --target truth --json").json
+    assert result["predictions"]["scores"]["accuracy"] == 1
+    assert "just those 2" in cvms("predict bare.cvms new.csv --out o.csv").error
+    Path("new.csv").write_text("p,q\n1.5,1\n")
+    cvms("predict bare.cvms new.csv --out o.csv")
+    assert pd.read_csv("o.csv").iloc[0].tolist() == pytest.approx([3, 2], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("predict absent.cvms train.csv --out o.csv", "absent.cvms: No such file"),
+        ("predict train.csv m.cvms --out o.csv", "train.csv is damaged, or is no"),
+        ("predict m.cvms train.csv --out m.cvms", "would be overwritten"),
+        ("predict m.cvms train.csv --out train.csv", "would be overwritten"),
+        ("predict m.cvms train.csv", "--out"),
+        ("predict m.cvms few.csv --out o.csv", "lacks 'size'"),
+        ("predict m.cvms train.csv --out o.csv --target y", "no column 'y'"),
+        ("predict m.cvms train.csv --out o.csv --threshold 0.2", "for two classes"),
+        ("predict p.cvms train.csv --out o.csv", "only a preprocessor"),
+        ("select train.csv --save train.csv", "would be overwritten"),
+        ("select train.csv --save a --report a", "would be overwritten"),
+    ],
+)
+def test_errors_are_one_line_and_leave_the_files_alone(cvms, table, words, message):
+    cvms(f"select prices.csv {QUICK} --save m.cvms")
+    save(TablePreprocessor().fit(table), "p.cvms")
+    table[["colour", "class"]].to_csv("few.csv", index=False)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in cvms(words).error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
