@@ -83,7 +83,13 @@ def find(
     }
     if name := max(means, key=means.__getitem__, default=None):
         real = scores.rivals[name].pvalue <= (LEVEL if mappable else _PLAIN)
-        if real and means[name] >= _NEARLY * table.balanced()[chosen].mean():
+        # A far outlier is most of the variance, and every account of it scores high.
+        # They are then compared on what remoteness leaves.
+        remote = means.get("remoteness", 0.0)
+        base = remote if remote > 0.5 else 0.0
+        if real and means[name] - base >= _NEARLY * (
+            table.balanced()[chosen].mean() - base
+        ):
             structure = "tree" if name == "tree" else "remoteness"
             return Finding(structure, rival_score=means[name])
     if not mappable or row.pvalue > LEVEL:

@@ -142,3 +142,13 @@ def test_the_ceiling_is_the_share_of_the_variance_that_is_no_noise():
     )[0]
     assert validator.ceiling_ == pytest.approx(variance / (variance + 1), abs=0.02)
     assert validator.best_score_ == pytest.approx(validator.ceiling_, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_far_outlier_does_not_hide_the_map_of_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    points = np.vstack([rng.normal(size=(17, 2)), [9, 0]])
+    validator, _ = validate(abs(rng.normal(pdist(points), 0.2)))
+    assert validator.structure_ == "map"
+    low, high = validator.dimensions_
+    assert low <= 2 <= (high or 2)
