@@ -22,6 +22,7 @@ SECTIONS = {
     "calibration": "Calibration and power of the validator",
     "dimension": "Finding the dimension",
     "real_maps": "The validator on real data",
+    "ellipses": "Confidence ellipses and outside variables",
     "heiser_meulman": "Heiser and Meulman's tables",
 }
 

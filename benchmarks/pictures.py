@@ -1,5 +1,7 @@
 """Redraw the pictures in docs/images: ``python -m benchmarks.pictures``."""
 
+import doctest
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +92,5 @@ if __name__ == "__main__":
     for picture in (selection, validation, comparison):
         path = IMAGES / f"{picture.__name__}.png"
         picture().savefig(path, dpi=120, bbox_inches="tight", pad_inches=0.15)
+    with chdir(IMAGES):  # the worked examples save their own figures
+        doctest.testfile("../publishing.md", module_relative=False)

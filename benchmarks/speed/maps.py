@@ -1,9 +1,11 @@
 """SMACOF on simulated points, beside scikit-learn's MDS and vegan's monoMDS.
 
 Every side starts from classical scaling and keeps its default stopping rule. The
-quality is stress-1, recomputed from each map by one function.
+quality is stress-1, recomputed from each map by one function. Two real tables are also
+mapped as vegan's metaMDS maps them by default, with its restarts.
 """
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -15,7 +17,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.spatial.distance import pdist, squareform
 
-from benchmarks.harness import Case, Measurement
+from benchmarks.harness import Case, Measurement, shared_folder
 
 # R's own classical scaling takes cubic time, so monoMDS is handed its start for free.
 MONO_MDS = """
@@ -33,6 +35,22 @@ while (sum(seconds) < 1) {
 }
 writeBin(c(median(seconds), t(fit$points)), arguments[1])
 """
+META_MDS = """
+table <- read.csv(commandArgs(TRUE)[1], row.names = 1)
+invisible(vegan::metaMDS(table, trace = 0))
+runs <- sapply(1:9, function(seed) {
+  set.seed(seed)
+  begin <- Sys.time()
+  fit <- vegan::metaMDS(table, trace = 0)
+  c(as.numeric(Sys.time() - begin, units = "secs"), fit$stress)
+})
+cat(apply(runs, 1, median))
+"""
+# The transforms are those that metaMDS picks for each table.
+TABLES = {
+    "dune, 20 sites x 30 species": ("dune.csv", []),
+    "BCI, 50 plots x 225 species": ("bci.csv", ["sqrt", "wisconsin"]),
+}
 
 
 @dataclass(frozen=True)
@@ -132,6 +150,29 @@ def mono_mds(job):
     return run
 
 
+def from_table(name, transforms):
+    import pandas as pd
+
+    from cvms import SMACOF, weighted_averages
+    from cvms.proximity import rescale
+
+    table = pd.read_csv(shared_folder() / "data/proximity" / name, index_col=0)
+
+    def run():
+        amounts = rescale(table, transforms) if transforms else table
+        model = SMACOF(scale="ordinal", metric="braycurtis").fit(amounts)
+        weighted_averages(model, amounts, expand=True)
+        return model.stress_
+
+    run()
+    return run
+
+
+def meta_mds(name):
+    command = ["Rscript", "-e", META_MDS, shared_folder() / "data/proximity" / name]
+    return lambda: Measurement(*map(float, subprocess.check_output(command).split()))
+
+
 @cache
 def has_vegan():
     found = ["Rscript", "-e", "quit(status = !nzchar(system.file(package = 'vegan')))"]
@@ -180,3 +221,14 @@ GROUPS = {
     ],
 }
 CASES = [case(group, job) for group, jobs in GROUPS.items() for job in jobs]
+CASES += [
+    Case(
+        "From a table of species to a map, with restarts",
+        title,
+        partial(from_table, name, transforms),
+        {"metaMDS": partial(meta_mds, name)} if has_vegan() else {},
+        "stress-1",
+    )
+    for title, (name, transforms) in TABLES.items()
+    if "CVMS_SHARED" in os.environ
+]

@@ -73,7 +73,7 @@ def literal(label: object, limit: int = 32) -> str:
     return text.replace("$", r"\$")
 
 
-def legend(ax: Axes, entries: Entries, title: str = "") -> None:
+def legend(ax: Axes, entries: Entries, title: str = "", **options: Any) -> None:
     """Put a legend above the Axes, where it can hide nothing."""
     handles, names = zip(*entries, strict=True)
     widths = [len(name) + 6 for name in names]  # in characters; a row holds 64
@@ -92,6 +92,7 @@ def legend(ax: Axes, entries: Entries, title: str = "") -> None:
         borderpad=0,
         columnspacing=1.4,
         handletextpad=0.5,
+        **options,
     )
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(name)

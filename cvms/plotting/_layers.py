@@ -48,7 +48,7 @@ class Layers:
         """Draw points."""
         self.obstacles.append(points[np.isfinite(points).all(axis=1)])
         x, y, width = *points.T, {"+": 0.7, "x": 1.5}.get(marker, 0)
-        size = 14 if marker == "+" else self.size
+        size = {"+": 14, "x": 26}.get(marker, self.size)
         return self.ax.scatter(x, y, size, color, marker=marker, lw=width, zorder=3)
 
     def objects(
@@ -81,7 +81,7 @@ class Layers:
         if not known.all():
             entries.append((self.marks(points[~known], GREY, "."), "no value"))
         if entries:
-            legend(self.ax, entries, title)
+            legend(self.ax, entries, title, markerscale=np.sqrt(26 / self.size))
         return colors
 
     def _outline(self, points: np.ndarray, outline: str | None, color: str) -> None:

@@ -156,8 +156,8 @@ def labelled_frame(table: object, among: Sequence[Hashable] = ()) -> pd.DataFram
         table = pd.Series(table)
     other = None if isinstance(table, pd.DataFrame) else as_frame(table)
     frame = pd.DataFrame(table if other is None else other.to_dict(as_series=False))
-    check_unique(frame.index, "rows")
-    check_unique(frame.columns, "columns")
+    check_unique(frame.index.tolist(), "rows")
+    check_unique(frame.columns.tolist(), "columns")
     if frame.shape[1] < 2 or not (first := as_labels(frame.iloc[:, 0].tolist())):
         return frame
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
+from sklearn.utils.validation import check_is_fitted
 
 from cvms._compile import REORDER, kernel
 from cvms.proximity import Labelled, positions, split_labels
@@ -208,6 +209,8 @@ def match(reference: object, other: object) -> np.ndarray:
 
 def read_map(map_: object) -> Labelled:
     """Return the points of a fitted map, a frame or an array, and their labels."""
+    if hasattr(map_, "fit"):
+        check_is_fitted(map_, "embedding_")
     points = split_labels(map_, "A map")
     if len(shape := points.values.shape) == 2:
         return points

@@ -1,4 +1,8 @@
-"""How far a map's points would move with other subjects, or other columns."""
+"""How far a map's points would move with other subjects, or other columns.
+
+Weinberg, Carroll and Cohen (1984) resampled subjects, and Jacoby and Armstrong (2014)
+the columns of a table.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,6 +36,7 @@ from cvms.search import (
 )
 from cvms.validation._design import Groups, check_groups
 from cvms.validation._proximities import groups_by_matrix
+from cvms.validation._validator import OrderHypothesisValidator
 
 _FEWEST_UNITS = 4  # Hotelling's ellipse needs 3, which have only 10 distinct resamples
 
@@ -63,11 +68,6 @@ class MapBootstrap(MetaEstimatorMixin, BaseEstimator):
         The matched maps, less any whose fit failed.
     n_units_ : int
         The number of people or columns.
-
-    References
-    ----------
-    Weinberg, Carroll and Cohen (1984) resampled subjects, and Jacoby and Armstrong
-    (2014) the columns of a table.
 
     Examples
     --------
@@ -121,6 +121,10 @@ class MapBootstrap(MetaEstimatorMixin, BaseEstimator):
         )
         data: Proximities | Labelled
         labels: Sequence[Hashable] | None
+        if isinstance(model, OrderHypothesisValidator):
+            raise TypeError(
+                "estimator must be a map, such as validator.best_estimator_."
+            )
         if takes(model) == "counts":
             raise ValueError(
                 "A contingency table has no subjects to resample. To resample its "
