@@ -39,8 +39,7 @@ def selection():
         random_state=0,
     ).fit(*datasets.load_digits(return_X_y=True))
     figure = Figure((6, 3.6), layout="constrained")
-    display = SelectionDisplay.from_estimator(selector, ax=figure.subplots())
-    display.ax_.set_xlabel("Weights in the network")
+    SelectionDisplay.from_estimator(selector, ax=figure.subplots())
     return figure
 
 

@@ -272,7 +272,7 @@ def _network(params: dict[str, object]) -> str:
     """Write "20 hidden units with alpha 1"."""
     settings = parameter_columns([params]).iloc[0].to_dict()
     units = settings.pop("hidden units", None)
-    size = {None: "the network", "0": "no hidden layer", "1": "1 hidden unit"}
+    size = {None: "the network", "0": "a linear model", "1": "1 hidden unit"}
     rest = ", ".join(f"{name} {value}" for name, value in settings.items())
     if units and "x" in units:
         size[units] = f"hidden layers of {units.replace('x', ' and ')} units"
