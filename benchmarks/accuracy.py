@@ -30,7 +30,8 @@ from cvms.search import configure
 from cvms.studies import standard_learners
 
 METHOD = """\
-Outer stratified 10-fold cross-validation, all learners on the same folds. The peers are
+Outer stratified 10-fold cross-validation, all learners on the same folds, from one seed;
+differences of a few tenths of a point change with it. The peers are
 `LogisticRegressionCV` on log loss or `RidgeCV` (linear), scikit-learn's `MLP`, its
 histogram gradient `boosting` and a `forest` of 200 trees, at their defaults behind a
 `ColumnTransformer` that imputes, scales and one-hot codes. "no steps" is cvms with
@@ -85,15 +86,12 @@ def summary(results):
         [
             name,
             f"{each['score'].mean():.2f}",
-            ", ".join(f"{score:.2f}" for score in each["score"]),
             f"{each['loss'].mean():.3f}",
             f"{each['seconds'].mean():.2f}",
         ]
         for name, each in by_seed.groupby("learner", sort=False)
     ]
-    return markdown(
-        ["learner", "accuracy", "by seed", "log loss", "CPU seconds a fit"], rows
-    )
+    return markdown(["learner", "accuracy", "log loss", "CPU seconds a fit"], rows)
 
 
 def by_set(results, title):
@@ -134,7 +132,7 @@ def steadiness():
 
 
 def run(quick=False):
-    tags, seeds = (["echo", "sthear"], [0]) if quick else (UCI_TAGS, [0, 1, 2])
+    tags, seeds = (["echo", "sthear"], [0]) if quick else (UCI_TAGS, [0])
     home = measure({tag: uci(tag) for tag in tags}, "classification", seeds)
     parts = [METHOD, summary(home), by_set(home, "accuracy (log loss)")]
     if not quick:
@@ -142,7 +140,7 @@ def run(quick=False):
         friedman = datasets.make_friedman1(500, noise=1, random_state=1)
         numeric = bundled("diabetes") | {"Friedman 1, simulated": framed(*friedman)}
         parts += [
-            "Outside the 14, over the same seeds:",
+            "Outside the 14:",
             by_set(measure(labelled, "classification", seeds), "accuracy (log loss)"),
             by_set(measure(numeric, "regression", seeds), "R-squared, %"),
             "The choice over ten seeds, here and with `NUMBA_CPU_NAME=generic`:",
