@@ -30,8 +30,8 @@ from cvms.search import configure
 from cvms.studies import standard_learners
 
 METHOD = """\
-Outer stratified 10-fold cross-validation, all learners on the same folds, from one seed;
-differences of a few tenths of a point change with it. The peers are
+Outer stratified 10-fold cross-validation, all learners on the same folds, from one
+seed; differences of a few tenths of a point change with it. The peers are
 `LogisticRegressionCV` on log loss or `RidgeCV` (linear), scikit-learn's `MLP`, its
 histogram gradient `boosting` and a `forest` of 200 trees, at their defaults behind a
 `ColumnTransformer` that imputes, scales and one-hot codes. "no steps" is cvms with
