@@ -178,8 +178,10 @@ class MapBootstrap(MetaEstimatorMixin, BaseEstimator):
         places = self.resamples_[:, :, list(dimensions)]
         moves = places - places.mean(axis=0)
         covariances = np.einsum("bij,bik->ijk", moves, moves) / (len(moves) - 1)
-        # Hotelling's T-squared, times the n / (n - 1) that a bootstrap's variance lacks
-        return covariances * k * n / (n - k) * f.ppf(level, k, n - k)
+        # Both the units and the resamples are few (Satterthwaite's degrees of freedom).
+        df = 1 / (1 / (n - 1) + 1 / (len(moves) - 1))
+        t_squared = k * df / (df - k + 1) * f.ppf(level, k, df - k + 1)
+        return covariances * n / (n - 1) * t_squared  # a bootstrap's variance is low
 
 
 def _units(groups: Groups, size: int) -> list[np.ndarray]:
