@@ -92,4 +92,5 @@ if __name__ == "__main__":
         path = IMAGES / f"{picture.__name__}.png"
         picture().savefig(path, dpi=120, bbox_inches="tight", pad_inches=0.15)
     with chdir(IMAGES):  # the worked examples save their own figures
-        doctest.testfile("../publishing.md", module_relative=False)
+        for page in ("publishing", "examples-tests"):
+            doctest.testfile(f"../{page}.md", module_relative=False)

@@ -39,5 +39,6 @@ from .studies import compare as compare
 from .studies import nested_cv as nested_cv
 from .validation import MapBootstrap as MapBootstrap
 from .validation import OrderHypothesisValidator as OrderHypothesisValidator
+from .validation import compare_hypotheses as compare_hypotheses
 
 __version__: str

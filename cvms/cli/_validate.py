@@ -1,5 +1,6 @@
 """``cvms validate``: map proximities, and test the map."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,9 +12,13 @@ from cvms.cli._options import Reading, Run, misuse, option
 
 if TYPE_CHECKING:
     from cvms._description import Description
+    from cvms.order import OrderHypothesis
 
 DEMO = "Fisher's eye and hair colours"
-Input = Literal["dissimilarity", "similarity", "counts", "features"]
+_TABLES = "counts", "features"
+_OF_MAPS = "dimensions", "scale", "folds", "variables", "out"
+Input = Literal["dissimilarity", "similarity", "sorts", "counts", "features"]
+Model = Literal["smacof", "indscal", "correspondence", "none"]
 
 
 def validate(
@@ -28,7 +33,18 @@ def validate(
     *,
     input: Annotated[
         Input | None,
-        option("dissimilarity (the default), similarity, counts or features.", "KIND"),
+        option(
+            "dissimilarity (the default), similarity, sorts, counts or features.",
+            "KIND",
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        option("The distance between rows of features, as braycurtis.", "NAME"),
+    ] = None,
+    rescale: Annotated[
+        str | None,
+        option("Of features: standardize, sqrt, hellinger or wisconsin.", "LIST"),
     ] = None,
     symmetrize: Annotated[
         bool, option("Average each cell with its mirror image.", "", "--symmetrize")
@@ -44,6 +60,14 @@ def validate(
     same_person: Annotated[
         list[str] | None,
         option("Subjects who are one person, as N6a,N6b. Repeatable.", "LIST"),
+    ] = None,
+    model: Annotated[
+        Model | None,
+        option("smacof, indscal, correspondence; none for hypotheses alone.", "NAME"),
+    ] = None,
+    hypothesis: Annotated[
+        list[Path] | None,
+        option("Predicted distances, coordinates or clusters. Repeatable.", "FILE"),
     ] = None,
     dimensions: Annotated[
         str | None,
@@ -68,6 +92,10 @@ def validate(
     permutations: Annotated[
         int | None, option("By default, enough for p to reach 0.001.", "N", min=1)
     ] = None,
+    variables: Annotated[
+        Path | None,
+        option("The objects' labels, then variables to fit to the map.", "FILE"),
+    ] = None,
     out: Annotated[
         Path | None, option("Where to write the coordinates.", "FILE")
     ] = None,
@@ -75,10 +103,78 @@ def validate(
     reading: Reading,
 ) -> None:
     """Map proximities, choose the number of dimensions and test the map."""
-    files = files or []
-    kind = input or ("dissimilarity" if files else "counts")
+    files, hypothesis = files or [], hypothesis or []
+    kind = input or _usual_input(files, bool(metric or rescale), model)
     _check_usage(files, kind, symmetrize or bool(same_person))
+    _check_model(model, kind, run.options)
+    grid = _grid(dimensions, scale, model, kind)
+    methods = ["standardize", "sqrt", "hellinger", "wisconsin"]
+    steps = options.choices(rescale, "--rescale", methods) if rescale else None
+    rules = options.strategies(strategy)
+    run.check_outputs([*files, *hypothesis, variables], out)
+
+    import cvms
+    from cvms import io, report
+
+    signed = model == "none" or grid.get("scale") == ["ordinal"]
+    used = options.words(columns)
+    data = _read(files, kind, used, reading, symmetrize=symmetrize, signed=signed)
+    people = _people(data, same_person) if same_person else None
+    theories = _hypotheses(hypothesis, classes)
+    outside = io.read_variables(variables) if variables else None
+    names, written = [str(file) for file in files] or [DEMO], ""
+    tests: dict[str, Any] = {
+        "n_permutations": permutations or cvms.validation.AUTO_PERMUTATIONS,
+        "random_state": run.seed,
+    }
+    if model == "none":
+        compared = cvms.compare_hypotheses(theories, data, groups=people, **tests)
+        result = report.describe_hypotheses(compared)
+    else:
+        validator = cvms.OrderHypothesisValidator(
+            _estimator(model, kind),
+            grid or None,
+            hypotheses=theories,
+            input=kind,
+            metric=metric or "euclidean",
+            rescale=steps,
+            n_classes=classes,
+            cv=folds or "auto",
+            strategy=rules,
+            n_permutations=permutations or "auto",
+            **run.search(),
+        )
+        with run.workers():
+            validator.fit(data, groups=people)
+        if kind == "dissimilarity" and not input and validator.pvalue_ > 0.05:
+            tell("Note", "if large values mean alike, give --input similarity.")
+        fit = (
+            None if outside is None else cvms.fit_variables(validator, outside, **tests)
+        )
+        result = report.describe_validation(validator, fit)
+    _introduce(result, names, kind, data)
+    if out:
+        io.write_table(out, report.coordinates(validator).reset_index())
+        result.data["out"] = str(out)
+        written = f"Wrote the coordinates to {out}."
+    run.show(result, written, files=names, input=kind)
+
+
+def _usual_input(files: list[Path], of_rows: bool, model: Model | None) -> Input:
+    """Return the kind of data that the other options suggest."""
+    if of_rows:
+        return "features"
+    return "dissimilarity" if files and model != "correspondence" else "counts"
+
+
+def _grid(
+    dimensions: str | None, scale: str | None, model: Model | None, kind: str
+) -> dict[str, list[Any]]:
     grid: dict[str, list[Any]] = {}
+    if model == "smacof" and kind in _TABLES:  # which have other maps by default
+        grid["scale"] = ["ratio" if kind == "counts" else "smooth"]
+    elif model == "indscal" or (model == "correspondence" and kind != "counts"):
+        grid["n_components"] = [1, 2, 3]
     if dimensions:
         grid["n_components"] = options.whole_numbers(
             dimensions, "--dimensions", "2 or 1-3"
@@ -86,36 +182,9 @@ def validate(
         if 0 in grid["n_components"]:
             raise misuse("--dimensions", "a map has at least 1.")
     if scale:
-        grid["scale"] = options.choices(
-            scale, "--scale", ["smooth", "ratio", "interval", "ordinal"]
-        )
-    rules = options.strategies(strategy)
-    run.check_outputs(files, out)
-
-    from cvms import OrderHypothesisValidator, io, report
-
-    data = _read(files, kind, symmetrize, options.words(columns), reading)
-    validator = OrderHypothesisValidator(
-        param_grid=grid or None,
-        input=kind,
-        n_classes=classes,
-        cv=folds or "auto",
-        strategy=rules,
-        n_permutations=permutations or "auto",
-        **run.search(),
-    )
-    with run.workers():
-        validator.fit(data, groups=_people(data, same_person) if same_person else None)
-    if files and not input and validator.pvalue_ > 0.05:
-        tell("Note", "if large values mean alike, give --input similarity.")
-    names = [str(file) for file in files] or [DEMO]
-    result, written = report.describe_validation(validator), ""
-    _introduce(result, names, kind, data)
-    if out:
-        io.write_table(out, report.coordinates(validator).reset_index())
-        result.data["out"] = str(out)
-        written = f"Wrote the coordinates to {out}."
-    run.show(result, written, files=names, input=kind)
+        scales = ["smooth"] * (model != "indscal") + ["ratio", "interval", "ordinal"]
+        grid["scale"] = options.choices(scale, "--scale", scales)
+    return grid
 
 
 def _introduce(result: "Description", names: list[str], kind: str, data: Any) -> None:
@@ -129,14 +198,17 @@ def _introduce(result: "Description", names: list[str], kind: str, data: Any) ->
         size = {"objects": data.n_objects, "subjects": data.n_subjects}
     sizes = ", ".join(f"{n:,} {things}" for things, n in size.items() if n > 1)
     files = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
-    result.subject = [files, f"{kind.capitalize()} data: {sizes}"]
+    result.subject = [
+        files,
+        f"{'Sorting' if kind == 'sorts' else kind.capitalize()} data: {sizes}",
+    ]
     result.data = {"data": names, "size": size, **result.data}
 
 
 def _check_usage(files: list[Path], kind: str, needs_pairs: bool) -> None:
     if not files and kind != "counts":
         raise misuse("FILE", f"--input {kind} needs one.")
-    if kind in ("counts", "features"):
+    if kind in _TABLES:
         if len(files) > 1:
             raise misuse("FILE", f"--input {kind} takes only one.")
         if needs_pairs:
@@ -145,8 +217,41 @@ def _check_usage(files: list[Path], kind: str, needs_pairs: bool) -> None:
             )
 
 
+def _check_model(model: Model | None, kind: str, given: dict[str, Any]) -> None:
+    """Refuse an option that the model or the input would ignore."""
+    if kind != "features" and (given["metric"] or given["rescale"]):
+        raise misuse("--input", "--metric and --rescale are for features.")
+    if model in ("indscal", "none") and kind in _TABLES:
+        raise misuse("--model", f"{model} is for proximities.")
+    if model == "correspondence" and (kind == "features" or given["scale"]):
+        raise misuse("--model", "correspondence takes neither features nor --scale.")
+    if model == "none" and not given["hypothesis"]:
+        raise misuse("--model", "none needs a --hypothesis to test.")
+    if model == "none" and (idle := [name for name in _OF_MAPS if given[name]]):
+        raise misuse(f"--{idle[0]}", "with --model none there is no map.")
+
+
+def _estimator(model: Model | None, kind: str) -> Any:
+    """Return the map to try, or None if it is the validator's own."""
+    from cvms import INDSCAL, CorrespondenceAnalysis
+
+    if model == "correspondence" and kind != "counts":
+        return CorrespondenceAnalysis()
+    return INDSCAL() if model == "indscal" else None
+
+
+def _hypotheses(files: list[Path], n_classes: int) -> "dict[Hashable, OrderHypothesis]":
+    from cvms.io import read_hypotheses
+
+    found: dict[Hashable, OrderHypothesis] = {}
+    for file in files:
+        for name, each in read_hypotheses(file, n_classes=n_classes).items():
+            found[f"{file}: {name}" if name in found else name] = each
+    return found
+
+
 def _read(
-    files: list[Path], kind: str, symmetrize: bool, columns: list[str], reading: Reading
+    files: list[Path], kind: str, columns: list[str], reading: Reading, **flags: bool
 ) -> Any:
     from cvms import datasets, io, proximity
 
@@ -159,9 +264,9 @@ def _read(
     return io.read_proximities(
         files,
         kind=kind,
-        symmetrize=symmetrize,
         columns=columns,
         format=reading.format(),
+        **flags,
     )
 
 

@@ -2,7 +2,12 @@
 
 from cvms.io._format import FileWarning, Format
 from cvms.io._output import check_output, write_table, write_text
-from cvms.io._proximities import read_counts, read_proximities, read_variables
+from cvms.io._proximities import (
+    read_counts,
+    read_hypotheses,
+    read_proximities,
+    read_variables,
+)
 from cvms.io._tables import Dataset, read_dataset, read_features, read_table
 
 __all__ = [
@@ -13,6 +18,7 @@ __all__ = [
     "read_counts",
     "read_dataset",
     "read_features",
+    "read_hypotheses",
     "read_proximities",
     "read_table",
     "read_variables",

@@ -1,6 +1,6 @@
 """Proximities and contingency tables: which cells are labels, and which values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -15,6 +15,7 @@ from cvms._spelling import NO_VALUE, is_number, is_word, quoted, respell
 from cvms.io._format import Format, StrPath, note
 from cvms.io._sheet import Header, Sheet, first_wide_line, note_skipped, table_header
 from cvms.io._source import Source, open_source
+from cvms.order import OrderHypothesis
 from cvms.proximity import Labelled, typed
 
 _PAIRS = ("subject", "object", "object", "value")
@@ -26,6 +27,7 @@ def read_proximities(
     *,
     kind: str = "dissimilarity",
     symmetrize: bool = False,
+    signed: bool = False,
     columns: Sequence[str] = (),
     format: Format | None = None,
 ) -> proximity.Proximities:
@@ -40,9 +42,12 @@ def read_proximities(
         Sorts are one file: the objects' labels, then a column of piles for each judge.
     symmetrize : bool, default=False
         Average each cell with its mirror image, instead of refusing a difference.
+    signed : bool, default=False
+        Accept negative dissimilarities, for uses in which only their order matters.
     columns : sequence of str, default=()
         For a list of pairs whose columns are not evident: those of the subject (if
-        any), the two objects and the value.
+        any), the two objects and the value. If only the two objects' are named, every
+        other column is a subject.
     format : Format, optional
 
     Returns
@@ -79,7 +84,9 @@ def read_proximities(
     read = [_read_one(open_source(file, format), columns, kind) for file in files]
     data = read[0] if len(files) == 1 else _by_subject(files, read)
     with _blaming(files[0]) if len(files) == 1 else nullcontext():
-        return proximity.as_proximities(data, kind=kind, symmetrize=symmetrize)
+        return proximity.as_proximities(
+            data, kind=kind, symmetrize=symmetrize, signed=signed
+        )
 
 
 def read_counts(
@@ -158,11 +165,68 @@ def read_variables(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     return pd.DataFrame({sheet.name(i): sheet.read(i)[0] for i in used}, labels)
 
 
+def read_hypotheses(
+    path: StrPath, format: Format | None = None, *, n_classes: int = 20
+) -> dict[Hashable, OrderHypothesis]:
+    r"""Read one or more predictions of which objects are closer than which.
+
+    Parameters
+    ----------
+    path : str or path
+        Predicted distances, as a matrix, a triangle, or a line for each pair with a
+        column for each hypothesis. Or a line for each object: its label, and then its
+        coordinates or the name of its cluster.
+    format : Format, optional
+    n_classes : int, default=20
+        The most classes of distance to form.
+
+    Returns
+    -------
+    dict of OrderHypothesis
+        Named after their columns if there are several, and else after the file.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cvms.io import read_hypotheses
+    >>> _ = Path("heat.csv").write_text("drink,served\ntea,hot\nsoup,hot\nmilk,cold\n")
+    >>> read_hypotheses("heat.csv")
+    {'heat': <OrderHypothesis: 3 objects, 2 classes>}
+    """
+    header = _block_header(open_source(path, format), square=True)
+    name = _stem(Path(path))
+    head = header.head
+    wide = typed.starts_with_pairs(head) and len(header.names) > 3
+    if len(head) < len(head[0]) == len(set(head[0])):
+        table = read_variables(path, format)
+        if table.shape == table.select_dtypes("number").shape:
+            return {name: OrderHypothesis.from_configuration(table, n_classes)}
+        if table.shape[1] > 1:
+            raise ValueError(
+                f"{path}: after its label, each object needs either coordinates or "
+                "one cluster. Remove the other columns."
+            )
+        return {name: OrderHypothesis.from_clusters(table.iloc[:, 0])}
+    columns = header.names[:2] if wide else ()
+    data = read_proximities(path, signed=True, columns=columns, format=format)
+    return {
+        each: OrderHypothesis.from_distances(data.take([k]), n_classes)
+        for k, each in enumerate(data.subjects or [name])
+    }
+
+
+def _stem(file: Path) -> str:
+    return Path(file.name.removesuffix(".gz")).stem
+
+
 def _open_labelled(
     path: StrPath, format: Format | None, measured: bool
 ) -> tuple[Sheet, list[str], list[int]]:
     """Return a table, the labels in its first column, and its other columns."""
-    header = table_header(open_source(path, format))
+    source = open_source(path, format)
+    corner, *names = source.head[min(source.head)]
+    # A saved series has its one name beside an empty corner, which is no title.
+    header = table_header(source, names if len(names) == 1 and not corner else ())
     if not (used := [i for i in header.wanted if i]):
         raise ValueError(f"{path} needs the objects' labels, and then other columns.")
     sheet = Sheet(header, used if measured else ())
@@ -173,7 +237,10 @@ def _read_one(
     source: Source, columns: Sequence[str], kind: str
 ) -> Labelled | pd.DataFrame:
     header = _block_header(source, square=True)
-    if columns or typed.is_long(header.names, header.head, square=True):
+    if len(columns) == 2:
+        return _read_wide(table_header(source, expected=columns), columns)
+    listed = typed.is_long(header.names, header.head, square=True)
+    if columns or listed or typed.starts_with_pairs(header.head):
         return _read_pairs(source, columns)
     proximity.check_size(len(header.head) - 1)
     block = _read_block(header, square=True)
@@ -198,7 +265,7 @@ def _by_subject(
     files: list[Path], read: list[Labelled | pd.DataFrame]
 ) -> proximity.Layout:
     """Name each file's data after it; a file with subjects of its own keeps them."""
-    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    stems = list(map(_stem, files))
     names = stems if len(set(stems)) == len(files) else list(map(str, files))
     named = dict(zip(names, read, strict=True))
     lists = {name: x for name, x in named.items() if isinstance(x, pd.DataFrame)}
@@ -239,7 +306,11 @@ def _open_list(
         raise ValueError(
             f"{source.path} has a line for each pair, but the roles of "
             f"{quoted(filter(None, header.names))} are not clear. List the columns to "
-            f"use with " + argument("columns") + f", in the order {', '.join(roles)}."
+            f"use with "
+            + argument("columns")
+            + f", in the order {', '.join(roles)}."
+            + " If the others are a subject each, list only the two objects."
+            * (roles == _PAIRS)
         )
     return Sheet(header, used[2:][-1:]), used
 
@@ -256,6 +327,19 @@ def _read_pairs(source: Source, columns: Sequence[str]) -> pd.DataFrame:
     frame[second] = np.array(respell(spellings, frame[first].unique()), object)[codes]
     frame[sheet.name(valued)] = sheet.numbers(valued)
     return frame
+
+
+def _read_wide(header: Header, objects: Sequence[str]) -> pd.DataFrame:
+    """Turn a column for each subject into (subject, object, object, value)."""
+    sides = list(map(header.position, objects))
+    if not (used := [i for i in header.wanted if i not in sides]):
+        raise ValueError(f"{header.source.path} has no column of values.")
+    sheet = Sheet(header, used)
+    first, second = (pd.Series(sheet.labels(i)) for i in sides)
+    second = pd.Series(respell(second.tolist(), first.unique()))
+    pairs = pd.DataFrame({"first": first, "second": second})
+    each = [pairs.assign(subject=sheet.name(i), value=sheet.numbers(i)) for i in used]
+    return pd.concat(each, ignore_index=True)[["subject", *pairs, "value"]]
 
 
 def _block_header(source: Source, square: bool) -> Header:

@@ -8,6 +8,7 @@ from cvms.order._statistic import (
     OrderTestResult,
     beta_mixture,
     monte_carlo_pvalue,
+    regress,
 )
 from cvms.order._tests import assess, check_test, order_test
 
@@ -24,4 +25,5 @@ __all__ = [
     "monte_carlo_pvalue",
     "order_test",
     "ordered_means_test",
+    "regress",
 ]

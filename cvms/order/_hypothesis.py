@@ -12,8 +12,10 @@ from cvms._compile import kernel
 from cvms._messages import argument, check_choice
 from cvms.proximity import (
     MAX_OBJECTS,
+    Layout,
     as_dissimilarity,
     as_labels,
+    as_proximities,
     index_labels,
     positions,
     split_labels,
@@ -101,7 +103,7 @@ class OrderHypothesis:
     @classmethod
     def from_distances(
         cls,
-        D: ArrayLike,
+        D: Layout,
         n_classes: int = 20,
         binning: str = "quantile",
         *,
@@ -112,7 +114,7 @@ class OrderHypothesis:
         `D` is square, a triangle or condensed; see `from_configuration` for the rest.
         """
         check_binning(n_classes, binning)
-        matrix, own = as_dissimilarity(D)
+        matrix, own = as_dissimilarity(as_proximities(D, signed=True))
         classes = classify(squareform(matrix, checks=False), n_classes, binning)
         return cls(classes, own if labels is None else labels)
 
@@ -249,7 +251,8 @@ def classify(distances: np.ndarray, n_classes: int, binning: str) -> np.ndarray:
     ordered = np.sort(distances)[: len(distances) - np.count_nonzero(missing)]
     if not len(ordered):
         return np.zeros(len(distances), dtype=np.int32)
-    cuts = np.flatnonzero(ordered[1:] - ordered[:-1] > _TIE * ordered[-1]) + 1
+    size = max(ordered[-1], -ordered[0])
+    cuts = np.flatnonzero(ordered[1:] - ordered[:-1] > _TIE * size) + 1
     if len(cuts) >= n_classes:
         choose = _quantile_cuts if binning == "quantile" else _kmeans_cuts
         cuts = choose(ordered, cuts, n_classes)
@@ -268,7 +271,9 @@ def _quantile_cuts(ordered: np.ndarray, cuts: np.ndarray, n_classes: int) -> np.
 def _kmeans_cuts(ordered: np.ndarray, cuts: np.ndarray, n_classes: int) -> np.ndarray:
     """Pick the allowed cuts with the least sum of squares within classes."""
     edges = np.concatenate([[0], cuts, [len(ordered)]])
-    sums = np.concatenate([[0], np.cumsum((ordered - ordered.mean()) / ordered[-1])])
+    sums = np.concatenate(
+        [[0], np.cumsum((ordered - ordered.mean()) / np.ptp(ordered))]
+    )
     starts = np.zeros((n_classes, len(edges)), dtype=np.int32)
     _best_starts(edges, sums[edges], starts)
     chosen = [len(edges) - 1]

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincc
+from scipy.special import betainc
 
 from cvms._compile import kernel
 from cvms._isotonic import pool_violators
@@ -201,7 +201,7 @@ def _against_simulation(
     means[0] = observed if result.statistic else means[0]
     shares = (fit(means, weights) ** 2 @ weights) / (means**2 @ weights)
     needed = result.statistic / shares[shares > result.statistic]
-    tails = betaincc((size - 1) / 2, (total - size) / 2, needed)
+    tails = betainc((total - size) / 2, (size - 1) / 2, 1 - needed)
     return replace(
         result,
         pvalue=float(tails.sum() / _DRAWS) if result.statistic else 1.0,

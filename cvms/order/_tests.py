@@ -55,7 +55,7 @@ def order_test(
     hypothesis : OrderHypothesis
     data : matrix, stack of matrices or long frame
         Dissimilarities, in any layout that `cvms.proximity.as_proximities` takes.
-        NaN is missing.
+        NaN is missing, and values may be negative.
     method : {"permutation", "beta"}, default="permutation"
         "permutation" shuffles the objects, so its null hypothesis is that the
         prediction is unrelated to the data, however they are structured. "beta" is
@@ -89,7 +89,7 @@ def order_test(
             f"hypothesis must be an OrderHypothesis, not {type(hypothesis).__name__}; "
             "build one with OrderHypothesis.from_configuration or its siblings."
         )
-    proximities = as_proximities(data)
+    proximities = as_proximities(data, signed=True)
     classes = hypothesis.classes_for(proximities.labels, proximities.n_objects)
     observations = Observations.of(proximities, normalize)
     result = assess(observations, classes, method, n_permutations, random_state)

@@ -30,10 +30,11 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
     from sklearn.base import BaseEstimator
 
     from cvms.order import OrderTestResult
-    from cvms.validation import OrderHypothesisValidator
+    from cvms.validation import HypothesisComparison, OrderHypothesisValidator
 
 MAX_POINTS = 20_000  # more add weight to the file and nothing to the picture
 
@@ -48,7 +49,9 @@ class DimensionDisplay(Display):
         A row per map: the ``series`` that it belongs to, its ``n_components``,
         ``e_bar_squared`` and ``std_error``, and whether it was ``chosen``.
     references : dict of str to float
-        The scores of hypotheses and baselines, drawn as level lines.
+        The scores of hypotheses and baselines, drawn as named level lines.
+    stress : bool, default=False
+        Draw the table's ``stress`` instead of the held-out fit.
 
     Examples
     --------
@@ -63,12 +66,18 @@ class DimensionDisplay(Display):
 
     table: pd.DataFrame
     references: dict[str, float]
+    stress: bool = False
 
     @classmethod
     def from_estimator(
-        cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
+        cls,
+        validator: OrderHypothesisValidator,
+        *,
+        stress: bool = False,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot a fitted validator whose candidates set ``n_components``."""
+        fitted(validator, "embedding_" if stress else "summary_")
         summary = fitted(validator, "summary_")
         is_map = summary["kind"] == "map"
         parts = [_split_dimension(p) for p in validator.cv_results_["params"]]
@@ -79,7 +88,8 @@ class DimensionDisplay(Display):
                 "MethodsDisplay."
             )
         table = summary[is_map].assign(n_components=dimensions, series=series)
-        return cls(table, summary["e_bar_squared"][~is_map].to_dict()).plot(ax)
+        references = {} if stress else summary["e_bar_squared"][~is_map].to_dict()
+        return cls(table, references, stress).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         entries: Entries = []
@@ -88,20 +98,53 @@ class DimensionDisplay(Display):
         )
         for k, (name, rows) in enumerate(lines):
             dodge = 0.16 * ((k + 0.5) / len(lines) - 0.5)  # so bars hide no others
-            x, y = rows["n_components"] + dodge, rows["e_bar_squared"]
+            x, y = (
+                rows["n_components"] + dodge,
+                rows["stress" if self.stress else "e_bar_squared"],
+            )
             style = bar_style(SERIES[k % len(SERIES)], MARKERS[k % len(MARKERS)], "-")
-            bars = ax.errorbar(x, y, rows["std_error"], **style)
+            bars = ax.errorbar(
+                x, y, None if self.stress else rows["std_error"], **style
+            )
             entries.insert(k, (bars, literal(name)))
             if (chosen := rows["chosen"]).any():
                 entries.append(ring(ax, x[chosen].item(), y[chosen].item()))
-        for k, (name, score) in enumerate(self.references.items()):
-            level = ax.axhline(score, color=GREY, lw=1, dashes=(1 + 3 * k, 2))
-            entries.append((level, literal(name)))
+        for score in self.references.values():
+            ax.axhline(score, color=GREY, lw=0.8, dashes=(3, 2))
         dimensions = np.unique(self.table["n_components"])
         ax.set_xticks(dimensions)
         ax.set_xlim(dimensions[0] - 0.4, dimensions[-1] + 0.4)
-        ax.set(xlabel="Dimensions", ylabel="Held-out Ē²")
+        ax.set(xlabel="Dimensions", ylabel="Stress" if self.stress else "Held-out Ē²")
         finish(ax, entries)
+        if self.stress:
+            ax.set_ylim(bottom=0)
+        _name_levels(ax, self.references)
+
+
+def _name_levels(ax: Axes, levels: dict[str, float]) -> None:
+    """Name level lines in the right margin, moved apart as little as need be."""
+    from scipy.optimize import isotonic_regression
+
+    shown = sorted(
+        (n for n in levels if np.isfinite(levels[n])), key=levels.__getitem__
+    )
+    if not shown:
+        return
+    low, high = ax.get_ylim()
+    heights = np.array([(levels[name] - low) / (high - low) for name in shown])
+    room = np.arange(len(shown)) * min(0.055, 1 / len(shown))
+    places = isotonic_regression(heights - room).x.clip(0, 1 - room[-1]) + room
+    leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (0, 0.5)}
+    for name, height, place in zip(shown, heights, places, strict=True):
+        ax.annotate(
+            literal(name, 24),
+            (1, height),
+            (1.06, place),
+            "axes fraction",
+            arrowprops=leader | {"shrinkB": 0},
+            fontsize="small",
+            va="center",
+        )
 
 
 @dataclass(eq=False)
@@ -112,6 +155,10 @@ class MethodsDisplay(Display):
     ----------
     summary : DataFrame
         A validator's ``summary_``. The bars span one standard error each way.
+    ceiling : float, optional
+        The best score that the subjects' disagreement allows.
+    label : str
+        The name of the score.
 
     Examples
     --------
@@ -123,13 +170,29 @@ class MethodsDisplay(Display):
     """
 
     summary: pd.DataFrame
+    ceiling: float | None = None
+    label: str = "Held-out Ē²"
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """Taller for many rows, in inches."""
+        return 5.0, float(np.clip(0.33 * len(self.summary) + 0.8, 3.8, 20))
 
     @classmethod
     def from_estimator(
         cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
     ) -> Self:
         """Plot a fitted validator."""
-        return cls(fitted(validator, "summary_")).plot(ax)
+        return cls(fitted(validator, "summary_"), validator.ceiling_).plot(ax)
+
+    @classmethod
+    def from_result(
+        cls, comparison: HypothesisComparison, *, ax: Axes | None = None
+    ) -> Self:
+        """Plot what `compare_hypotheses` found, the best first."""
+        summary = comparison.summary.loc[list(comparison.beats)]
+        summary = summary.assign(kind="hypothesis, ± 1 std. error", chosen=False)
+        return cls(summary, comparison.ceiling, "Ē²").plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         table = self.summary.assign(line=range(len(self.summary)))
@@ -138,11 +201,15 @@ class MethodsDisplay(Display):
             style = bar_style(GREY if k else BLUE, MARKERS[k], "none")
             x, errors = rows["e_bar_squared"], rows["std_error"]
             entries.append((ax.errorbar(x, rows["line"], xerr=errors, **style), kind))
-        chosen = table[table["chosen"]].iloc[0]
-        entries.append(ring(ax, chosen["e_bar_squared"], chosen["line"]))
-        names = [literal(name).replace(", ", ",\n", 1) for name in table.index]
+        for _, chosen in table[table["chosen"]].iterrows():
+            entries.append(ring(ax, chosen["e_bar_squared"], chosen["line"]))
+        if self.ceiling is not None:
+            line = ax.axvline(self.ceiling, color=GREY, lw=1, dashes=(3, 2))
+            entries.append((line, "ceiling"))
+        breaks = int(len(table) <= 8)  # there is room for two lines
+        names = [literal(name).replace(", ", ",\n", breaks) for name in table.index]
         ax.set_yticks(table["line"], names)
-        ax.set(xlabel="Held-out Ē²", ylim=(len(table) - 0.4, -0.6))
+        ax.set(xlabel=self.label, ylim=(len(table) - 0.4, -0.6))
         ax.grid(axis="x", color=PALE)
         legend(ax, entries)
 
@@ -192,6 +259,29 @@ class OrderDisplay(Display):
         held_out = fitted(validator, "held_out_")
         return cls(held_out.classes, held_out.values, held_out.result).plot(ax)
 
+    @classmethod
+    def from_groups(
+        cls,
+        values: ArrayLike,
+        groups: ArrayLike,
+        result: OrderTestResult,
+        *,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Plot what `ordered_means_test` found; columns give the axes their names."""
+        import pandas as pd
+
+        if result.groups is None:
+            raise ValueError("The test must have been given groups=.")
+        y, x = pd.Series(values), pd.Series(groups)
+        if isinstance(values, pd.Series) and isinstance(groups, pd.Series):
+            x = x.reindex(y.index)
+        classes = pd.Index(result.groups).get_indexer(x) + 1
+        kept = (classes > 0) & y.notna().to_numpy()
+        display = cls(classes[kept], y[kept].to_numpy(float), result).plot(ax)
+        display.ax_.set(xlabel=literal(x.name or ""), ylabel=literal(y.name or ""))
+        return display
+
     def _draw(self, ax: Axes) -> None:
         shown, result = _sample(len(self.values)), self.result
         jitter = np.random.default_rng(0).uniform(-0.28, 0.28, len(shown))
@@ -204,11 +294,20 @@ class OrderDisplay(Display):
         )
         (means,) = ax.plot(classes, result.observed_means, "Dk", ms=3, zorder=4)
         ax.locator_params(axis="x", integer=True)
+        if result.groups is not None:
+            ax.set_xticks(classes, list(map(literal, result.groups)))
         ax.set_xlim(edges[0], edges[-1])
         ax.set_xlabel("Predicted class, closest pairs first")
         ax.set_ylabel("Held-out dissimilarity")
         fit = f"isotonic fit, Ē² = {result.statistic:.2f}"
-        legend(ax, [(dots, "observed"), (means, "class mean"), (steps, fit)])
+        legend(
+            ax,
+            [
+                (dots, "observed"),
+                (means, "class mean" if result.groups is None else "mean"),
+                (steps, fit),
+            ],
+        )
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from cvms._messages import argument
+from cvms._messages import argument, phrase
 from cvms.proximity._labels import (
     GAP,
     Frame,
@@ -40,6 +40,7 @@ from cvms.proximity._pairs import (
 
 # Whatever `as_proximities` documents: arrays, frames of any library, lists and dicts.
 Layout = Any
+_LEAST_BY_PAIR = 6  # objects
 _KIND_OF_HEADER = {
     "similarity": "similarity",
     "dissimilarity": "dissimilarity",
@@ -88,7 +89,11 @@ def read_square(data: Layout) -> Labelled | None:
         return None
     if (frame := as_frame(data)) is None:
         array = as_array(data)
-        return None if array.ndim in (1, 3) else _in_order(Labelled(array))
+        return (
+            None
+            if array.ndim in (1, 3) or _is_by_pair(array)
+            else _in_order(Labelled(array))
+        )
     if _is_long(frame):
         return None
     check_size(min(frame.shape))
@@ -106,10 +111,16 @@ def _read(data: Layout, kind: str | None) -> Iterator[Judgements]:
         yield from _read_long(nw.from_native(data.reset_index(), eager_only=True), kind)
     elif (frame := as_frame(data)) is not None:
         yield from _read_long(frame, kind)
-    elif (array := as_array(data)).ndim == 3:
+    elif (array := as_array(data)).ndim > 1:
         yield from _read_each(dict(enumerate(array)), kind)
     else:
         yield _read_condensed(array)
+
+
+def _is_by_pair(array: np.ndarray) -> bool:
+    """Spot subjects by pairs. A tall or narrow array is more likely to be features."""
+    wide = array.ndim == 2 and array.shape[1] > len(array)
+    return wide and count_objects(array.shape[1]) >= _LEAST_BY_PAIR
 
 
 def _is_indexed_by_pair(data: Layout) -> bool:
@@ -215,6 +226,7 @@ def _check_square(array: np.ndarray) -> None:
             + argument("input", "features")
             + "; for a contingency table, use "
             + argument("input", "counts")
+            + phrase(python="; for subjects by pairs, pass a list of the rows")
             + "."
         )
     if len(array) < 2:

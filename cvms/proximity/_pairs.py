@@ -91,16 +91,21 @@ class Judgements:
     similar: bool = False
     top: float | None = None  # of the similarities' scale, if it is known
 
-    def as_dissimilarities(self, symmetrize: bool = False) -> Self:
+    def as_dissimilarities(
+        self, symmetrize: bool = False, signed: bool = False
+    ) -> Self:
         """Check dissimilarities, and mend what only rounding spoiled."""
         lowest, tolerance = self._range()
-        if lowest < -tolerance:
+        signed = signed and lowest < -tolerance and not self._marks_gaps(lowest)
+        if lowest < -tolerance and not signed:
             raise ValueError(
                 f"Negative values in data: the {self._first(-np.inf, -tolerance)}. Use "
                 + GAP
                 + " for a missing value, "
                 + argument("input", "similarity")
-                + " for correlations, or add a constant to all pairs."
+                + " for correlations, "
+                + argument("scale", "ordinal")
+                + " if only their order matters, or add a constant to all pairs."
             )
         if self.diagonal is not None and (wrong := self.diagonal > tolerance).any():
             i = int(wrong.argmax())
@@ -112,7 +117,7 @@ class Judgements:
                 + "; otherwise empty the diagonal."
             )
         values = self._fold(np.inf if symmetrize else tolerance)
-        values = np.maximum(values, 0) if lowest < 0 else values
+        values = np.maximum(values, 0) if lowest < 0 and not signed else values
         return replace(self, values=values, mirror=None, diagonal=None)
 
     def as_similarities(
@@ -179,6 +184,12 @@ class Judgements:
         pair = position if self.pairs is None else self.pairs[position]
         first, second = pair_objects(np.array([pair]), self.n_objects)
         return first[0], second[0]
+
+    def _marks_gaps(self, lowest: float) -> bool:
+        """Spot a code for missing values, such as -99: whole, and alone below zero."""
+        return (
+            lowest % 1 == 0 and not ((lowest < self.values) & (self.values < 0)).any()
+        )
 
     def _first(self, low: float, high: float) -> str:
         """Name the first cell from `low` to `high`, with its value."""

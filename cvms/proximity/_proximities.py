@@ -19,11 +19,6 @@ from cvms.proximity._pairs import (
     upper_triangle,
 )
 
-_CHECKS = {
-    "dissimilarity": Judgements.as_dissimilarities,
-    "similarity": Judgements.as_similarities,
-}
-
 
 class Proximities:
     """Checked dissimilarities, as `as_proximities` returns them.
@@ -177,7 +172,11 @@ def _dissimilarities(own: Judgements) -> np.ndarray:
 
 
 def as_proximities(
-    X: Layout, *, kind: str = "dissimilarity", symmetrize: bool = False
+    X: Layout,
+    *,
+    kind: str = "dissimilarity",
+    symmetrize: bool = False,
+    signed: bool = False,
 ) -> Proximities:
     """Check proximities in any layout, and return them as dissimilarities.
 
@@ -185,7 +184,8 @@ def as_proximities(
     ----------
     X : array-like, data frame, list or dict
         A square matrix, either of its triangles or SciPy's condensed vector; a stack,
-        list or dict of those, one for each subject; or a long frame with the columns
+        list or dict of those, one for each subject; an array of subjects by pairs that
+        is wider than tall, for 6 objects or more; or a long frame with the columns
         (subject, object, object, value), where the subject is optional. Objects are
         matched by label. NaN and masked cells are missing.
     kind : {"dissimilarity", "similarity", "sorts"}, default="dissimilarity"
@@ -194,6 +194,9 @@ def as_proximities(
         judge's dissimilarity is 0 within a pile and 1 between piles.
     symmetrize : bool, default=False
         Average each cell with its mirror image, instead of refusing a difference.
+    signed : bool, default=False
+        Accept negative dissimilarities, for uses in which only their order matters.
+        A lone whole number, such as -99, is still refused as a code for a gap.
 
     Returns
     -------
@@ -217,13 +220,16 @@ def as_proximities(
            [2., 0., 6.],
            [5., 6., 0.]])
     """
-    check_choice("kind", kind, [*_CHECKS, "sorts"])
+    check_choice("kind", kind, ["dissimilarity", "similarity", "sorts"])
     if isinstance(X, Proximities):
         return X
-    if kind == "sorts":
-        each = read_sorts(X)
-    else:
-        each = read_subjects(X, kind, lambda own: _CHECKS[kind](own, symmetrize))
+
+    def check(own: Judgements) -> Judgements:
+        if kind == "similarity":
+            return own.as_similarities(symmetrize)
+        return own.as_dissimilarities(symmetrize, signed)
+
+    each = read_sorts(X) if kind == "sorts" else read_subjects(X, kind, check)
     return Proximities(each, each[0].labels, _subjects(each))
 
 

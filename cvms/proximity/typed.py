@@ -54,6 +54,17 @@ def is_long(names: list[str], head: Head, square: bool) -> bool:
     return named and coded and repeat(columns[0])
 
 
+def starts_with_pairs(head: Head) -> bool:
+    """Spot a line for each pair: two columns of labels that never repeat together."""
+    if not 2 < len(head) < len(head[0]) - 1:
+        return False
+    first, second = head[:2]
+    labels = all(cell.isdecimal() or is_word(cell) for cell in first + second)
+    return labels and len(set(first)) < len(first) == len(
+        {*zip(first, second, strict=True)}
+    )
+
+
 def holds_labels(first: list[str], below: list[list[str]], square: bool) -> bool | None:
     """Say whether a block's first line holds labels; None if it could be values too."""
     corner, *across = first

@@ -9,13 +9,19 @@ from cvms.report._studies import (
     describe_paper,
     paper_report,
 )
-from cvms.report._validation import coordinates, describe_validation, validation_report
+from cvms.report._validation import (
+    coordinates,
+    describe_hypotheses,
+    describe_validation,
+    validation_report,
+)
 
 __all__ = [
     "TrainingRows",
     "comparison_report",
     "coordinates",
     "describe_comparison",
+    "describe_hypotheses",
     "describe_paper",
     "describe_selection",
     "describe_validation",

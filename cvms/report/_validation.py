@@ -30,17 +30,22 @@ from cvms.plotting import (
     SubjectWeightsDisplay,
 )
 from cvms.report._page import Settings, page
-from cvms.scaling import VariableFit
-from cvms.validation import AUTO_PERMUTATIONS, OrderHypothesisValidator
+from cvms.scaling import INDSCAL, CorrespondenceAnalysis, VariableFit
+from cvms.validation import (
+    AUTO_PERMUTATIONS,
+    HypothesisComparison,
+    OrderHypothesisValidator,
+)
 
 _MOST_HULLS = 12
 _COLUMNS = {
+    "stress": "stress",
     "e_bar_squared": "held-out fit",
     "std_error": "std. error",
-    "null_mean": "by chance",
     "pvalue": "p",
 }
 _DETAILS = {
+    "null_mean": "by chance",
     "pvalue_vs_best": "p against chosen",
     "aic": "AIC (at equal N)",
     "n_observations": "N",
@@ -102,6 +107,7 @@ def describe_validation(
             "seed": validator.random_state,
             "best_params": best,
             "best_score": validator.best_score_,
+            "stress": rows[validator.best_index_]["stress"],
             "structure": validator.structure_,
             "dimensions": validator.dimensions_,
             "pvalue": validator.pvalue_,
@@ -120,18 +126,35 @@ def describe_validation(
             "objects": f"{len(validator.labels_):,}",
         },
     )
+    if (comparison := validator.comparison_) and len(comparison.summary) > 1:
+        compared = describe_hypotheses(comparison)
+        description.sections += compared.sections
+        description.data |= compared.data
     if variables is not None:
         plots = _variable_plots(validator, variables)
         description.sections[1:1] = plots  # beside the map
         description.sections += variables.description.sections
         description.data |= variables.description.data
     if hasattr(validator, "embedding_"):  # not without a refit
+        description.facts["stress"] = digits([0.5], 3)(description.data["stress"])
         points = np.asarray(validator.embedding_)
         frame = coordinates(validator)
         formats = dict.fromkeys(frame, digits(points.flat, 3))
         table = TableSection("Coordinates", frame, formats=formats, only="html")
         description.sections.append(table)
         description.data["coordinates"] = points
+    return description
+
+
+def describe_hypotheses(comparison: HypothesisComparison) -> Description:
+    """Say how well each hypothesis does, and which beats which."""
+    description = comparison.description
+    plot = PlotSection(
+        "The hypotheses",
+        "How much of all the data each explains, without a map.",
+        partial(MethodsDisplay.from_result, comparison),
+    )
+    description.sections.insert(0, plot)
     return description
 
 
@@ -142,21 +165,26 @@ def coordinates(validator: OrderHypothesisValidator) -> pd.DataFrame:
     return frame.rename(columns=lambda k: f"dimension_{k + 1}")
 
 
+def _is_plain(validator: OrderHypothesisValidator) -> bool:
+    """Tell whether the candidates are maps of a kind that the shell offers."""
+    return type(validator.estimator) in (type(None), INDSCAL, CorrespondenceAnalysis)
+
+
 def _chosen(validator: OrderHypothesisValidator) -> dict[str, Any]:
     """Return the winner's parameters; for cvms's own maps, those left unset too."""
     best = unprefixed(validator.best_params_)
-    if validator.estimator is not None or not hasattr(validator, "best_estimator_"):
+    if not _is_plain(validator) or not hasattr(validator, "best_estimator_"):
         return best
     model = validator.best_estimator_
     # PCA is classical scaling.
-    plain = "correspondence" if validator.input == "counts" else "classical"
+    plain = "correspondence" if type(model) is CorrespondenceAnalysis else "classical"
     scale = getattr(model, "scale", plain)
     return {"n_components": model.n_components, "scale": scale} | best
 
 
 def _name(validator: OrderHypothesisValidator, params: dict[str, Any] | None) -> str:
     """Write "2 dimensions, ratio scale", if that says all about a candidate."""
-    if params is None or validator.estimator is not None:
+    if params is None or not _is_plain(validator):
         return ""
     full = _chosen(validator) | params
     if full.keys() != {"n_components", "scale"}:
@@ -203,9 +231,12 @@ def _scores(validator: OrderHypothesisValidator) -> TableSection:
         frame,
         f"Fit is E-bar-squared, from 0 to 1, over {validator.n_splits_} splits: the "
         "share of the held-out variance that the predicted order explains. A small p "
-        "means that a row beats chance.",
+        "means that a row beats chance. Stress is a map's misfit to all the data, "
+        "and falls with every dimension.",
         marked=chosen[:, None],
-        formats=dict.fromkeys(["held-out fit", "std. error", "by chance"], fit)
+        formats=dict.fromkeys(
+            ["stress", "held-out fit", "std. error", "by chance"], fit
+        )
         | {"p": _probability(validator), "p against chosen": probability}
         | dict.fromkeys([_DETAILS["aic"], "N", "classes", "levels"], "{:,.0f}".format),
         details=_DETAILS.values(),
@@ -219,7 +250,7 @@ def _plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
         "rise from class to class.",
         partial(OrderDisplay.from_estimator, validator),
     )
-    plots = [_fit_plot(validator), order]
+    plots = [*_fit_plots(validator), order]
     if not hasattr(validator, "embedding_"):
         return plots
     inner_products = _chosen(validator).get("scale") == "correspondence"
@@ -275,17 +306,21 @@ def _variable_plots(
     return plots
 
 
-def _fit_plot(validator: OrderHypothesisValidator) -> PlotSection:
+def _fit_plots(validator: OrderHypothesisValidator) -> list[PlotSection]:
     candidates = validator.cv_results_["params"]
     dimensions = {params.get("n_components") for params in candidates}
     if len(dimensions) == 1 or None in dimensions:
-        return PlotSection(
-            "Held-out fit",
-            "Means over the splits, with one standard error each way.",
-            partial(MethodsDisplay.from_estimator, validator),
-        )
-    return PlotSection(
+        caption = "Means over the splits, with one standard error each way."
+        draw = partial(MethodsDisplay.from_estimator, validator)
+        return [PlotSection("Held-out fit", caption, draw)]
+    fit = PlotSection(
         "Fit against dimension",
         "How well each map predicts data that it was not fitted to.",
         partial(DimensionDisplay.from_estimator, validator),
     )
+    stress = PlotSection(
+        "Stress against dimension",
+        "Each map's misfit to all the data. It falls even where a dimension is noise.",
+        partial(DimensionDisplay.from_estimator, validator, stress=True),
+    )
+    return [fit, stress] if hasattr(validator, "embedding_") else [fit]

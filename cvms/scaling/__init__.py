@@ -1,6 +1,6 @@
 """Maps of proximities and of contingency tables."""
 
-from cvms.scaling._base import MapTags, steps_of, takes
+from cvms.scaling._base import MapTags, from_zero, steps_of, takes
 from cvms.scaling._correspondence import CorrespondenceAnalysis
 from cvms.scaling._indscal import INDSCAL
 from cvms.scaling._pairs import quick_stress
@@ -32,6 +32,7 @@ __all__ = [
     "collapse_unreported",
     "count_rows",
     "fit_variables",
+    "from_zero",
     "match",
     "nested_predictions",
     "objects_of",

@@ -36,9 +36,9 @@ class MapTags(Tags):
     takes: Takes = "matrix"
 
     @classmethod
-    def extend(cls, tags: Tags, takes: Takes) -> "MapTags":
+    def extend(cls, tags: Tags, takes: Takes, signed: bool = False) -> "MapTags":
         """Add `takes` to an estimator's tags, and make the others agree."""
-        tags.input_tags.positive_only = True
+        tags.input_tags.positive_only = not signed
         tags.input_tags.pairwise = tags.input_tags.allow_nan = takes != "counts"
         return cls(*(getattr(tags, name) for name in Tags.__dataclass_fields__), takes)
 
@@ -75,6 +75,15 @@ def check_components(n_components: int, n_objects: int) -> None:
             + f" is more than the {n_objects} objects; they "
             f"need at most {n_objects - 1} dimensions."
         )
+
+
+def from_zero(values: np.ndarray, scale: str) -> tuple[np.ndarray, float]:
+    """Shift negative dissimilarities up, which keeps their order; say by how much."""
+    if not (lowest := np.fmin.reduce(values)) < 0:
+        return values, 0.0
+    if scale != "ordinal":
+        raise ValueError("Negative values need " + argument("scale", "ordinal") + ".")
+    return values - lowest, -lowest
 
 
 def read_weights(

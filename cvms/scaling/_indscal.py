@@ -23,7 +23,7 @@ from cvms.proximity import (
     check_size,
     locate,
 )
-from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
+from cvms.scaling._base import MapTags, Seed, StressMap, from_zero, read_weights
 from cvms.scaling._descent import descend_within
 from cvms.scaling._start import classical_starts
 from cvms.scaling._stress import Stress, shares
@@ -99,7 +99,9 @@ class INDSCAL(StressMap):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> MapTags:
-        return MapTags.extend(super().__sklearn_tags__(), "subjects")
+        return MapTags.extend(
+            super().__sklearn_tags__(), "subjects", signed=self.scale == "ordinal"
+        )
 
     def fit(self, X: Layout, y: None = None, *, weights: Weights = None) -> Self:
         """Find the common map and the subjects' weights.
@@ -117,13 +119,13 @@ class INDSCAL(StressMap):
         -------
         self
         """
-        data = as_proximities(X)
+        data = as_proximities(X, signed=self.scale == "ordinal")
         n_subjects, n = data.n_subjects, data.n_objects
         labels = data.labels or tuple(range(n))
         self._check_parameters(n)
         check_choice("scale", self.scale, ["ratio", "interval", "ordinal"])
         check_size(n, n_subjects)
-        group = _Group(_read_subjects(data, labels, weights))
+        group = _Group(_read_subjects(data, labels, weights, self.scale))
         check_connected(group.observed(), labels)
         starts = self._starts(
             labels, lambda: group.starts(self.n_components), n_subjects * data.n_pairs
@@ -180,11 +182,13 @@ class INDSCAL(StressMap):
         return shares(np.sum([each.errors() for each in self._solutions], axis=0))
 
 
-def _read_subjects(data: Proximities, labels: Labels, weights: Weights) -> list[Stress]:
+def _read_subjects(
+    data: Proximities, labels: Labels, weights: Weights, scale: str
+) -> list[Stress]:
     subjects = data.subjects or tuple(range(data.n_subjects))
     stresses = []
     for k, own in enumerate(_by_subject(weights, subjects, len(labels))):
-        values = data.condensed(k)
+        values, _ = from_zero(data.condensed(k), scale)
         try:
             stresses.append(Stress(values, read_weights(own, labels, values)))
         except ValueError as error:

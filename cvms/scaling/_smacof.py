@@ -31,7 +31,7 @@ from cvms.proximity import (
     row_distances,
     split_labels,
 )
-from cvms.scaling._base import MapTags, Seed, StressMap, read_weights
+from cvms.scaling._base import MapTags, Seed, StressMap, from_zero, read_weights
 from cvms.scaling._descent import Minimum, descend, descend_within
 from cvms.scaling._placement import place
 from cvms.scaling._scales import Smooth, bend_all
@@ -52,7 +52,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
 
     The map minimises Kruskal's stress-1, ``sqrt(sum w (d - t)^2 / sum w d^2)`` over
     the pairs, where d is a distance and the disparities t are the regression of the
-    distances on the dissimilarities. NaN is missing; zero is data.
+    distances on the dissimilarities. NaN is missing; zero is data. On the ordinal
+    scale, so are negative values.
 
     Parameters
     ----------
@@ -147,7 +148,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        return MapTags.extend(tags, "matrix") if self.metric == "precomputed" else tags
+        if self.metric != "precomputed":
+            return tags
+        return MapTags.extend(tags, "matrix", signed=self.scale == "ordinal")
 
     def fit(
         self, X: Layout, y: None = None, *, weights: ArrayLike | None = None
@@ -176,8 +179,9 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
                 "as_proximities(X).averaged(), or use INDSCAL or "
                 "OrderHypothesisValidator, which take one for each subject."
             )
-        values, labels = data.condensed(), data.labels or tuple(range(data.n_objects))
+        labels = data.labels or tuple(range(data.n_objects))
         self._check_parameters(len(labels))
+        values, self._shift = from_zero(data.condensed(), self.scale)
         stress = Stress(values, read_weights(weights, labels, values))
         if 2 * stress.counts.min() < stress.n - 1:  # else any two share a neighbour
             check_connected(stress.observed(), labels)
@@ -208,7 +212,7 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
 
     def _read(self, X: Layout) -> Proximities:
         if self.metric == "precomputed":
-            data = as_proximities(X)
+            data = as_proximities(X, signed=self.scale == "ordinal")
             self.n_features_in_ = data.n_objects
             return data
         self._table = validate_data(
@@ -272,6 +276,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
                 "fitted object, NaN where unknown."
             )
         rows = by_object(new, self.labels_, "X", axes=(1,))
+        if self._shift:
+            rows = np.where(np.isinf(rows), rows, np.maximum(rows + self._shift, 0))
         if (wrong := (rows < 0) | (rows == np.inf)).any():
             i, j = np.argwhere(wrong)[0]
             raise ValueError(
@@ -324,7 +330,7 @@ def nested_predictions(
     shortest axes. That avoids most local minima at a tenth of the cost of random
     starts. Predictions are multiples of the mean value.
     """
-    stress = Stress(values)
+    stress = Stress(from_zero(values, scale)[0])
     first, second = pair_objects(pairs, stress.n)
     lowest, highest = np.fmin.reduce(stress.values), np.fmax.reduce(stress.values)
     starts = classical_starts(stress.values, stress.counts, sizes[0])

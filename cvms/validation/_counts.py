@@ -176,6 +176,12 @@ class Association(Individuals):
     def fit(self, model: BaseEstimator) -> np.ndarray:
         return _CountsToFit(self.counts, np.empty(0)).fit(model)
 
+    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
+        """Return the root of the share of the inertia that the axes leave out."""
+        fitted = steps_of(model)[-1]
+        left = np.linalg.norm(fitted.singular_values_[fitted.n_components :])
+        return float(left / (np.sqrt(fitted.total_inertia_) or 1.0))
+
     def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
         residuals = _residuals_of(model)
         placed = np.flatnonzero(~np.isnan(points[:, 0]))

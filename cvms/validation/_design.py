@@ -196,6 +196,13 @@ class Design(ABC):
         """Return what the final map predicts for all pairs, condensed."""
         return pdist(points / (np.nanmax(np.abs(points)) or 1.0))
 
+    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
+        """Return a fitted map's own stress, or else that on a ratio scale."""
+        if isinstance(final := steps_of(model)[-1], SMACOF | INDSCAL):
+            return final.stress_
+        values = self.dissimilarities()
+        return np.nan if values is None else ratio_stress(values, points)
+
     def overlap(self, splits: list[Split]) -> dict[str, Any]:
         """Describe the splits for the paired t-tests."""
         return split_overlap(splits)
@@ -222,6 +229,15 @@ def distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     points /= np.sqrt(np.nanvar(points, axis=0).sum()) or 1.0
     first, second = pair_objects(pairs, len(points))
     return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in points.T))
+
+
+def ratio_stress(values: np.ndarray, points: np.ndarray) -> float:
+    """Return Kruskal's stress-1 of a map, against multiples of condensed values."""
+    mapped = pdist(points / (np.nanmax(np.abs(points)) or 1.0))
+    known = ~np.isnan(values + mapped)
+    values, mapped = values[known] / values[known].max(), mapped[known]
+    shared = (values @ mapped) ** 2 / (values @ values) / (mapped @ mapped or 1.0)
+    return float(np.sqrt(max(1 - shared, 0)))
 
 
 def coordinates(model: BaseEstimator, data: object, n_objects: int) -> np.ndarray:

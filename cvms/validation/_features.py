@@ -21,7 +21,7 @@ from cvms.proximity import (
     rescaled,
     row_distances,
 )
-from cvms.scaling import SMACOF, takes
+from cvms.scaling import SMACOF, steps_of, takes
 from cvms.search import Outcome, Params, Problem
 from cvms.validation._design import (
     CV,
@@ -35,6 +35,7 @@ from cvms.validation._design import (
     check_groups,
     coordinates,
     is_precomputed,
+    ratio_stress,
     sample,
     split_units,
 )
@@ -45,6 +46,7 @@ MAX_SCORED = 2_000  # objects whose distances are all computed at once
 _FAIR_FOLD, _MAX_HELD_OUT = 8, 150  # objects in a fold: if possible, and at most
 _FEW_ROWS = 40  # below this, the folds are drawn three times
 _MOST_MAPPED = 60  # rows whose distances are mapped again for each shuffle
+_MOST_STRESSED = 500  # rows that stand for over MAX_SCORED in a projection's stress
 _MOST_SHUFFLED = 50_000  # cells
 _MOST_FACTORS, _MOST_COLUMNS, _FACTOR_ROUNDS = 8, 60, 12
 _CELLS_PER_BATCH = 2_000_000
@@ -199,6 +201,12 @@ class Objects(Design):
     def dissimilarities(self) -> np.ndarray | None:
         few = self.n_objects <= MAX_SCORED
         return self.rows.between(self.rows.X) if few else None
+
+    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
+        if self.n_objects <= MAX_SCORED or isinstance(steps_of(model)[-1], SMACOF):
+            return super().stress(model, points)
+        rows = sample(np.arange(self.n_objects), _MOST_STRESSED, seed=0)
+        return ratio_stress(self.rows.between(self.rows.X[rows]), points[rows])
 
     def observations(self) -> Observations:
         check_size(self.n_objects)

@@ -152,3 +152,32 @@ class MapProblem(Problem):
             scale, ties = self.models[chain[0]].scale, self.models[chain[0]].ties
             return nested_predictions(fold.mean, fold.pairs, sizes, scale, ties)
         return (fold.predict(configure(self.models[row], {}, seed)) for row in chain)
+
+
+@dataclass(frozen=True, eq=False)
+class StressProblem(Problem):
+    """The maps that were not chosen, each fitted to all the data for its stress."""
+
+    design: Design
+    models: list[BaseEstimator]
+
+    @property
+    def params(self) -> list[Params]:
+        """Name each map by itself."""
+        return [{"stress of": model} for model in self.models]
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether all maps are compiled ones."""
+        return all(map(takes, self.models))
+
+    def shared_identity(self) -> object:
+        """Return the data."""
+        return self.design
+
+    def evaluate(
+        self, fold: None, chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        """Fit one map, as it would be fitted if it were chosen."""
+        model = configure(self.models[chain[0]], {}, seed)
+        yield Outcome({"score": self.design.stress(model, self.design.fit(model))})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -158,7 +159,9 @@ class Judged(Design):
     def _scaled(self, held_out: np.ndarray | None = None) -> Observations:
         """Return the subjects' values on their common scale, for a mask of pairs."""
         scales, listed = self.whole.scales, []
-        unit = np.nanmean(self.whole.mean) if self.options.normalize else 1.0
+        unit = (
+            (np.nanmean(abs(self.whole.mean)) or 1.0) if self.options.normalize else 1.0
+        )
         for k in range(self.data.n_subjects):
             pairs, values = self.data.observed(k)
             kept = slice(None) if held_out is None else held_out[pairs]
@@ -167,37 +170,47 @@ class Judged(Design):
         return Observations(self.n_objects, listed)
 
     @cached_property
-    def _everyone(self) -> Observations:
+    def everyone(self) -> Observations:
+        """All the values, on the subjects' common scale."""
         return self._scaled()
 
     @cached_property
-    def _people(self) -> Observations | None:
-        """Each person's mean, if there are several; a copy of a matrix is no person."""
-        if self.data.n_subjects == 1:
-            return None
-        everyone = self._everyone
-        unit = max(np.abs(values).max(initial=0) for _, values in everyone.replications)
+    def by_person(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+        """Each person's matrices, scaled to at most 1; a copy is no other person."""
+        each = self.everyone.replications
+        unit = max(np.abs(values).max(initial=0) for _, values in each) or 1.0
         labels = range(self.data.n_subjects) if self.groups is None else self.groups
         first_owner: dict[object, object] = {}
         owned: dict[object, list[tuple[np.ndarray, np.ndarray]]] = {}
-        for label, (pairs, values) in zip(labels, everyone.replications, strict=True):
-            content = hash((pairs.tobytes(), (values / unit).round(9).tobytes()))
+        for label, (pairs, values) in zip(labels, each, strict=True):
+            values = values / unit
+            content = hash((pairs.tobytes(), values.round(9).tobytes()))
             owner = first_owner.setdefault(content, label)
-            owned.setdefault(owner, []).append((pairs, values / unit))
-        if len(owned) < 2:
+            owned.setdefault(owner, []).append((pairs, values))
+        return list(owned.values())
+
+    @cached_property
+    def _people(self) -> Observations | None:
+        """Each person's mean, if there are several."""
+        if self.data.n_subjects == 1 or len(self.by_person) < 2:
             return None
-        return Observations(self.n_objects, map(_merged, owned.values()))
+        return Observations(self.n_objects, map(_merged, self.by_person))
 
     @cached_property
     def ceiling(self) -> float | None:  # type: ignore[override]
-        """The correlation between two subjects' values for the same pair."""
+        """The correlation between two people's values for the same pair."""
         if self._people is None:
             return None
-        counts, sums, squares = self._everyone.cells
+        counts, sums, squares = self._people.cells
         if not (counts > 1).any() or not squares.any():
             return None
         covariance = (sums @ sums - squares.sum()) / (counts @ (counts - 1))
-        return float(np.clip(covariance / (squares.sum() / counts.sum()), 0, 1))
+        of_means, of_all = (
+            np.concatenate([values for _, values in each]).var()
+            for each in (self._people.replications, chain(*self.by_person))
+        )
+        variance = squares.sum() / counts.sum() * of_all / of_means
+        return float(np.clip(covariance / variance, 0, 1))
 
     def pvalues(self, seed: int) -> tuple[float, float | None]:
         test = MapTest(
@@ -239,7 +252,7 @@ def _subject_sizes(data: Proximities) -> np.ndarray:
     each = [data.observed(k) for k in range(data.n_subjects)]
     pairs, values = map(np.concatenate, zip(*each, strict=True))
     owners = np.arange(len(each)).repeat([len(own) for own, _ in each])
-    squares = np.square(values / (values.max(initial=0) or 1.0))
+    squares = np.square(values / (abs(values).max(initial=0) or 1.0))
     by_subject = np.bincount(owners, squares, len(each))
     by_pair = np.bincount(pairs, squares)
     sizes = np.ones(len(each))

@@ -4,6 +4,7 @@ import numpy as np
 
 from cvms._compile import kernel
 from cvms.proximity import pair_objects
+from cvms.scaling import from_zero
 from cvms.validation._design import LearningSample
 
 _SWEEPS = 12
@@ -27,7 +28,8 @@ def tree(training: LearningSample) -> np.ndarray:
 
 
 def _relative(training: LearningSample) -> np.ndarray:
-    return training.mean / np.nanmean(training.mean)
+    values, _ = from_zero(training.mean, "ordinal")
+    return values / np.nanmean(values)
 
 
 @kernel()

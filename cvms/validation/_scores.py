@@ -30,6 +30,7 @@ _COLUMNS = (
     "kind",
     "e_bar_squared",
     "std_error",
+    "stress",
     *_AVERAGED,
     "pvalue",
     "pvalue_vs_best",

@@ -1,6 +1,6 @@
 """The meta-estimator that chooses a map and tests it on held-out data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -36,6 +36,7 @@ from cvms.search import (
     SearchResults,
     configure,
     draw_seeds,
+    expand_grid,
     forget_fit,
     run_search,
     summarized_warnings,
@@ -52,10 +53,12 @@ from cvms.validation._design import (
     sample,
 )
 from cvms.validation._features import MAX_SCORED, FactorProblem, Objects
+from cvms.validation._hypotheses import classes_by_name, contrast
 from cvms.validation._problem import (
     Estimators,
     MapProblem,
     ParamGrid,
+    StressProblem,
     by_name,
     dimensions_of,
     list_candidates,
@@ -168,10 +171,13 @@ class OrderHypothesisValidator(
         For "the subjects do not agree", if there are several.
     ceiling_ : float or None
         With subjects, the best score that their disagreement allows.
+    comparison_ : cvms.validation.HypothesisComparison or None
+        On proximities, the `hypotheses` against each other, as `compare_hypotheses`.
     selection_ : cvms.strategies.Selection
         ``str()`` explains the choice, and ``.table`` has a row per tier.
     summary_ : DataFrame
-        A row per candidate, hypothesis and baseline, with means over the splits.
+        A row per candidate, hypothesis and baseline, with means over the splits, and
+        each candidate's stress on all the data if ``refit=True``.
     cv_results_, best_index_, best_params_, best_score_, n_splits_
         As in ``GridSearchCV``. A dict's names appear as the parameter "estimator".
     held_out_ : cvms.validation.HeldOut
@@ -267,7 +273,7 @@ class OrderHypothesisValidator(
         design = self._design(X, groups)
         if isinstance(design, Judged):
             design.check(self.input == "dissimilarity" and self.estimator is None)
-        hypotheses = self._classes(design)
+        hypotheses = classes_by_name(self.hypotheses, design)
         seed = draw_seeds(self.random_state, 1, self.memory)[0]
         with summarized_warnings():
             study = self._study(design, hypotheses, seed)
@@ -276,6 +282,7 @@ class OrderHypothesisValidator(
                 self._keep_map(
                     design, configure(study.models[self.best_index_], {}, seed)
                 )
+                self._keep_stress(design, study, seed)
             self._keep_verdict(design, study, seed)
         self.labels_ = design.labels or tuple(range(design.n_objects))
         self.n_rows_ = design.n_rows
@@ -306,21 +313,17 @@ class OrderHypothesisValidator(
             refuse_groups(groups, "individuals")
             counts = as_counts(X, whole=True)
             return count_design(counts, options, estimators, tuned_by(self.param_grid))
-        data = as_proximities(X, kind=self.input)
+        data = as_proximities(X, kind=self.input, signed=self._only_order_matters())
         groups = groups_by_matrix(groups, data if self.input == "sorts" else X, data)
         return proximity_design(data, groups, options, self.cv, estimators)
 
-    def _classes(self, design: Design) -> dict[Hashable, np.ndarray]:
-        given = {} if self.hypotheses is None else self.hypotheses
-        if not isinstance(given, Mapping) or not all(
-            isinstance(each, OrderHypothesis) for each in given.values()
-        ):
-            raise TypeError(
-                "hypotheses must be a dict of OrderHypothesis by name, such as "
-                "{'theory': OrderHypothesis.from_configuration(points)}."
-            )
-        objects = design.labels, design.n_objects
-        return {name: each.classes_for(*objects) for name, each in given.items()}
+    def _only_order_matters(self) -> bool:
+        """Tell whether every candidate is on the ordinal scale."""
+        return all(
+            settings.get("scale", getattr(each, "scale", None)) == "ordinal"
+            for each in [*by_name(self.estimator).values()] or [None]
+            for settings in expand_grid(self.param_grid)
+        )
 
     def _study(
         self, design: Design, hypotheses: dict[Hashable, np.ndarray], seed: int
@@ -343,7 +346,7 @@ class OrderHypothesisValidator(
         return _Study(problem.models, scores, plan.choose(scores.table(complexity)))
 
     def _search(
-        self, problem: Problem, splits: list[Split], seeds: list[int]
+        self, problem: Problem, splits: Sequence[Split | None], seeds: list[int]
     ) -> SearchResults:
         options = {
             name: getattr(self, name) for name in ("n_jobs", "memory", "verbose")
@@ -370,6 +373,12 @@ class OrderHypothesisValidator(
         self.pvalue_ = tests.overall(chosen.pvalue, len(scores.maps))
         self.agreement_pvalue_ = tests.agreement
         self.summary_ = scores.summary(selection, tests)
+        self.comparison_ = None
+        if hypotheses and isinstance(design, Judged):
+            pvalues = self.summary_["pvalue"][
+                self.summary_["kind"] == "hypothesis"
+            ].tolist()
+            self.comparison_ = contrast(design, hypotheses, pvalues)
         self.held_out_ = chosen.held_out(tests.of_map(chosen.pvalue))
 
     def _keep_map(self, design: Design, model: BaseEstimator) -> None:
@@ -384,6 +393,15 @@ class OrderHypothesisValidator(
             else None
         )
         self._tops = design.data.tops if isinstance(design, Judged) else None
+
+    def _keep_stress(self, design: Design, study: _Study, seed: int) -> None:
+        stress = np.full(len(self.summary_), np.nan)
+        stress[self.best_index_] = design.stress(self.best_estimator_, self.embedding_)
+        failed = self.summary_["e_bar_squared"].isna().to_numpy()[: len(study.models)]
+        if others := [k for k in np.flatnonzero(~failed) if k != self.best_index_]:
+            problem = StressProblem(design, [study.models[k] for k in others])
+            stress[others] = self._search(problem, [None], [seed]).scores()[:, 0]
+        self.summary_["stress"] = stress
 
     def _keep_verdict(self, design: Design, study: _Study, seed: int) -> None:
         finding, mappable = Finding(), self.pvalue_ <= LEVEL

@@ -224,6 +224,11 @@ class Verdict:
         text += f" The subjects agree with each other ({self._p(self.agreement)})"
         if self.finding.structure == "none":
             return f"{text}, but that may be about single pairs."
+        if self.score > 1.05 * (design.ceiling or 0):
+            return (
+                f"{text}. What they share is worth about {design.ceiling:.2f}; the "
+                "rest of the score is peculiar to these subjects."
+            )
         return f"{text}, enough for a score of about {design.ceiling:.2f} at best."
 
     def _caveats(self) -> Iterator[str]:

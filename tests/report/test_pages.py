@@ -103,7 +103,7 @@ ONE_SPLIT = {"cv": ShuffleSplit(1, test_size=0.5, random_state=0), "strategy": "
         (
             {"input": "counts"},
             load_fisher().assign(red=0),
-            ["The map", "Fit against dimension", ORDER],
+            ["The map", "Fit against dimension", "Stress against dimension", ORDER],
         ),
         (
             {"input": "counts", "estimator": SMACOF()},

@@ -44,7 +44,9 @@ def test_the_results_agree_with_one_another(name):
     assert chosen["e_bar_squared"] == pytest.approx(fitted.best_score_)
     assert chosen["pvalue"] == fitted.pvalue_ == 0.001
     assert chosen["n_classes"] <= chosen["n_observations"] / 3
-    assert np.isfinite(fitted.summary_.drop(columns=["kind", "chosen"])).all(axis=None)
+    figures = fitted.summary_.drop(columns=["kind", "chosen"])
+    assert figures.pop("stress").notna().equals(fitted.summary_["kind"] == "map")
+    assert np.isfinite(figures).all(axis=None)
     size = len(fitted.labels_)
     assert fitted.embedding_.shape == (size, 2)
     assert (

@@ -1,0 +1,316 @@
+"""Test hypotheses against each other, as representational similarity analysis does.
+
+A difference in E-bar-squared should hold for other objects and other people, so its
+variance comes from two jackknives, which leave out each object and each person. Between
+them they count the noise of a single value three times, and the surplus is taken off,
+as in Cameron, Gelbach and Miller's (2011) two-way clustering.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from scipy.special import stdtr
+from scipy.stats import false_discovery_control
+
+from cvms._description import (
+    Described,
+    Description,
+    TableSection,
+    counted,
+    digits,
+    probability,
+)
+from cvms.order import OrderHypothesis, OrderTestResult, assess, check_test, regress
+from cvms.proximity import Layout, as_proximities, pair_objects
+from cvms.search import draw_seeds
+from cvms.validation._design import Design, Groups, Options, check_groups
+from cvms.validation._proximities import Judged, Pairs, groups_by_matrix
+from cvms.validation._verdict import LEVEL
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Hypotheses: TypeAlias = Mapping[Hashable, OrderHypothesis]
+
+_LEAST_OBJECTS = 8  # with fewer, nearly all pairs have an object in common
+_TINY = 1e-18  # a variance that is only rounding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HypothesisComparison(Described):
+    """How well some hypotheses explain the data, and which beats which.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per hypothesis: its ``e_bar_squared``, the ``std_error`` of that over
+        objects and people, and the ``pvalue`` of `order_test`.
+    pvalues : DataFrame
+        For each two, the two-sided p-value of "they explain equally much". NaN for
+        under 8 objects.
+    adjusted : DataFrame
+        The same, with Benjamini and Hochberg's allowance for the number of tests.
+    ceiling : float or None
+        With several people, the best score that their disagreement allows.
+    n_people : int
+
+    Examples
+    --------
+    >>> theories = {"chance": OrderHypothesis.random(5, 2, random_state=0)}
+    >>> compare_hypotheses(theories, np.arange(10)).summary.columns.tolist()
+    ['e_bar_squared', 'std_error', 'pvalue']
+    """
+
+    summary: "pd.DataFrame"
+    pvalues: "pd.DataFrame"
+    adjusted: "pd.DataFrame"
+    ceiling: float | None
+    n_people: int
+
+    @property
+    def beats(self) -> dict[Hashable, list[Hashable]]:
+        """For each hypothesis, best first, those that are significantly worse."""
+        scores = self.summary["e_bar_squared"].sort_values(ascending=False)
+        return {
+            name: [
+                other
+                for other, its in scores.items()
+                if its < score and self.adjusted[name][other] <= LEVEL
+            ]
+            for name, score in scores.items()
+        }
+
+    @property
+    def description(self) -> Description:
+        """The hypotheses from best to worst."""
+        beats = self.beats
+        ranks = {name: str(k) for k, name in enumerate(beats, start=1)}
+        frame = self.summary.loc[list(beats)].set_axis(
+            ["fit", "std. error", "p"], axis=1
+        )
+        frame = frame.rename(lambda name: f"{ranks[name]}. {name}")
+        frame["beats"] = [" ".join(map(ranks.__getitem__, x)) for x in beats.values()]
+        people = f" and of {counted(self.n_people, 'subject')}" * (self.n_people > 1)
+        note = (
+            "Fit is E-bar-squared on all the data, and a small p means that it beats "
+            "chance. The errors, and who beats whom at a false discovery rate of "
+            f"{LEVEL:.0%}, allow for the choice of objects{people}."
+        )
+        if self.adjusted.isna().to_numpy().any():
+            note += f" They need at least {_LEAST_OBJECTS} objects."
+        if self.ceiling is not None:
+            note += f" The subjects agree enough for a fit of about {self.ceiling:.3f}."
+        formats = dict.fromkeys(["fit", "std. error"], digits([0.5], 3))
+        table = TableSection(
+            "Hypotheses",
+            frame.rename_axis("hypothesis"),
+            note,
+            formats=formats | {"p": probability},
+        )
+        rows = {
+            name: {
+                **self.summary.loc[name],
+                "beats": worse,
+                "pvalues": dict(self.pvalues[name]),
+                "adjusted": dict(self.adjusted[name]),
+            }
+            for name, worse in beats.items()
+        }
+        data = {"hypotheses": rows, "ceiling": self.ceiling}
+        return Description("Hypotheses compared", [table], data)
+
+
+def compare_hypotheses(
+    hypotheses: Hypotheses,
+    data: Layout,
+    *,
+    groups: Groups = None,
+    n_permutations: int = 999,
+    normalize: bool = True,
+    random_state: int | np.random.RandomState | None = None,
+) -> HypothesisComparison:
+    """Test hypotheses against chance and against each other, without fitting a map.
+
+    Parameters
+    ----------
+    hypotheses : dict of OrderHypothesis by name
+        None of them may come from these data.
+    data : matrix, stack of matrices, array of subjects by pairs, or long frame
+        Dissimilarities, in any layout that `cvms.proximity.as_proximities` takes. They
+        may be negative, as cross-validated distances are.
+    groups : array-like or dict, optional
+        Whose each matrix is, if some people gave several.
+    n_permutations, normalize, random_state
+        As for `order_test`.
+
+    Returns
+    -------
+    HypothesisComparison
+
+    Examples
+    --------
+    >>> from scipy.spatial.distance import pdist
+    >>> from cvms import OrderHypothesis, compare_hypotheses
+    >>> rng = np.random.default_rng(0)
+    >>> points = rng.normal(size=(30, 2)) * [2, 1]
+    >>> subjects = rng.normal(pdist(points), 1, size=(8, 435))
+    >>> theories = {
+    ...     "width": OrderHypothesis.from_configuration(points[:, 0]),
+    ...     "height": OrderHypothesis.from_configuration(points[:, 1]),
+    ... }
+    >>> compare_hypotheses(theories, subjects, random_state=0).beats
+    {'width': ['height'], 'height': []}
+    """
+    count = check_test("permutation", n_permutations)
+    checked = as_proximities(data, signed=True)
+    groups = groups_by_matrix(groups, data, checked)
+    people = check_groups(groups, checked.n_subjects, "matrices")
+    options = Options(2, "quantile", normalize, "permutation", count)  # no map is cut
+    design = Pairs(checked, people, options)
+    if not (classes := classes_by_name(hypotheses, design)):
+        raise ValueError("hypotheses is empty; give at least one.")
+    everyone, seed = design.observations(), draw_seeds(random_state, 1)[0]
+    pvalues = []
+    for name, each in classes.items():
+        result = assess(everyone, each, options.method, count, seed)
+        if not result.n_classes:
+            raise ValueError(f"{name!r} predicts nothing of any pair that has data.")
+        pvalues.append(result.pvalue)
+    return contrast(design, classes, pvalues)
+
+
+def classes_by_name(
+    hypotheses: Hypotheses | None, design: Design
+) -> dict[Hashable, np.ndarray]:
+    """Return each hypothesis's condensed classes, in the data's order."""
+    given = {} if hypotheses is None else hypotheses
+    if not isinstance(given, Mapping) or not all(
+        isinstance(each, OrderHypothesis) for each in given.values()
+    ):
+        raise TypeError(
+            "hypotheses must be a dict of OrderHypothesis by name, such as "
+            "{'theory': OrderHypothesis.from_configuration(points)}."
+        )
+    objects = design.labels, design.n_objects
+    return {name: each.classes_for(*objects) for name, each in given.items()}
+
+
+def contrast(
+    design: Judged, classes: Mapping[Hashable, np.ndarray], pvalues: list[float]
+) -> HypothesisComparison:
+    """Compare hypotheses on all the data; `pvalues` are their tests against chance."""
+    import pandas as pd
+
+    size = len(classes)
+    first, second = np.triu_indices(size, 1)
+    each = np.eye(size)
+    jackknife = _Jackknife(design, list(classes.values()))
+    scores, (errors, _) = jackknife.scores, jackknife.errors(each)
+    apart, freedom = jackknife.errors(each[first] - each[second])
+    raw = 2 * stdtr(freedom, -abs(scores[first] - scores[second]) / apart)
+    adjusted = raw if np.isnan(raw).all() else false_discovery_control(raw)
+    names = pd.Index(list(classes), name="name", tupleize_cols=False)
+    tables = np.ones((2, size, size))
+    tables[:, first, second] = tables[:, second, first] = raw, adjusted
+    return HypothesisComparison(
+        pd.DataFrame(
+            {"e_bar_squared": scores, "std_error": errors, "pvalue": pvalues}, names
+        ),
+        pd.DataFrame(tables[0], names, names),
+        pd.DataFrame(tables[1], names, names),
+        design.ceiling,
+        len(design.by_person),
+    )
+
+
+class _Jackknife:
+    """The hypotheses' scores on all the data, and without each object or person."""
+
+    def __init__(self, design: Judged, classes: list[np.ndarray]) -> None:
+        self.n, self.classes, self.everyone = design.n_objects, classes, design.everyone
+        listed = [
+            tuple(map(np.concatenate, zip(*matrices, strict=True)))
+            for matrices in design.by_person
+        ]
+        centre = np.concatenate([values for _, values in listed]).mean()
+        self.people = [(pairs, values - centre) for pairs, values in listed]
+        self.fits, scores = zip(*map(self._fit, classes), strict=True)
+        self.scores = np.array([fit.statistic for fit in self.fits])
+        self.by_object, self.by_person = np.split(np.array(scores), [self.n], axis=1)
+        self.pair_noise, self.own_noise = self._noise()
+
+    def _fit(self, classes: np.ndarray) -> tuple[OrderTestResult, list[float]]:
+        """Fit all the data, and score them without each object and each person."""
+        n, pairs, numbers = self.n, self.everyone.pairs, np.arange(classes.max() + 1)
+        size, cells = len(numbers), self.everyone.cells
+        objects = sum(
+            _totals(side * size + classes[pairs], cells, n * size)
+            for side in pair_objects(pairs, n)
+        )
+        objects = np.reshape(objects, (3, n, size)).swapaxes(0, 1)
+        people = np.array(
+            [_totals(classes[p], [None, y, y * y], size) for p, y in self.people]
+        )
+        rests = [*(objects.sum(axis=0) / 2 - objects), *(people.sum(axis=0) - people)]
+        scores = [regress(numbers, rest).statistic for rest in rests]
+        return regress(numbers, people.sum(axis=0)), scores
+
+    def _noise(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores' covariances from single pairs, and from within people."""
+        known, size = self.everyone.pairs, len(self.fits)
+        by_pair, own = np.zeros((size, len(known))), np.zeros((size, size))
+        spreads = np.zeros(size)
+        for pairs, values in self.people:
+            both = zip(self.fits, self.classes, strict=True)
+            parts = np.array([_influence(f, each[pairs], values) for f, each in both])
+            spreads += parts[:, 1].sum(axis=1)
+            pairs, places = np.unique(pairs, return_inverse=True)
+            shares = _totals(places, parts[:, 0], len(pairs))
+            by_pair[:, known.searchsorted(pairs)] += shares
+            objects = np.concatenate(pair_objects(pairs, self.n))
+            by_object = _totals(objects, np.tile(shares, 2), self.n)
+            own += by_object @ by_object.T - shares @ shares.T
+        scale = np.outer(spreads, spreads).clip(1e-300)
+        return by_pair @ by_pair.T / scale, own / scale
+
+    def errors(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each weighted sum's standard error and degrees of freedom.
+
+        The degrees are Satterthwaite's; fewer if a few objects make the variance.
+        """
+        n, people = self.n, len(self.people)
+        if n < _LEAST_OBJECTS:
+            return np.full(len(weights), np.nan), np.ones(len(weights))
+        pair, own = (
+            ((weights @ each) * weights).sum(axis=1)
+            for each in (self.pair_noise, self.own_noise)
+        )
+        without = weights @ self.by_object
+        squares = (n - 1) * np.square(without - without.mean(axis=1, keepdims=True))
+        objects = squares.mean(axis=1)
+        variance = np.maximum(objects - pair * n / (n - 2), pair).clip(_TINY)
+        doubt = np.maximum(objects**2 / (n - 1), squares.var(axis=1) / (2 * n))
+        if people > 1:
+            persons = (people - 1) * (weights @ self.by_person).var(axis=1)
+            surplus = np.minimum(own * people / (people - 1), persons)
+            variance = np.maximum(variance + persons - surplus, persons)
+            doubt += persons**2 / (people - 1)
+        return np.sqrt(variance), (variance**2 / doubt.clip(_TINY**2)).clip(1)
+
+
+def _influence(
+    fit: OrderTestResult, classes: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Return each value's part in the score's error, and in the sum of squares."""
+    if not fit.n_classes:
+        return np.zeros((2, len(values)))
+    squares = np.square(values - np.average(fit.fitted_means, weights=fit.counts))
+    errors = np.square(values - np.interp(classes, fit.classes, fit.fitted_means))
+    return np.array([(1 - fit.statistic) * squares - errors, squares]) * (classes > 0)
+
+
+def _totals(places: np.ndarray, rows: Iterable, size: int) -> np.ndarray:
+    """Add each row up by place; a row that is None counts."""
+    return np.array([np.bincount(places, row, size) for row in rows], dtype=np.float64)
