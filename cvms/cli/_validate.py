@@ -1,6 +1,7 @@
 """``cvms validate``: map proximities, and test the map."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -118,10 +119,11 @@ def validate(
 
     signed = model == "none" or grid.get("scale") == ["ordinal"]
     used = options.words(columns)
-    data = _read(files, kind, used, reading, symmetrize=symmetrize, signed=signed)
+    own = replace(reading, text=None, numeric=None) if variables else reading
+    data = _read(files, kind, used, own, symmetrize=symmetrize, signed=signed)
     people = _people(data, same_person) if same_person else None
     theories = _hypotheses(hypothesis, classes)
-    outside = io.read_variables(variables) if variables else None
+    outside = _outside(variables, data, kind, reading) if variables else None
     names, written = [str(file) for file in files] or [DEMO], ""
     tests: dict[str, Any] = {
         "n_permutations": permutations or cvms.validation.AUTO_PERMUTATIONS,
@@ -148,10 +150,12 @@ def validate(
             validator.fit(data, groups=people)
         if kind == "dissimilarity" and not input and validator.pvalue_ > 0.05:
             tell("Note", "if large values mean alike, give --input similarity.")
-        fit = (
-            None if outside is None else cvms.fit_variables(validator, outside, **tests)
-        )
-        result = report.describe_validation(validator, fit)
+        fit = species = None
+        if outside is not None:
+            fit = cvms.fit_variables(validator, outside, **tests)
+            if kind == "features" and data.min(axis=None) == 0:  # so they are amounts
+                species = cvms.weighted_averages(validator, data, expand=True)
+        result = report.describe_validation(validator, fit, species)
     _introduce(result, names, kind, data)
     if out:
         io.write_table(out, report.coordinates(validator).reset_index())
@@ -268,6 +272,19 @@ def _read(
         format=reading.format(),
         **flags,
     )
+
+
+def _outside(file: Path, data: Any, kind: str, reading: Reading) -> Any:
+    """Read the variables, and match them to the objects before any time is spent."""
+    from cvms import io, proximity
+
+    shared = replace(reading, separator=None, header_line=None, sheet=None, drop=None)
+    if kind == "features":
+        labels = data.index.tolist()
+    else:
+        labels = data.rows if kind == "counts" else data.labels or range(data.n_objects)
+    table = io.read_variables(file, shared.format())
+    return proximity.rows_by_object(table, labels, str(file))
 
 
 def _people(data: Any, same_person: list[str]) -> list[str]:

@@ -58,6 +58,7 @@ def validation_report(
     validator: OrderHypothesisValidator,
     *,
     variables: VariableFit | None = None,
+    columns: pd.DataFrame | None = None,
     settings: Settings = None,
     title: str | None = None,
 ) -> str:
@@ -69,6 +70,8 @@ def validation_report(
         Fitted.
     variables : VariableFit, optional
         What `cvms.fit_variables` found on its map; it adds a table and pictures.
+    columns : DataFrame, optional
+        What `cvms.weighted_averages` found; it adds a picture.
     settings, title : optional
         As in `selection_report`.
 
@@ -84,11 +87,13 @@ def validation_report(
     >>> "medium (row)" in validation_report(validator)
     True
     """
-    return page(describe_validation(validator, variables), settings, title)
+    return page(describe_validation(validator, variables, columns), settings, title)
 
 
 def describe_validation(
-    validator: OrderHypothesisValidator, variables: VariableFit | None = None
+    validator: OrderHypothesisValidator,
+    variables: VariableFit | None = None,
+    columns: pd.DataFrame | None = None,
 ) -> Description:
     """Say which maps a fitted validator tried, which won and whether it holds up."""
     best, selection = _chosen(validator), validator.selection_
@@ -130,6 +135,11 @@ def describe_validation(
         compared = describe_hypotheses(comparison)
         description.sections += compared.sections
         description.data |= compared.data
+    if columns is not None:
+        caption = "Each column lies amid the objects that have much of it."
+        draw = partial(MapDisplay.from_estimator, validator, columns=columns)
+        description.sections.insert(1, PlotSection("The columns", caption, draw))
+        description.data["columns"] = dict(columns.iterrows())
     if variables is not None:
         plots = _variable_plots(validator, variables)
         description.sections[1:1] = plots  # beside the map
@@ -298,9 +308,7 @@ def _variable_plots(
         plots.append(PlotSection("Outside variables", caption, arrows))
     few = [name for name, own in fit.values.items() if own.nunique() <= _MOST_HULLS]
     tests = fit.table.loc[few].query("kind == 'category'").dropna()
-    for name in tests.sort_values(
-        ["pvalue", "r_squared"], ascending=[True, False]
-    ).index[:3]:
+    for name in tests.nlargest(3, "r_squared").index:
         hulls = partial(draw, color=fit.values[name], outline="hull")
         plots.append(PlotSection(f"By {name}", "Each group within its hull.", hulls))
     return plots

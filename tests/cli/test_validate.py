@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
 
-from cvms import OrderHypothesisValidator
+from cvms import OrderHypothesisValidator, fit_variables
 from cvms.datasets import load_fisher
 
 QUICK = "--dimensions 2 --scale ratio"
@@ -115,3 +115,28 @@ def test_helm_s_colours_are_a_plane(cvms, shared):
     assert result["best_params"]["n_components"] == 2
     assert (result["structure"], result["dimensions"]) == ("map", [2, 2])
     assert result["size"] == {"objects": 10, "subjects": 16}
+
+
+def test_variables_reach_the_text_the_json_and_the_report(cvms, plane):
+    known = pd.DataFrame({"far": plane["a"], "<i>": [1, 2] * 6})[::-1]
+    known.to_csv("known.csv")
+    words = f"validate plane.csv {QUICK} --variables known.csv --text <i>"
+    result = cvms(words, "--json", "--report", "page.html").json
+    expected = fit_variables(result["coordinates"], plane["a"].to_numpy())
+    assert_allclose(result["variables"]["far"]["arrow"], expected.arrows.iloc[0])
+    assert list(result["variables"]["<i>"]["centres"]) == ["1", "2"]
+    assert "By &lt;i&gt;" in Path("page.html").read_text(encoding="utf-8")
+    assert "far number 12" in cvms(words).text
+    known[1:].to_csv("known.csv")
+    assert "'g' is not among the labels of known.csv" in cvms(words).error
+
+
+def test_sorts_are_the_library_s(cvms):
+    rng = np.random.default_rng(0)
+    piles = pd.DataFrame(rng.normal(range(9), 1, (8, 9)).T // 3, [*"abcdefghi"])
+    piles.add_prefix("judge ").to_csv("piles.csv")
+    result = cvms(f"validate piles.csv --input sorts {QUICK} --seed 0 --json").json
+    grid = {"n_components": [2], "scale": ["ratio"]}
+    validator = OrderHypothesisValidator(param_grid=grid, input="sorts", random_state=0)
+    assert result["size"] == {"objects": 9, "subjects": 8}
+    assert_allclose(result["coordinates"], validator.fit(piles).embedding_)
