@@ -198,6 +198,8 @@ def read_hypotheses(
     head = header.head
     wide = typed.starts_with_pairs(head) and len(header.names) > 3
     if len(head) < len(head[0]) == len(set(head[0])):
+        if all(map(is_number, head[0])) and not all(map(str.isdecimal, head[0])):
+            raise ValueError(f"{path}: start each line with the object's label.")
         table = read_variables(path, format)
         if table.shape == table.select_dtypes("number").shape:
             return {name: OrderHypothesis.from_configuration(table, n_classes)}

@@ -80,3 +80,9 @@ def test_from_a_table_to_a_map(cvms):
 )
 def test_options_that_do_not_go_together(cvms, words, message):
     assert message in cvms(f"validate data.csv {words}").error
+
+
+def test_coordinates_are_not_taken_for_labels(cvms):
+    np.savetxt("bare.csv", squareform(SCANS[0]), delimiter=",")
+    pd.DataFrame(POINTS, columns=["x", "y"]).to_csv("plane.csv", index=False)
+    assert "object's label" in cvms("validate bare.csv --hypothesis plane.csv").error
