@@ -23,7 +23,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    return _without_skip((yield), item.config)
+    report = yield
+    # scikit-learn's estimator checks skip themselves where they do not apply.
+    is_theirs = "check" in getattr(item, "fixturenames", ())
+    return report if is_theirs else _without_skip(report, item.config)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -94,5 +94,7 @@ def test_errors(cvms, folder, words, message):
 
 @pytest.mark.parametrize("words", ["linear,blend", "linear --blend"])
 def test_the_blend_is_a_learner(cvms, table, words):
-    result = cvms(f"benchmark train.csv --folds 2 --json --learners {words}").json
+    result = cvms(
+        f"benchmark train.csv --folds 2 --jobs 1 --json --learners {words}"
+    ).json
     assert set(result["ranks"]) == {"linear", "blend"}

@@ -89,7 +89,10 @@ def test_a_cluster_gives_the_local_result(cvms, table):
     distributed = pytest.importorskip("distributed")
     words = f"select train.csv {QUICK} --json"
     with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
     ) as cluster:
         remote = cvms(words, "--scheduler", cluster.scheduler_address).json
         assert cluster.scheduler.n_tasks > 1
