@@ -9,6 +9,9 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
+# The workers take a core each, and idle BLAS threads would spin on the others'.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # A run in the background inherits a deaf ear, and some tests press Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
