@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from threading import Event
 from typing import Annotated, Any
 
 import typer
@@ -64,10 +65,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     cvms ...
     0
     """
+    interrupted = Event()
     if arguments is None:  # the process is ours
         # Collecting among the libraries' objects takes a fifth of a short command.
         gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+        atexit.register(_leave, interrupted)  # first, so that it runs last
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     command = typer.main.get_command(app)
@@ -87,7 +89,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return getattr(error, "exit_code", 1)
     if code == INTERRUPTED:
         tell("Stopped", "interrupted before the end.")
+        interrupted.set()
     return code
+
+
+def _leave(interrupted: Event) -> None:
+    """Spare the exit a collection and, after Ctrl-C, the unloading of libraries.
+
+    A thread may then still be computing in one, and would crash the process.
+    """
+    gc.freeze()
+    if interrupted.is_set():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(INTERRUPTED)
 
 
 def _options_of(command: Any, arguments: Sequence[str]) -> dict[str, bool]:
