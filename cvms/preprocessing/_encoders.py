@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from cvms._compile import kernel
 from cvms.preprocessing._table import Table
@@ -18,6 +19,7 @@ Features = list[tuple[int, str]]
 _SQUASH = 3.0  # no feature goes beyond this many standard deviations
 _TAIL = 0.01  # this share at each end is drawn in before measuring a column
 _FAR = 4.0  # standard deviations, which a normal column hardly ever reaches
+_BY_CHANCE = 0.015  # with more rows, the bar rises so that this few pass it on a side
 _HEADROOM = 1.5  # new values may be this much farther out than any in training
 # Narrow steps let a small network bend each input. With many rows it learns to anyway,
 # and they would only cost time and memory.
@@ -76,7 +78,8 @@ class NumberEncoder:
         used = (steps[:, :, 1] > 0) & ~skip[:, None]
         columns, ranks = map(np.array, np.nonzero(used))
         flagged = np.flatnonzero((present > 0) & (present < n_rows) & ~skip)
-        tails = np.flatnonzero((ranks == 0) & (extents[columns] > _FAR / _SQUASH))
+        far = max(_FAR, -ndtri(_BY_CHANCE / len(table.rows)))
+        tails = np.flatnonzero((ranks == 0) & (extents[columns] > far / _SQUASH))
         reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
         return cls(columns, ranks, steps[used], flagged, tails, reaches)
 

@@ -392,3 +392,12 @@ def test_a_stray_is_missing_alone_as_among_other_rows():
 def test_ones_and_zeros_match_booleans():
     fitted = TablePreprocessor().fit(old := pd.DataFrame({"x": [True, False] * 2}))
     assert_array_equal(fitted.transform(old.astype(int)), fitted.transform(old))
+
+
+def test_long_normal_columns_get_no_tail_but_a_skewed_one_does():
+    X = np.random.default_rng(0).normal(size=(20_000, 20))
+    X[:, 0] = np.exp(X[:, 0])
+    names = TablePreprocessor().fit(X).get_feature_names_out()
+    tails = [name for name in names if name.endswith("_tail")]
+    assert tails[0] == "x0_tail"
+    assert len(tails) <= 3  # a fixed bar of 4 gives about 16
