@@ -1,7 +1,7 @@
 """Choose a network's size, or any learner's complexity, by cross-validation."""
 
+from cvms._caution import Caution
 from cvms.selection._candidates import Candidate
-from cvms.selection._cautions import Caution
 from cvms.selection._data import Data, take
 from cvms.selection._ensemble import FoldEnsemble, Responses, preprocessor_of
 from cvms.selection._estimate import Estimate

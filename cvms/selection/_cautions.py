@@ -4,12 +4,13 @@ import re
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from cvms._caution import Caution
 from cvms._description import counted, digits, in_words
 from cvms._messages import abridged, argument, phrase
 from cvms.preprocessing import Table
@@ -38,43 +39,6 @@ _ID_NAME = re.compile(
     rf"(?i:(.*[\W_])?((p|s|u|pt|pat|usubj)?id|{_WHO})([\W_]?(id|no|nr|number|code))?)"
     r"|.*[a-z]I[Dd]"
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Caution:
-    """Something to know before trusting a score; ``str()`` explains it.
-
-    Attributes
-    ----------
-    kind : str
-        "copies", "counter", "groups", "time", "leak", "outlier", "no_signal" or
-        "unused".
-    columns : list
-        The columns that it is about, if any.
-    message : str
-    estimate : Estimate or None
-        For "groups" and "time", the chosen candidate's score on new IDs or later dates.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cvms import CVArchitectureSelector
-    >>> noise = np.random.default_rng(0).normal(size=(60, 5)).repeat(2, axis=0)
-    >>> y = np.arange(120) % 4 < 2
-    >>> CVArchitectureSelector(random_state=0).fit(noise, y).cautions_[0].kind
-    'copies'
-    """
-
-    kind: str
-    columns: list[Hashable]
-    message: str
-    estimate: Estimate | None = None
-
-    def __str__(self) -> str:
-        return self.message
-
-    def __repr__(self) -> str:
-        return f"Caution({self.kind!r}, {str.__str__(self.message)!r})"
 
 
 def find_cautions(

@@ -1,0 +1,47 @@
+"""A reason to doubt a score, a verdict or a prediction."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cvms.selection import Estimate
+
+
+@dataclass(frozen=True, repr=False)
+class Caution:
+    """Something to know before trusting a result; ``str()`` explains it.
+
+    Attributes
+    ----------
+    kind : str
+        One word, such as "leak". The manual lists them.
+    columns : list
+        The columns that it is about, if any.
+    message : str
+    estimate : Estimate or None
+        For "groups" and "time", the chosen candidate's score on new IDs or later dates.
+    rows : sequence of int
+        The positions of the rows that it is about, if any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cvms import CVArchitectureSelector
+    >>> noise = np.random.default_rng(0).normal(size=(60, 5)).repeat(2, axis=0)
+    >>> y = np.arange(120) % 4 < 2
+    >>> CVArchitectureSelector(random_state=0).fit(noise, y).cautions_[0].kind
+    'copies'
+    """
+
+    kind: str
+    columns: list[Hashable]
+    message: str
+    estimate: "Estimate | None" = None
+    rows: Sequence[int] = ()
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __repr__(self) -> str:
+        return f"Caution({self.kind!r}, {str.__str__(self.message)!r})"
