@@ -3,9 +3,16 @@
 from cvms.preprocessing._columns import Cells, Meaning, infer_task
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,
-    kept_columns,
     names_rows,
     read_for_all,
+)
+from cvms.preprocessing._roles import (
+    are_dates,
+    are_whole,
+    column_of,
+    find_identifiers,
+    is_sorted,
+    named_columns,
 )
 from cvms.preprocessing._strict import StrictColumns
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
@@ -16,11 +23,16 @@ __all__ = [
     "StrictColumns",
     "Table",
     "TablePreprocessor",
+    "are_dates",
+    "are_whole",
     "as_grid",
     "as_table",
     "collected",
+    "column_of",
+    "find_identifiers",
     "infer_task",
-    "kept_columns",
+    "is_sorted",
+    "named_columns",
     "names_rows",
     "read_for_all",
 ]

@@ -168,20 +168,23 @@ class CategoryEncoder:
     """
 
     common: list[list[str | None]]
-    rare: list[list[str | None]]
+    n_rare: list[int]  # which they were is not kept, since they may be private
     rare_shares: list[float]  # of the rows
 
     @classmethod
-    def fit(cls, table: Table, min_count: int, max_levels: int) -> Self:
-        """Count the levels."""
+    def fit(
+        cls, table: Table, skip: np.ndarray, min_count: int, max_levels: int
+    ) -> Self:
+        """Count the levels; columns in `skip` get no feature."""
         encoder = cls([], [], [])
-        for codes, levels in zip(table.codes, table.levels, strict=True):
+        limits = np.where(skip, 0, max_levels).tolist()
+        for codes, levels, most in zip(table.codes, table.levels, limits, strict=True):
             counts = np.bincount(codes.take(table.rows))
             order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            n_common = min(max_levels, int(np.count_nonzero(counts >= min_count)))
-            ranked = [levels[k] for k in order.tolist()]
-            encoder.common.append(sorted(ranked[:n_common], key=str))
-            encoder.rare.append(ranked[n_common:] if n_common else [])
+            n_common = min(most, int(np.count_nonzero(counts >= min_count)))
+            common = [levels[k] for k in order[:n_common].tolist()]
+            encoder.common.append(sorted(common, key=str))
+            encoder.n_rare.append(len(order) - n_common if n_common else 0)
             encoder.rare_shares.append(
                 float(counts[order[n_common:]].sum() / len(table.rows))
             )

@@ -19,7 +19,6 @@ from sklearn.utils.sparsefuncs import inplace_column_scale
 from sklearn.utils.validation import check_is_fitted
 
 from cvms._description import counted
-from cvms._messages import argument
 from cvms._spelling import quoted
 from cvms.preprocessing._columns import Meaning, is_measurement
 from cvms.preprocessing._encoders import (
@@ -28,6 +27,7 @@ from cvms.preprocessing._encoders import (
     Features,
     NumberEncoder,
 )
+from cvms.preprocessing._roles import find_identifiers, least_count, named_columns
 from cvms.preprocessing._table import Rows, Table, as_grid, as_table
 
 _IDENTIFIER = re.compile(
@@ -49,7 +49,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     ``$1,234.50`` or ``31.01.2024`` is read as in a file, and new rows are read as the
     training rows were. Other text, categories and booleans are one-hot
     coded, with missing as a level, rare levels pooled and unseen ones accepted.
-    Constant and empty columns give no feature, and nor do identifiers: text that never
+    Constant and empty columns give no feature, and nor do identifiers: text that hardly
     repeats, or a frame's column that numbers the rows.
 
     It takes NumPy arrays and pandas and polars frames, whose columns it matches by
@@ -61,12 +61,16 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         Further features for each number: smooth steps between its quantiles, with
         which a small network can bend it. "auto" gives 4, and fades them out between
         1,000 and 2,000 rows, or 25,000 and 50,000 numbers.
-    min_count : int, default=2
-        Levels seen fewer times than this are pooled.
+    min_count : int or "auto", default="auto"
+        Levels seen fewer times than this are pooled, and a saved model does not hold
+        them. "auto" is 5, or in a table of under 50 rows a tenth of them, at least 2.
     max_levels : int, default=100
         In each column, levels beyond this many of the commonest are pooled.
     keep : column name or list of them, optional
         Columns to use although they look like row numbers, such as the day of a trial.
+    identifiers : list of column names, optional
+        The columns to leave out as identifiers. By default `fit` finds them. A selector
+        finds them once in the whole table, so that all its fits use the same columns.
 
     Attributes
     ----------
@@ -106,20 +110,23 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         self,
         *,
         n_steps: int | str = "auto",
-        min_count: int = 2,
+        min_count: int | str = "auto",
         max_levels: int = 100,
         keep: Hashable | Sequence[Hashable] = None,
+        identifiers: Sequence[Hashable] | None = None,
     ) -> None:
         self.n_steps = n_steps
         self.min_count = min_count
         self.max_levels = max_levels
         self.keep = keep
+        self.identifiers = identifiers
 
     def fit(self, X: Rows, y: object = None) -> Self:
         """Learn each column's meaning and encoding from `X`; `y` is ignored."""
         if self.n_steps != "auto":
             check_scalar(self.n_steps, "n_steps", Integral, min_val=0, max_val=100)
-        check_scalar(self.min_count, "min_count", Integral, min_val=1)
+        if self.min_count != "auto":
+            check_scalar(self.min_count, "min_count", Integral, min_val=1)
         check_scalar(self.max_levels, "max_levels", Integral, min_val=1)
         self.__dict__.pop("feature_names_in_", None)
         self._scales = MaxAbsScaler().fit(X).scale_ if sparse.issparse(X) else None
@@ -131,13 +138,17 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         self._names, self._meanings = table.columns or [], table.meanings
         self._strays = table.strays
         self._cycles = CycleEncoder.fit(table)
-        self._categories = CategoryEncoder.fit(table, self.min_count, self.max_levels)
-        named, unnamed = _row_numbers(table, kept_columns(self.keep, table.names))
-        self._counters = named | unnamed
+        identifiers = self.identifiers
+        if identifiers is None:
+            identifiers = find_identifiers(table, self.keep, self.min_count)
+        identifiers = named_columns("identifiers", identifiers, table.names)
+        skip = np.array([name in identifiers for name in table.names])
+        self._counters = skip[table.is_number]
         self._numbers = NumberEncoder.fit(table, self._counters, self.n_steps)
-        if unnamed.any() and not self._features():  # all there is, so a dose or a day
-            self._counters = named
-            self._numbers = NumberEncoder.fit(table, named, self.n_steps)
+        least = least_count(self.min_count, len(table.rows))
+        self._categories = CategoryEncoder.fit(
+            table, skip[~table.is_number], least, self.max_levels
+        )
         self.n_features_in_ = len(table.meanings)
         if table.columns and all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.array(table.columns, dtype=object)
@@ -196,6 +207,12 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             self._names[j] if self._names else j: x for j, x in self._unused().items()
         }
 
+    def levels(self, column: int) -> list[str]:
+        """Return the values of a text column, given by position, that are known."""
+        texts = self._positions()[1]
+        common = self._categories.common[texts.index(column)] if column in texts else []
+        return [*filter(None, common), *self._meanings[column].levels]
+
     def _positions(self) -> tuple[list[int], list[int]]:
         """Return where the number columns stand, and the category columns."""
         is_text = np.array([meaning.kind == "text" for meaning in self._meanings])
@@ -215,9 +232,9 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         for j, strays in self._strays.items():
             if strays:
                 notes[j].append(f"{quoted(strays, 3)} read as missing")
-        for j, rare in zip(self._positions()[1], self._categories.rare, strict=True):
-            if rare:
-                notes[j].append(f"{counted(len(rare), 'rare level')} pooled")
+        for j, size in zip(self._positions()[1], self._categories.n_rare, strict=True):
+            if size:
+                notes[j].append(f"{counted(size, 'rare level')} pooled")
         for j, reason in self._unused().items():
             notes[j].insert(0, _UNUSED[reason])
         return notes
@@ -276,7 +293,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             seen = dict.fromkeys(
                 level
                 for each in (self, *others)
-                for level in each._categories.common[k] + each._categories.rare[k]
+                for level in (*each._categories.common[k], *each._meanings[j].levels)
             )
             meanings[j] = replace(meanings[j], levels=tuple(filter(None, seen)))
         table = as_table(grid, meanings)
@@ -313,11 +330,11 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
     def _check_levels(self, table: Table, k: int, name: Hashable) -> None:
         """Warn of far more unseen levels than the rare ones make likely."""
-        seen = {None, *self._categories.common[k], *self._categories.rare[k]}
+        seen = {None, *self._categories.common[k]}
         unseen = np.array([level not in seen for level in table.levels[k]])
         n_rows, n_unseen = len(table.rows), unseen[table.codes[k]].sum()
         expected = n_rows * self._categories.rare_shares[k]
-        if n_unseen > expected + 3 * np.sqrt(expected) + max(4, n_rows / 10):
+        if n_unseen > 2 * expected + 3 * np.sqrt(expected) + max(4, n_rows / 10):
             levels = list(map(str, compress(table.levels[k], unseen)))
             warnings.warn(
                 f"Column {name!r} holds levels that were not seen in training, such as "
@@ -347,51 +364,6 @@ def read_for_all(steps: Sequence[object], X: Rows) -> Rows:
 def names_rows(name: Hashable) -> bool:
     """Say whether a column is called what identifiers and saved indexes are called."""
     return bool(_IDENTIFIER.fullmatch(str(name)))
-
-
-def kept_columns(keep: object, names: Sequence[Hashable]) -> list[Hashable]:
-    """Read the `keep=` argument, which must name some of `names`."""
-    if keep is None:
-        return []
-    kept = list(keep) if np.iterable(keep) and not isinstance(keep, str) else [keep]
-    for name in kept:
-        if name not in names:
-            raise ValueError(argument("keep", name) + " is not the name of a column.")
-    return kept
-
-
-def _row_numbers(table: Table, kept: list[Hashable]) -> tuple[np.ndarray, np.ndarray]:
-    """Mark a frame's counters, which give away the labels of a file sorted by class.
-
-    Return those that are named as such, and those that only look so.
-    """
-    named, unnamed = np.zeros((2, table.numbers.shape[1]), dtype=bool)
-    if not table.columns:
-        return named, unnamed
-    first = np.sort(table.numbers[table.rows[:20]], axis=0)  # a cheap look at them all
-    odd = (first % 1 > 0).any(axis=0) | ((first[1:] == first[:-1]).sum(axis=0) > 2)
-    places = np.flatnonzero(table.is_number)
-    for j in np.flatnonzero(~odd):
-        if table.columns[places[j]] in kept:
-            continue
-        values = np.unique(table.numbers[table.rows, j])
-        values = values[~np.isnan(values)]
-        n_flaws = len(table.rows) - len(values)  # repeats and gaps
-        whole = table.meanings[places[j]].kind == "number" and not (values % 1).any()
-        if whole and n_flaws <= len(table.rows) / 50:
-            named[j] = names_rows(table.columns[places[j]])
-            unnamed[j] = _counts_up(values, n_flaws)
-    return named, unnamed
-
-
-def _counts_up(values: np.ndarray, n_flaws: int) -> bool:
-    """Say whether distinct, rising whole numbers are a count with some left out."""
-    n, span = len(values), values[-1] - values[0] + 1
-    years = values[0] >= 1500 and values[-1] <= 2200
-    if years or values[0] < 0 or n < 16 or span > 4 * n or 1 not in np.diff(values):
-        return False
-    # Measurements so close together would have met by chance, as birthdays do.
-    return -np.log1p(-np.arange(n) / span).sum() >= 10 + 3 * n_flaws
 
 
 def _warn_of_strays(name: Hashable, meaning: Meaning, strays: list[str]) -> None:

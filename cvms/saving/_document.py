@@ -53,7 +53,7 @@ def document_of(model: FinalModel | TablePreprocessor, arrays: Arrays) -> Json:
         "classes": model.labels,
         "positive": model.positive,
         "threshold": model.threshold,
-        "file": model.schema and _schema_as_json(model.schema, model.unused),
+        "file": model.schema and _schema_as_json(model.schema, model),
         "preprocessors": list(map(_preprocessor_as_json, model.preprocessors)),
         "networks": [
             {"preprocessor": places.get(id(member.preprocessor))}
@@ -114,7 +114,7 @@ def _meaning_as_json(name: object, meaning: Meaning) -> Json:
         "decimal": meaning.decimal,
         "order": meaning.order,
         "last_year": meaning.last_year,
-        "remark": meaning.remark,
+        "remark": meaning.kind != "text" and meaning.remark,  # or it quotes a cell
         "levels": meaning.levels,
     }
     return {"name": name, "kind": meaning.kind} | {k: v for k, v in plain.items() if v}
@@ -127,7 +127,12 @@ def _meaning(column: Json, kinds: Collection[str] = _KINDS) -> Meaning:
         decimal=column.get("decimal"),
         order=column.get("order"),
         last_year=_typed(column.get("last_year"), int, _NULL),
-        levels=tuple(_list(column.get("levels", []), str)),
+        # Up to version 2, a preprocessor listed its rare levels too.
+        levels=tuple(
+            filter(
+                None, _list(column.get("levels", column.get("rare", [])), str, _NULL)
+            )
+        ),
         remark=_typed(column.get("remark", ""), str),
     )
     known = meaning.order in _ORDERS and meaning.decimal in (None, ".", ",")
@@ -135,7 +140,7 @@ def _meaning(column: Json, kinds: Collection[str] = _KINDS) -> Meaning:
     return meaning
 
 
-def _schema_as_json(schema: Schema, unused: Collection[str]) -> Json:
+def _schema_as_json(schema: Schema, model: FinalModel) -> Json:
     options = {
         name: getattr(schema.format, name) for name in (*_OPTIONS, "missing", "drop")
     }
@@ -143,10 +148,10 @@ def _schema_as_json(schema: Schema, unused: Collection[str]) -> Json:
         "target": schema.target,
         "separator": schema.separator,
         "options": options,
-        # The names and IDs that the model does not use are no business of the file's.
+        # Values that the model does not tell apart are no business of the file's.
         "columns": [
-            _meaning_as_json(name, replace(each, levels=()) if name in unused else each)
-            for name, each in schema.meanings.items()
+            _meaning_as_json(name, replace(each, levels=model.levels(j)))
+            for j, (name, each) in enumerate(schema.meanings.items())
             if each
         ],
     }
@@ -174,8 +179,8 @@ def _preprocessor_as_json(fitted: TablePreprocessor) -> Json:
         return {"scales": fitted._scales}
     names = fitted._names or [None] * fitted.n_features_in_
     columns = list(map(_meaning_as_json, names, fitted._meanings))
-    for j, strays in fitted._strays.items():
-        columns[j]["strays"] = strays
+    for j, strays in fitted._strays.items():  # such a word may be a private note
+        columns[j]["strays"] = [""] if strays else []
     measured = [column for column in columns if column["kind"] != "text"]
     texts = [column for column in columns if column["kind"] == "text"]
     numbers, categories = fitted._numbers, fitted._categories
@@ -192,7 +197,7 @@ def _preprocessor_as_json(fitted: TablePreprocessor) -> Json:
     for j in np.flatnonzero(fitted._counters).tolist():
         measured[j]["counter"] = True
     for j, column in enumerate(texts):
-        column["common"], column["rare"] = categories.common[j], categories.rare[j]
+        column["common"], column["n_rare"] = categories.common[j], categories.n_rare[j]
         column["rare_share"] = categories.rare_shares[j]
     return {"columns": columns}
 
@@ -223,7 +228,7 @@ def _preprocessor(described: Json) -> TablePreprocessor:
     fitted._cycles = CycleEncoder(waves)
     fitted._categories = CategoryEncoder(
         [_list(x["common"], str, _NULL) for x in texts],
-        [_list(x["rare"], str, _NULL) for x in texts],
+        [_typed(x.get("n_rare", len(x.get("rare", []))), int) for x in texts],
         _numbers([x["rare_share"] for x in texts], "levels").tolist(),
     )
     levels = zip(fitted._categories.common, fitted._categories.rare_shares, strict=True)

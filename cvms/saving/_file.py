@@ -18,7 +18,7 @@ from cvms.preprocessing import TablePreprocessor
 from cvms.saving._document import Arrays, document_of, model_from
 from cvms.saving._model import FinalModel
 
-FORMAT, VERSION = "cvms model", 2
+FORMAT, VERSION = "cvms model", 3
 DOCUMENT = "model.json"
 MAX_BYTES, MAX_DOCUMENT_BYTES = 2**31, 2**27  # once unpacked
 _DAMAGE = (

@@ -131,7 +131,13 @@ class FinalModel(Described):
             return cls(model, labels)
         notes = [model.estimate_.sentence, *(f"Caution: {x}" for x in model.cautions_)]
         figures = model.estimate_.description.data
-        return cls(model.best_estimator_, labels, notes=notes, estimate=figures)
+        return cls(
+            model.best_estimator_,
+            labels,
+            model.positive_,
+            notes=notes,
+            estimate=figures,
+        )
 
     def with_threshold(self, threshold: float, positive: object = None) -> Self:
         """Return a model that predicts the `positive` class from `threshold` up.
@@ -258,6 +264,11 @@ class FinalModel(Described):
     def preprocessors(self) -> list[TablePreprocessor]:
         """The networks' preprocessors, each once."""
         return list({id(p): p for p, *_ in self.members if p is not None}.values())
+
+    def levels(self, column: int) -> tuple[str, ...]:
+        """Return the values of a text column that any network tells apart."""
+        known = (level for each in self.preprocessors for level in each.levels(column))
+        return tuple(sorted(set(known)))
 
     @cached_property
     def unused(self) -> set[Any]:

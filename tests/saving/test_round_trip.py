@@ -27,6 +27,7 @@ from cvms import (
     CVArchitectureSelector,
     TablePreprocessor,
 )
+from cvms.cli import main
 from cvms.saving import _file
 from tests.saving.simulated import mixed_table
 
@@ -227,8 +228,8 @@ def test_a_file_that_is_cut_short_or_has_a_wrong_byte(saved):
 
 
 def test_a_newer_or_oversized_file(saved, monkeypatch):
-    newer = json.dumps({"format": "cvms model", "version": 3})
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade cvms"):
+    newer = json.dumps({"format": "cvms model", "version": 4})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade cvms"):
         cvms.load(rewritten({"model.json": newer}))
     monkeypatch.setattr(_file, "MAX_BYTES", 10**6)
     with pytest.raises(ValueError, match="too large"):
@@ -262,3 +263,26 @@ def test_any_edit_of_the_document_is_refused_or_predicts_without_a_crash(saved):
             outcomes.add("refused")
         node[key] = own
     assert outcomes == {True, "refused"}
+
+
+def test_no_value_of_a_few_rows_is_saved():
+    rng, n = np.random.default_rng(0), np.arange(200)
+    X = pd.DataFrame(
+        {
+            "mail": [f"secret{i}@example.org" if i > 1 else "" for i in n],
+            "note": [f"Secret {i // 4}" if i % 3 else "" for i in n],
+            "town": np.where(
+                n < 8, ["secret", "SECRET", "Secreton"] * 66 + ["", ""], "Ulm"
+            ),
+            "age": rng.normal(50, 9, 200).round().astype(str),
+        }
+    )
+    X.loc[:3, "town"], X.loc[100:, "town"] = "Ulm", "Bonn"
+    X.assign(ill=n % 2).to_csv("people.csv", index=False)
+    assert not main(["select", "people.csv", "--folds", "2", "--save", "shell.cvms"])
+    X.loc[5, "age"] = "secret"
+    cvms.save(CVArchitectureSelector(cv=2).fit(X, n % 2), "python.cvms")
+    for path in "shell.cvms", "python.cvms":
+        text = ZipFile(path).read("model.json").lower()
+        assert b"bonn" in text
+        assert b"secret" not in text

@@ -1,0 +1,123 @@
+"""Decide which columns only name or number the rows, from their values alone."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cvms._messages import argument
+from cvms.preprocessing._table import Table
+
+FEW_ROWS = 5  # a value that fewer rows hold could point at a person
+_NEARLY_ALL = 0.8
+_FEWEST_COUNTED = 16  # rows; fewer rise, or differ, by chance
+
+
+def least_count(min_count: int | str, n_rows: int) -> int:
+    """Read the `min_count=` argument; in a tiny table, no value has many rows."""
+    if isinstance(min_count, str):
+        return int(np.clip(n_rows // (2 * FEW_ROWS), 2, FEW_ROWS))
+    return min_count
+
+
+def named_columns(
+    parameter: str, given: object, names: Sequence[Hashable]
+) -> list[Hashable]:
+    """Read an argument that names none, one or some of the columns."""
+    if given is None:
+        return []
+    is_list = np.iterable(given) and not isinstance(given, str)
+    listed = list(given) if is_list else [given]  # type: ignore[call-overload]
+    for name in listed:
+        if name not in names:
+            raise ValueError(
+                argument(parameter, name) + " is not the name of a column."
+            )
+    return listed
+
+
+def find_identifiers(
+    table: Table, keep: object, min_count: int | str
+) -> list[Hashable]:
+    """Name the columns that count a frame's rows, and text that hardly repeats."""
+    kept = named_columns("keep", keep, table.names)
+    least = least_count(min_count, len(table.rows))
+    counters: list[int] = []
+    texts: list[int] = []
+    others: list[int] = []
+    for j, (name, meaning) in enumerate(zip(table.names, table.meanings, strict=True)):
+        if meaning.kind == "text":
+            counts = np.bincount(column_of(table, j))
+            is_unique = np.count_nonzero(counts) > 1 and counts.max() < least
+            (texts if is_unique else others).append(j)
+        elif table.columns and meaning.kind == "number" and name not in kept:
+            (counters if _is_counter(table, j) else others).append(j)
+        else:
+            others.append(j)
+    varied = (j for j in others if len(pd.unique(column_of(table, j))) > 1)
+    if len(counters) == 1 and next(varied, None) is None:
+        counters = []  # it is all there is, so it is a dose or a day
+    return [table.names[j] for j in sorted(counters + texts)]
+
+
+def column_of(
+    table: Table, j: int, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """Return a column's numbers, or the codes of its categories."""
+    place = np.count_nonzero(table.is_number[:j] == table.is_number[j])
+    values = table.numbers[:, place] if table.is_number[j] else table.codes[place]
+    return values[table.rows[rows]]
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """Tell whether all the numbers that are not missing are whole."""
+    return not (values % 1 > 0).any()
+
+
+def is_sorted(values: np.ndarray) -> bool:
+    """Allow a few steps the wrong way, as where each store's days start again."""
+    steps = np.diff(values[~np.isnan(values)])
+    rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(max(rising, falling) > _NEARLY_ALL * (rising + falling))
+
+
+def are_dates(values: np.ndarray) -> bool:
+    """Tell whether whole numbers are years, or months or days such as 20240131."""
+    values = values[~np.isnan(values)]
+    for to_years in (1, 100, 10_000):
+        years, months = values // to_years, values * 100 // to_years % 100
+        has_months = to_years == 1 or ((months >= 1) & (months <= 12)).all()
+        if has_months and ((years >= 1500) & (years <= 2200)).all():
+            return len(values) > 0 and are_whole(values)
+    return False
+
+
+def _is_counter(table: Table, j: int) -> bool:
+    """Spot whole numbers that were handed out in turn, perhaps with some skipped.
+
+    They give away the order of the file, and so the labels of one sorted by class.
+    """
+
+    def could_count(values: np.ndarray) -> bool:
+        n_distinct = np.count_nonzero(~np.isnan(np.unique(values)))
+        is_many = n_distinct >= max(_NEARLY_ALL * len(values), _FEWEST_COUNTED)
+        return bool(is_many) and are_whole(values)
+
+    # A look at the first rows clears nearly every column.
+    if not could_count(column_of(table, j, slice(200))):
+        return False
+    values = column_of(table, j)
+    if not could_count(values) or are_dates(values):
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    gaps, first, span = np.diff(distinct), distinct[0], np.ptp(distinct)
+    if first < 0 or (gaps.min() == gaps.max() > 1 and first <= span):
+        return False  # a design, such as doses of 0, 10, 20
+    # Measurements so close together would have met by chance, as birthdays do.
+    met_by_chance = -np.log1p(-np.arange(len(distinct)) / (span + 1)).sum()
+    if met_by_chance >= 10 + 3 * (len(values) - len(distinct)):
+        return True
+    # A file may be sorted by a measurement too, but those thin out towards their ends.
+    spread = (distinct[:: 1 + len(distinct) // 200] - first) / span
+    return is_sorted(values) and stats.kstest(spread, "uniform").pvalue > 0.01
