@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from math import ceil
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
@@ -179,8 +179,13 @@ class Job:
         return Outcome(status=Status.FAILED, error=error)
 
 
-def dispatch(job: Job, tasks: Sequence[Task], n_jobs: int | None) -> Iterator[Finished]:
-    """Yield the outcome of each cell of `tasks`, as it arrives."""
+def dispatch(
+    job: Job, tasks: Sequence[Task], n_jobs: int | None, scattered: dict[object, Any]
+) -> Iterator[Finished]:
+    """Yield the outcome of each cell of `tasks`, as it arrives.
+
+    `scattered` remembers which clusters have the job from an earlier round.
+    """
     prefer = "threads" if job.problem.releases_gil else None
     backend, configured = get_active_backend(prefer=prefer)
     n_jobs = n_jobs or configured or backend.default_n_jobs
@@ -192,9 +197,10 @@ def dispatch(job: Job, tasks: Sequence[Task], n_jobs: int | None) -> Iterator[Fi
                 yield from job.run(task)
             return
         client = getattr(backend, "client", None)
-        sent = job
-        if client:  # each Dask worker gets the data once, and keeps it if one is lost
-            (sent,) = client.scatter([job], broadcast=True, hash=False)
+        if client and client not in scattered:
+            # Each Dask worker gets the data once, and keeps it if another is lost.
+            (scattered[client],) = client.scatter([job], broadcast=True, hash=False)
+        sent = scattered.get(client, job)
         streams = backend.supports_return_generator
         parallel = Parallel(
             n_jobs,

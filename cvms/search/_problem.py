@@ -37,7 +37,7 @@ class Outcome:
     score_time: float = 0.0
     train_scores: dict[str, float] = field(default_factory=dict)
     extra: Any = None  # whatever else the caller wants back, such as the fitted model
-    predictions: np.ndarray | None = None  # a row for each held-out unit
+    predictions: Any = None  # whatever has a row for each held-out unit
     status: Status = Status.DONE
     error: Exception | None = None
 

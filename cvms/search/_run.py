@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -215,6 +216,7 @@ class Search:
         self.n_jobs, self.error_score, self.stride = n_jobs, error_score, stride
         self.title = title if verbose else None
         self._tick: Callable[[int], None] | None = None
+        self._scattered: dict[object, Any] = {}
         self.outcomes: dict[Cell, Outcome] = {}
         location = cache_location(memory)
         self._cache = None
@@ -241,7 +243,7 @@ class Search:
 
         job = Job(self.problem, self.splits, self.seeds, self.error_score == "raise")
         with summarized_warnings(), self.progress():
-            for cell, outcome in dispatch(job, tasks, self.n_jobs):
+            for cell, outcome in dispatch(job, tasks, self.n_jobs, self._scattered):
                 # A failure is not kept, since its cause may have passed by next time.
                 if self._cache and outcome.status is Status.DONE:
                     self._cache.store(keys[cell], outcome)
@@ -275,7 +277,7 @@ class Search:
 
     def _hold(self, cell: Cell, outcome: Outcome) -> None:
         if self.stride > 1 and outcome.predictions is not None:
-            thinned = outcome.predictions[:: self.stride].copy()
+            thinned = deepcopy(outcome.predictions[:: self.stride])
             outcome = replace(outcome, predictions=thinned)
         self.outcomes[cell] = outcome
         if self._tick:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 Step: TypeAlias = str | Rule | Shortlist
 Strategy: TypeAlias = Step | Sequence[Step]
 
-_UNSURE = 0.1  # the default strategy's level
+_UNSURE = 0.05  # from this p-value up, a tier is not called worse
 _NAMED: dict[str, Rule | Shortlist] = {
     "significance": Significance(),
     "simplest": Simplest(),
@@ -174,14 +174,15 @@ class Selection(Described):
     def _against_simpler(self) -> np.ndarray:
         largest = np.full(len(self.tiers), np.nan)
         if self.tiers.table.complexity is not None:
-            pvalues = np.tril(self.tiers.pvalues(self.corrected), -1)
-            largest[1:] = pvalues[1:].max(axis=1)
+            for tier in range(1, len(largest)):
+                pvalues = self.tiers.pvalues_of(tier, slice(tier), self.corrected)
+                largest[tier] = pvalues.max()
         return largest
 
     def _verdicts(self) -> list[str]:
         tiers = self.tiers
         behind = tiers.means[self.tier] - tiers.means
-        pvalues = tiers.pvalues(self.corrected)[self.tier]
+        pvalues = tiers.pvalues_of(self.tier, corrected=self.corrected)
         close = (behind <= tiers.negligible_gain()) | (pvalues >= _UNSURE)
         verdicts = np.select([behind <= 0, close], ["no clear gain", "close"], "worse")
         if behind[tiers.best] < 0:

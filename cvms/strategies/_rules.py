@@ -20,7 +20,7 @@ _ROUNDING = 1e-9
 _NEAR = 0.15
 _RACE_LEVEL = 0.05
 _ROUNDS = 10  # of a race, at most
-_SAME_MODEL = 3  # splits on which two candidates score exactly alike
+_SAME_MODEL = 3  # splits on which two candidates predict exactly alike
 
 
 class Rule(ABC):
@@ -157,17 +157,26 @@ class Significance(Rule):
     def choose(self, tiers: Tiers) -> tuple[int, str]:
         """Return the most complex tier that beats every simpler one."""
         level = 1 - self.confidence
-        matters = np.subtract.outer(tiers.means, tiers.means) > self.min_gain
-        pvalues = np.where(matters, tiers.pvalues(self.corrected), 1.0)
-        beats = pvalues < level
-        choice = max(tier for tier in range(len(tiers)) if beats[tier, :tier].all())
+
+        def pvalues(tier: int | slice, rivals: slice) -> np.ndarray:
+            matters = tiers.means[tier] - tiers.means[rivals] > self.min_gain
+            return np.where(
+                matters, tiers.pvalues_of(tier, rivals, self.corrected), 1.0
+            )
+
+        # Only a tier that sets a record, and beats its neighbour, can beat all before.
+        is_record = tiers.means[1:] > np.maximum.accumulate(tiers.means)[:-1]
+        is_step = pvalues(slice(1, None), slice(-1)) < level
+        hopeful = (1 + np.flatnonzero(is_record & is_step)[::-1]).tolist()
+        choice = next((k for k in hopeful if (pvalues(k, slice(k)) < level).all()), 0)
         kind = "corrected paired" if tiers.correction(self.corrected) else "paired"
         test = f"with {100 * self.confidence:g}% confidence ({kind} t-test)"
         if self.min_gain:
             test = f"by over {self.min_gain:.2g} and {test}"
 
-        if self.guard and pvalues[tiers.best, choice] < level / comb(len(tiers), 2):
-            choice += int(np.argmin(beats[tiers.best, choice:]))
+        of_best = pvalues(tiers.best, slice(choice, None))
+        if self.guard and of_best[0] < level / comb(len(tiers), 2):
+            choice += int(np.argmin(of_best < level))
             return choice, (
                 "The scores improve gradually as complexity grows, with no clear step. "
                 f"This is the simplest candidate that the best does not beat {test}."
@@ -331,13 +340,14 @@ def contenders(
     table = replace(table, scores=np.where(seen & among[:, None], table.scores, np.nan))
     if not table.usable_splits.any():
         return among
-    # Simplest first, and without those that score exactly as an earlier one does.
+    # Simplest first, and without those that predict exactly as an earlier one does.
     levels = np.zeros(len(among)) if table.complexity is None else table.complexity
     rows = np.flatnonzero(among & ~table.failed)
     rows, scores = rows[np.argsort(levels[rows], kind="stable")], table.balanced()
     n_splits = scores.shape[1]
-    if n_splits >= _SAME_MODEL:
-        rows = rows[np.sort(np.unique(scores[rows], axis=0, return_index=True)[1])]
+    if n_splits >= _SAME_MODEL and table.fingerprints is not None:
+        prints = table.fingerprints[rows][:, table.usable_splits]  # NaN equals nothing
+        rows = rows[np.sort(np.unique(prints, axis=0, return_index=True)[1])]
     kept = np.zeros_like(among)
     kept[rows] = True
     if len(rows) < 2 or n_splits < 2:

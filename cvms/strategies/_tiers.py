@@ -125,6 +125,7 @@ class ScoreTable:
     overlapping: bool = False  # whether any row is in two test sets
     weights: np.ndarray | None = None  # each split's share in the mean; None is equal
     dropped: np.ndarray | None = None  # the candidates that a race or max_time stopped
+    fingerprints: np.ndarray | None = None  # like `scores`; equal for the same model
 
     @property
     def usable_splits(self) -> np.ndarray:
@@ -229,12 +230,17 @@ class Tiers:
         error = shrinkage * self.standard_errors()[self.best]
         return float(min(_MATTERS * size, error))
 
+    def pvalues_of(
+        self, tier: Any, rivals: Any = slice(None), corrected: bool | str = "auto"
+    ) -> np.ndarray:
+        """Return the one-sided p-values of `tier` beating each of `rivals`."""
+        scores, correction = self.scores, self.correction(corrected)
+        return paired_pvalues(scores[tier], scores[rivals], correction)
+
     def pvalues(self, corrected: bool | str = "auto") -> np.ndarray:
         """Return the one-sided p-value of "tier i beats tier j" at ``[i, j]``."""
-        correction = self.correction(corrected)
-        return np.array(
-            [paired_pvalues(row, self.scores, correction) for row in self.scores]
-        )
+        tiers = range(len(self))
+        return np.array([self.pvalues_of(i, corrected=corrected) for i in tiers])
 
 
 def paired_pvalues(

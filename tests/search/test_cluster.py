@@ -105,6 +105,14 @@ def test_the_data_travel_once(client):
     assert Fragile.trips == 1
 
 
+def test_the_data_travel_once_for_all_the_rounds_of_a_race(client):
+    Fragile.trips, search = 0, Search(Fragile(), range(4), range(4))
+    with joblib.parallel_config("dask", client=client):
+        scores = [search.run([split]).scores() for split in range(4)][-1]
+    assert Fragile.trips == 1
+    assert_array_equal(scores, np.add.outer([0, 10, 20, 30], range(4)))
+
+
 def test_losing_a_worker_changes_nothing(client, tmp_path):
     fuse = tmp_path / "fuse"
     fuse.touch()

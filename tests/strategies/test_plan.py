@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from cvms import CVArchitectureSelector, Dissimilar, Significance, Simplest, refit_rule
-from cvms.strategies import Plan, complexities
+from cvms.strategies import Plan, ScoreTable, complexities
 
 WIDTHS = np.arange(2, 21)
 
@@ -95,3 +95,11 @@ def test_no_limit_is_the_most_complex_however_it_is_spelled():
     depths = [{"m__max_depth": depth} for depth in (-1, 0, None, 3)]
     assert complexities("max_depth", depths).tolist() == [np.inf] * 3 + [3]
     assert complexities("power", [{"power": -1}, {"power": 0}]).tolist() == [-1, 0]
+
+
+def test_a_tier_that_is_behind_with_less_than_95_percent_confidence_is_close():
+    gains = np.array([0.5, 0.0, 0.3, -0.05, 0.25])  # a p-value of 0.06
+    table = ScoreTable(np.array([np.zeros(5), gains]), [{}, {}], np.array([1, 2]))
+    tiers = Plan("significance").choose(table).table
+    assert 0.05 < tiers["p_value"][1] < 0.1
+    assert tiers["verdict"].tolist() == ["close", "chosen"]
