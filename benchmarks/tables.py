@@ -26,3 +26,19 @@ def column_transformer():
         ),
         (one_hot, make_column_selector(dtype_exclude="number")),
     )
+
+
+def real_tables():
+    """Return the UCI sets, the suite and the field by name; classes are objects."""
+    tables = {}
+    for folder in ("uci", "suite", "field"):
+        for path in sorted((shared_folder() / "data" / folder).glob("*.csv")):
+            X = pd.read_csv(path).drop(columns="fold", errors="ignore")
+            if "target" in X:
+                y = X.pop("target")
+                y = y.to_numpy(float if y.dtype.kind in "fi" else object)
+                tables[f"{folder}/{path.stem}"] = X, y
+            elif "class" in X:
+                y = X.pop("class").astype(str).to_numpy(object)
+                tables[f"{folder}/{path.stem}"] = X, y
+    return tables
