@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cvms._messages import abridged
+
 if TYPE_CHECKING:
     from cvms.selection import Estimate
 
@@ -45,3 +47,8 @@ class Caution:
 
     def __repr__(self) -> str:
         return f"Caution({self.kind!r}, {str.__str__(self.message)!r})"
+
+
+def listed(columns: Sequence[Hashable]) -> str:
+    """Name the first few columns, for a caution's message."""
+    return abridged(list(map(repr, columns)), 5)

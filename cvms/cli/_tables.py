@@ -20,7 +20,6 @@ from cvms._spelling import (
     NO_VALUE,
     is_number,
     name_key,
-    positive_class,
     quoted,
     respell,
     spell,
@@ -35,18 +34,10 @@ from cvms.cli._options import (
     unpacked,
 )
 from cvms.io._tables import NewRows
-from cvms.selection import CVArchitectureSelector
+from cvms.selection import CVArchitectureSelector, Scoring, choose_positive
 
 DEMO = "scikit-learn's breast cancer data"
 SHOWN_CLASSES = 6
-# scikit-learn's scorers that take the class 1 for the positive one. Some refuse more
-# than two classes.
-_AVERAGED = ("f1", "precision", "recall", "jaccard")
-_BINARY = (*_AVERAGED, "positive_likelihood_ratio", "neg_negative_likelihood_ratio")
-_BINARY_OR_MORE = ("average_precision", "neg_brier_score", "d2_brier_score")
-
-# The negative and the positive class, if the selector has to know them as 0 and 1.
-ClassNames = tuple[str, str] | None
 
 
 def select(options: Select) -> tuple[Description, list[str]]:
@@ -54,8 +45,12 @@ def select(options: Select) -> tuple[Description, list[str]]:
     data = read_dataset(options.file, options) if options.file else _demo()
     if options.threshold is not None:
         _check_two_classes(data, "--threshold")
-    names = class_names(data, options)
-    X, y, metadata = fit_arguments(data, names)
+    if options.file and options.time and options.groups:
+        # In a panel the same ones come again, so their column is a feature too.
+        data = replace(
+            read_dataset(options.file, options, groups=None), groups=data.groups
+        )
+    X, y, metadata = fit_arguments(data)
     time = _time_column(options.time, X)
     keep = [_column(name, X) for name in options.keep]
     used = [*keep, time] if time in X else keep
@@ -72,6 +67,7 @@ def select(options: Select) -> tuple[Description, list[str]]:
         keep=keep,
         strategy=options.rules,
         scoring=options.scoring or "auto",
+        positive=options.positive,
         cv=options.folds or "auto",
         race=options.race,
         max_time=options.max_time,
@@ -80,15 +76,14 @@ def select(options: Select) -> tuple[Description, list[str]]:
     ).fit(X, y, **metadata)
     result = cvms.report.describe_selection(
         selector,
-        _nested(selector, data, names, options) if options.nested else None,
+        _nested(selector, data, options) if options.nested else None,
         cvms.report.TrainingRows(X, y, data.weights),
-        class_names=names,
         threshold=options.threshold,
         reword=options.reword,
     )
-    _introduce(result, options, data, preprocessor.columns_, names)
+    _introduce(result, options, data, preprocessor.columns_, selector.positive_)
 
-    model, written = _final_model(selector, data, names, result), []
+    model, written = _final_model(selector, data, result), []
     if options.save:
         saving.save(model, options.save)
         result.data["model"] = str(options.save)
@@ -128,8 +123,10 @@ def benchmark(options: Benchmark) -> tuple[Description, list[str]]:
     if options.rope is not None and len(tables) < 2:
         raise Misuse("--rope needs 2 or more tables.")
     task = next(iter(tables.values())).task
-    classes = {name: class_names(data, options) for name, data in tables.items()}
-    arrays = {name: fit_arguments(tables[name], classes[name]) for name in tables}
+    arrays = {
+        name: fit_arguments(data, positive=options.positive)
+        for name, data in tables.items()
+    }
     search, written = {"cv": options.folds, **options.search()}, []
     if options.paper:
         pairs = {name: (X, y) for name, (X, y, _) in arrays.items()}
@@ -149,8 +146,14 @@ def benchmark(options: Benchmark) -> tuple[Description, list[str]]:
         f"{task.capitalize()} of {size}, over {options.folds} folds",
         ", ".join(f"{name} ({data.target})" for name, data in tables.items()),
     ]
-    if positive := [f"{name} ({pair[1]})" for name, pair in classes.items() if pair]:
-        result.subject.append(f"Positive classes: {', '.join(positive)}")
+    looked_for = []
+    for name, data in tables.items():
+        if options.scoring and len(_classes(data)) == 2:
+            classes, codes = np.unique(data.y, return_inverse=True)
+            positive = choose_positive(classes, codes, options.positive)
+            looked_for.append(f"{name} ({positive})")
+    if looked_for:
+        result.subject.append(f"Positive classes: {', '.join(looked_for)}")
     described = {
         name: {"rows": len(data.X), "target": data.target, "task": data.task}
         for name, data in tables.items()
@@ -160,51 +163,26 @@ def benchmark(options: Benchmark) -> tuple[Description, list[str]]:
     return result, written
 
 
-def read_dataset(file: Path, options: Supervised) -> io.Dataset:
+def read_dataset(file: Path, options: Supervised, **roles: Any) -> io.Dataset:
     """Read a table to learn from."""
     format = io.Format(**options.format())
-    return io.read_dataset(file, format=format, **options.roles())
+    return io.read_dataset(file, format=format, **options.roles() | roles)
 
 
-def class_names(data: io.Dataset, options: Supervised) -> ClassNames:
-    """Tell the positive class from the negative, if the options need that."""
-    scoring, classes = options.scoring, _classes(data)
-    if options.positive is not None:
-        _check_two_classes(data, "--positive")
-        (positive,) = respell([options.positive], classes)
-        if positive not in classes:
-            raise ValueError(
-                f"--positive {positive!r} is not a class of {data.target!r}, which has "
-                f"{quoted(classes)}."
-            )
-    elif scoring in _BINARY or (scoring in _BINARY_OR_MORE and len(classes) == 2):
-        has_macro = classes and scoring in _AVERAGED
-        hint = f" Try --scoring {scoring}_macro." if has_macro else ""
-        _check_two_classes(data, f"--scoring {scoring}", hint)
-        positive = positive_class(data.y.tolist())
-    else:
-        return None
-    (negative,) = classes.keys() - {positive}
-    return negative, positive
-
-
-def fit_arguments(data: io.Dataset, names: ClassNames) -> tuple[Any, Any, dict]:
+def fit_arguments(data: io.Dataset, **more: object) -> tuple[Any, Any, dict]:
     """Return X, y, and any groups and weights under the names that `fit` gives them."""
-    y = (data.y.astype(object) == names[1]).astype(int) if names else data.y
-    metadata = {"groups": data.groups, "sample_weight": data.weights}
-    return data.X, y, {k: v for k, v in metadata.items() if v is not None}
+    metadata = {"groups": data.groups, "sample_weight": data.weights, **more}
+    return data.X, data.y, {k: v for k, v in metadata.items() if v is not None}
 
 
 def _classes(data: io.Dataset) -> Counter[str]:
     return Counter(data.y.tolist() if data.task == "classification" else ())
 
 
-def _check_two_classes(data: io.Dataset, option: str, hint: str = "") -> None:
+def _check_two_classes(data: io.Dataset, option: str) -> None:
     if (size := len(_classes(data))) != 2:
         has = f"has {size:,}" if size else "is a quantity"
-        raise ValueError(
-            f"{option} is for two classes, but {data.target!r} {has}.{hint}"
-        )
+        raise ValueError(f"{option} is for two classes, but {data.target!r} {has}.")
 
 
 def _demo() -> io.Dataset:
@@ -229,18 +207,16 @@ def _time_column(name: str | None, X: pd.DataFrame) -> str | bool | None:
 def _nested(
     selector: CVArchitectureSelector,
     data: io.Dataset,
-    names: ClassNames,
     options: Select,
 ) -> "cvms.studies.NestedResult":
     """Run nested cross-validation, deciding by the threshold if there is one."""
-    X, y, metadata = fit_arguments(data, names)
+    X, y, metadata = fit_arguments(data)
     folds = options.folds or selector.n_splits_
     run = partial(cvms.nested_cv, selector, X, y, cv=folds, verbose=selector.verbose)
     if options.threshold is None:
         return run(scoring=options.scoring, **metadata)
     metric = options.scoring or "accuracy"
-    positive = 1 if names else positive_class(y.tolist())
-    scorer = partial(_score_at, metric, options.threshold, positive)
+    scorer = partial(_score_at, metric, options.threshold, selector.positive_)
     return replace(run(scoring=scorer, **metadata), metric=metric)
 
 
@@ -254,7 +230,8 @@ def _score_at(
     sample_weight: np.ndarray | None = None,
 ) -> float:
     decided = saving.FinalModel.of(model).with_threshold(threshold, positive)
-    return metrics.get_scorer(metric)(decided, X, y, sample_weight=sample_weight)
+    (scorer,) = Scoring(metric, model, positive).scorers.values()
+    return scorer(decided, X, y, sample_weight=sample_weight)
 
 
 def _introduce(
@@ -262,7 +239,7 @@ def _introduce(
     options: Select,
     data: io.Dataset,
     columns: pd.DataFrame,
-    names: ClassNames,
+    positive: object,
 ) -> None:
     """Put what was read before what was found."""
     name, is_guessed = str(options.file or DEMO), options.task is None
@@ -280,8 +257,8 @@ def _introduce(
     result.subject.append(task)
     if is_guessed and len(classes) > 2 and all(map(is_number, classes)):
         result.subject.append("If those are amounts, give --task regression.")
-    if names:
-        result.subject.append(f"The positive class is {names[1]!r} (--positive).")
+    if positive is not None and (options.positive or options.scoring):
+        result.subject.append(f"The positive class is {positive!r} (--positive).")
     result.data = {
         "data": name,
         "rows": len(data.X),
@@ -290,13 +267,13 @@ def _introduce(
         "target": data.target,
         "task": data.task,
         "classes": classes or None,
-        "positive": names[1] if names else None,
+        "positive": positive,
         **result.data,
     }
 
 
 def _final_model(
-    selector: BaseEstimator, data: io.Dataset, names: ClassNames, result: Description
+    selector: BaseEstimator, data: io.Dataset, result: Description
 ) -> saving.FinalModel:
     """Return the model under the file's own labels, with what was said of it."""
     name, *facts = result.subject
@@ -308,10 +285,6 @@ def _final_model(
         notes=[f"Trained on {read}.", *paragraphs],
         estimate=result.data["estimate"],
     )
-    if names:
-        model = replace(model, labels=np.array(names), positive=names[1])
-    elif len(_classes(data)) == 2:
-        model = replace(model, positive=positive_class(data.y.tolist()))
     if rule := result.data.get("threshold"):  # the notes already allow for it
         return replace(model.with_threshold(rule["value"]), notes=model.notes)
     return model

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import get_config, metrics
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
 from cvms._description import (
     PlotSection,
     digits,
 )
-from cvms._spelling import positive_class
 from cvms.plotting import Display
 from cvms.plotting._display import BLUE, GREY, ORANGE, legend, literal, sample
+from cvms.prediction import opened, shuffled_predictions
 from cvms.preprocessing import as_grid
-from cvms.selection import FoldEnsemble, Responses, is_forecast, last_step, take
+from cvms.selection import FoldEnsemble, is_forecast, take
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,8 +59,6 @@ def _plot(title: str, caption: str, draw: Callable[[Axes], None]) -> PlotSection
 
 def held_out_rows(
     selector: CVArchitectureSelector,
-    rows: TrainingRows | None,
-    class_names: tuple[str, str] | None,
     threshold: float | None,
 ) -> Classified | Regressed | None:
     """Return the held-out predictions, if a row has one class or one number."""
@@ -74,19 +72,14 @@ def held_out_rows(
         return Regressed(truth, predicted, weights)
     if not is_classifier(selector):
         return None
-    name_of = class_names.__getitem__ if class_names else str
-    truth, predicted = (frame[each].map(name_of).to_numpy(object) for each in pair)
-    chances = frame.filter(regex="^probability_")
-    names = list(class_names or chances.columns.str.removeprefix("probability_"))
-    if len(names) != 2:
+    truth, predicted = (frame[each].map(str).to_numpy(object) for each in pair)
+    positive = str(selector.positive_)
+    if (chances := frame.get(f"probability_{positive}")) is None:
         return Classified(truth, predicted, weights)
-    # The rarer class of all the rows need not be the rarer of those held out.
-    labels = truth if rows is None else map(str, np.ravel(rows.y))
-    j = 1 if class_names else names.index(positive_class(labels))
-    own = chances.iloc[:, j].to_numpy()
     if threshold is not None:
-        predicted = np.where(own >= threshold, names[j], names[1 - j]).astype(object)
-    return Classified(truth, predicted, weights, names[j], j, own)
+        (negative,) = set(map(str, selector.classes_)) - {positive}
+        predicted = np.where(chances >= threshold, positive, negative).astype(object)
+    return Classified(truth, predicted, weights, positive, chances.to_numpy())
 
 
 @dataclass(eq=False)
@@ -98,7 +91,6 @@ class Classified:
     weights: np.ndarray
     # The rest is known if there are two classes, with probabilities.
     positive: str = ""
-    position: int = 1  # of that class in classes_
     chances: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -277,19 +269,21 @@ def importances(selector: CVArchitectureSelector, rows: TrainingRows) -> pd.Data
     classes, model = getattr(selector, "classes_", None), selector.best_estimator_
     if isinstance(model, FoldEnsemble):
         model = model.estimators[0 if model.weights is None else model.weights.argmax()]
-    prefix = "" if get_config()["enable_metadata_routing"] else last_step(model)[0]
+    prefix = "" if get_config()["enable_metadata_routing"] else opened(model).prefix
     room = min(_MOST_ROWS, _MOST_CELLS // frame.shape[1] ** 2)
+    target = y if classes is None else pd.Index(classes).get_indexer(y)
     rises, tested = [], []
     for train, held_out in _last_splits(selector, frame.index):
         test = rng.permutation(held_out)[:room]
-        X = _shuffled(frame, test, weights, rng)
-        X = X if isinstance(grid, pd.DataFrame) else X.to_numpy()
+        shape = frame.shape[1], len(test)
+        donors = rng.choice(len(y), shape, p=weights / weights.sum())
         given = (
             {} if rows.weights is None else {f"{prefix}sample_weight": weights[train]}
         )
         with warnings.catch_warnings(action="ignore"):  # the search has given them
             fitted = clone(model).fit(take(grid, train), y[train], **given)
-            name, losses = _losses(fitted, X, np.resize(y[test], len(X)), classes)
+            said = shuffled_predictions(fitted, grid, test, donors, classes)
+        losses = said.losses(np.resize(target[test], len(said)))
         losses = losses.reshape(-1, len(test))  # (1 + n_columns, n_rows)
         rises.append(losses[1:] - losses[0])
         tested.append(test)
@@ -298,7 +292,9 @@ def importances(selector: CVArchitectureSelector, rows: TrainingRows) -> pd.Data
             break
     shares = weights[np.concatenate(tested)]
     rise = np.hstack(rises) * shares / shares.mean()
+    name = "Accuracy lost" if said.proba is None else "Rise in log loss"
     if classes is None:
+        name = "R-squared lost"
         rise /= np.cov(y.astype(float), aweights=weights, bias=True) or 1
     error = rise.std(axis=1) / np.sqrt(len(shares))
     table = pd.DataFrame({"mean": rise.mean(axis=1), "error": error}, frame.columns)
@@ -326,29 +322,3 @@ def _last_splits(
         train = np.setdiff1d(np.arange(len(index)), positions[hidden])
         splits.append((train, positions[numbers == number]))
     return splits
-
-
-def _shuffled(
-    frame: pd.DataFrame, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Stack the rows as they are, and then with each column in turn from other rows."""
-    n_columns, columns = frame.shape[1], {}
-    donors = rng.choice(len(frame), (n_columns, len(rows)), p=weights / weights.sum())
-    for j, (_, values) in enumerate(frame.items()):
-        source = np.tile(rows, (1 + n_columns, 1))
-        source[1 + j] = donors[j]
-        columns[j] = values.iloc[source.ravel()].reset_index(drop=True)
-    return pd.DataFrame(columns).set_axis(frame.columns, axis=1)
-
-
-def _losses(
-    model: BaseEstimator, X: ArrayLike, y: np.ndarray, classes: np.ndarray | None
-) -> tuple[str, np.ndarray]:
-    """Return what a rise in the loss is called, and each row's loss."""
-    responses = Responses(model, lambda: X, classes)
-    if classes is None:
-        return "R-squared lost", (np.ravel(responses["predict"]) - y) ** 2
-    if not hasattr(model, "predict_proba"):
-        return "Accuracy lost", (responses["predict"] != y).astype(float)
-    true = np.arange(len(y)), pd.Index(classes).get_indexer(y)
-    return "Rise in log loss", -np.log(responses.probabilities()[true].clip(1e-15))

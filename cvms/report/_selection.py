@@ -24,6 +24,7 @@ from cvms._description import (
 )
 from cvms.network import CGMLPClassifier, CGMLPRegressor
 from cvms.plotting import SelectionDisplay
+from cvms.prediction import preprocessor_of
 from cvms.report._held_out import (
     Classified,
     TrainingRows,
@@ -31,7 +32,6 @@ from cvms.report._held_out import (
     held_out_rows,
     importance_plot,
 )
-from cvms.selection import preprocessor_of
 
 if TYPE_CHECKING:
     from cvms.selection import CVArchitectureSelector, Estimate
@@ -52,19 +52,17 @@ def describe_selection(
     nested: NestedResult | None = None,
     rows: TrainingRows | None = None,
     *,
-    class_names: tuple[str, str] | None = None,
     threshold: float | None = None,
     reword: Callable[[str], str] = str,
 ) -> Description:
     """Say how good a fitted selector's model is, what to doubt, and why it was chosen.
 
-    `class_names` names the classes 0 and 1. The positive class is predicted from
-    `threshold` up. `reword` puts a caution in the reader's terms.
+    The positive class is predicted from `threshold` up. `reword` puts a caution in the
+    reader's terms.
     """
-    held_out = held_out_rows(selector, rows, class_names, threshold)
+    held_out = held_out_rows(selector, threshold)
     if threshold is not None and isinstance(held_out, Classified):
-        positive = selector.classes_[held_out.position]
-        description = _how_good(selector.estimate_.at_threshold(threshold, positive))
+        description = _how_good(selector.estimate_.at_threshold(threshold))
         _add_threshold(description, held_out, threshold)
     else:
         description = _how_good(selector.estimate_)

@@ -1,16 +1,16 @@
 """Choose a network's size, or any learner's complexity, by cross-validation."""
 
 from cvms._caution import Caution
+from cvms.prediction import FoldEnsemble
 from cvms.selection._candidates import Candidate
 from cvms.selection._data import Data, take
-from cvms.selection._ensemble import FoldEnsemble, Responses, preprocessor_of
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
 from cvms.selection._problem import FitProblem
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._selector import CVArchitectureSelector
 from cvms.selection._splits import Split, is_forecast, make_splits
-from cvms.selection._steps import last_step, own_metric
+from cvms.selection._target import choose_positive
 from cvms.selection._trials import Blender, Trials
 
 __all__ = [
@@ -24,14 +24,11 @@ __all__ = [
     "FitProblem",
     "FoldEnsemble",
     "Metric",
-    "Responses",
     "Scoring",
     "Split",
     "Trials",
+    "choose_positive",
     "is_forecast",
-    "last_step",
     "make_splits",
-    "own_metric",
-    "preprocessor_of",
     "take",
 ]

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from cvms._messages import check_choice
 from cvms.network import CGNetwork
+from cvms.prediction import FoldEnsemble, check_can_vote, opened, own_metric
 from cvms.search import (
     Params,
     Search,
@@ -25,32 +26,37 @@ from cvms.search import (
 )
 from cvms.selection._candidates import (
     Candidate,
-    base_estimator,
     check_task,
-    default_folds,
-    default_grid,
     input_widths,
-    keep_columns,
     list_candidates,
-    suit_default_grid,
     typical_estimator,
     weight_counts,
 )
 from cvms.selection._data import Data
-from cvms.selection._ensemble import FoldEnsemble, check_can_vote
+from cvms.selection._defaults import (
+    base_estimator,
+    default_folds,
+    default_grid,
+    network_grid,
+    with_roles,
+)
 from cvms.selection._estimate import Estimate
+from cvms.selection._held_out import HeldOut
 from cvms.selection._problem import CallbackTask, FitArguments, FitProblem
 from cvms.selection._replay import estimate_choice
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._splits import (
     Split,
+    group_codes,
     independent_units,
     is_forecast,
     is_number_of_folds,
     make_splits,
 )
-from cvms.selection._steps import last_step, own_metric
-from cvms.selection._trials import Trials, stride_within_budget
+from cvms.selection._steps import has_callbacks
+from cvms.selection._target import check_classes
+from cvms.selection._times import Times
+from cvms.selection._trials import Blender, Trials, stride_within_budget
 from cvms.strategies import Best, Plan, ScoreTable, binned, complexities
 
 if TYPE_CHECKING:
@@ -79,6 +85,9 @@ class Experiment:
     refit: Any
     scores_training: bool
     search_options: Params
+    blends: bool
+    race: bool
+    max_time: float | None
 
     @classmethod
     def of(
@@ -92,25 +101,28 @@ class Experiment:
         grid = sample_grid(selector.param_grid, selector.n_iter, seed)
         typical = typical_estimator(estimator, grid)
         check_task(selector.task, typical)
-        scoring = Scoring(selector.scoring, typical)
-        data = Data.checked(typical, X, y, selector.time)
+        data = Data.checked(typical, X, y, selector.time, selector.positive)
+        scoring = Scoring(selector.scoring, typical, data.positive)
+        scoring.check_classes(data.classes)
         blends = _blends(selector.ensemble, data)
-        if is_default:
-            data.check_classes(assumed=selector.task is None)
-            keep_columns(estimator, data, selector.keep, selector.time)
-        elif selector.keep is not None:
+        if is_default and data.classes is not None and data.codes is not None:
+            check_classes(data.classes, data.codes, assumed=selector.task is None)
+        if selector.keep is not None and not is_default:
             raise ValueError(
                 "keep is for the default estimator; in a pipeline of your own, give "
                 "it to TablePreprocessor."
             )
         if grid is None and selector.architectures is None:
-            grid = default_grid(estimator, blends, data, is_default)
-            if is_default:
-                suit_default_grid(estimator, data)
+            grid = (
+                default_grid(data, blends)
+                if is_default
+                else network_grid(estimator, data, blends)
+            )
+        estimator = with_roles(estimator, data, selector.keep)
         candidates = list_candidates(
             estimator, grid, selector.architectures, is_default
         )
-        last = last_step(typical)[1]
+        last = opened(typical).last
         # Weight decay counts against the sum of the weights, and our grid expects rows.
         rescale = is_default or (
             isinstance(last, CGNetwork) and selector.param_grid is None
@@ -139,6 +151,9 @@ class Experiment:
             selector.refit,
             selector.return_train_score,
             {name: getattr(selector, name) for name in _SEARCH_OPTIONS},
+            blends,
+            selector.race,
+            selector.max_time,
         )
 
     @property
@@ -217,6 +232,7 @@ class Experiment:
             self,
             candidates=[self.candidates[row] for row in rows],
             complexity=None if self.complexity is None else self.complexity[rows],
+            race=self.race and len(rows) > 1,
         )
 
     def run(
@@ -228,8 +244,6 @@ class Experiment:
         keep_predictions: bool = True,
         outer: Metric | None = None,
         callbacks: dict[tuple[int, int], CallbackTask] | None = None,
-        race: bool = False,
-        max_time: float | None = None,
         **progress: Any,
     ) -> Trials:
         """Fit each candidate on each split, and score any outer rows by `outer`."""
@@ -252,9 +266,11 @@ class Experiment:
             metrics,
             keep_models=keep_models,
             keep_predictions=keep_predictions,
-            share=not callbacks,  # callbacks expect to see whole fits
+            # Callbacks expect to see whole fits.
+            share=not (callbacks or has_callbacks(self.estimator)),
             callbacks=callbacks,
         )
+        race, max_time = self.race, self.max_time
         stride = stride_within_budget(self.data, splits, len(self.candidates))
         seeds, options = draw_seeds(seed, len(splits)), self.search_options | progress
         search = Search(problem, splits, seeds, stride=stride, **options)
@@ -300,16 +316,50 @@ class Experiment:
 
     def estimate(self, trials: Trials, key: str) -> Estimate:
         """Return the score on new rows of the choice among `trials` by `key`."""
-        units = None
+        if self.blends and len(trials.results.params) > 1:
+            trials = Blender(trials, key).cross_fitted()
+        units = self.units
         if self.is_forecast and len(trials.splits) > 1:
             units = np.zeros(len(self.data), np.intp)  # a period's errors are alike
             for split in trials.splits:
                 units[split.test] = split.number
-        else:
-            with suppress(ValueError):  # a user's splitter may read groups otherwise
-                units = independent_units(self.data, self.split_params.get("groups"))
         usual = own_metric(self.estimator)
-        return estimate_choice(trials, key, self.plan, units, usual)
+        estimate = estimate_choice(trials, key, self.plan, units, usual)
+        if not self.is_forecast:
+            return estimate
+        estimate = replace(estimate, horizon=self.times.horizon(trials.splits))
+        groups = self.split_params.get("groups")
+        if groups is None or estimate.held_out is None:
+            return estimate
+        series = group_codes(groups, len(self.data))
+        last = self.last_values(estimate.held_out, trials.splits, series)
+        return replace(estimate, last_values=last)
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """A code that the rows of one group, and twins, share; None if all differ."""
+        groups = None if self.is_forecast else self.split_params.get("groups")
+        with suppress(ValueError):  # a user's splitter may read groups otherwise
+            return independent_units(self.data, groups)
+        return None
+
+    @property
+    def times(self) -> Times:
+        """The times of the rows, or else their order."""
+        return self.data.times or Times(np.arange(len(self.data)))
+
+    def last_values(
+        self, held_out: HeldOut, splits: Sequence[Split], series: np.ndarray
+    ) -> np.ndarray:
+        """Return the naive forecast: the last known target in each row's series."""
+        y = held_out.predictions.as_expected(np.asarray(self.data.target))
+        last = np.empty((len(held_out), y.shape[1]))
+        for split in splits:
+            own = held_out.splits == split.number
+            last[own] = self.times.last_known(
+                split.train, held_out.rows[own], y, series
+            )
+        return last if held_out.classes is None else last.argmax(axis=1)
 
     def _pools(self, tests: Sequence[np.ndarray]) -> bool:
         """Pool the default R-squared, unless all else is as in ``GridSearchCV``."""
@@ -364,5 +414,5 @@ def _route(
     if "sample_weight" not in params:
         return params, split, {}
     weights = params.pop("sample_weight")
-    name = last_step(estimator)[0] + "sample_weight"
+    name = opened(estimator).prefix + "sample_weight"
     return params | {name: weights}, split, {"sample_weight": weights}

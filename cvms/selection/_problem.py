@@ -1,7 +1,7 @@
 """Fit and score one candidate on one fold: the selector's side of the search."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,11 +16,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvms.network import CGNetwork
+from cvms.prediction import Responses, is_idle, opened
 from cvms.preprocessing import TablePreprocessor, as_table
 from cvms.search import Outcome, Params, Problem, configure, unseeded
 from cvms.selection._candidates import Candidate
 from cvms.selection._data import Data, n_rows, take
-from cvms.selection._ensemble import Responses
 from cvms.selection._scoring import Metric
 from cvms.selection._splits import Split
 from cvms.selection._steps import (
@@ -28,9 +28,7 @@ from cvms.selection._steps import (
     cut,
     first_trees,
     fit_transform,
-    is_idle,
     join,
-    last_step,
     tree_chains,
 )
 
@@ -44,6 +42,7 @@ class FitDetails(NamedTuple):
     undertrained: bool
     model: BaseEstimator | None
     outer_score: float
+    fingerprint: float  # of its held-out predictions
 
 
 class FitArguments(NamedTuple):
@@ -225,7 +224,13 @@ class FitProblem(Problem):
         self.fit_params, self.metrics = fit_params, metrics
         self.keep_models, self.keep_predictions = keep_models, keep_predictions
         self.callbacks = callbacks or {}
-        varied = {name for each in candidates for name in each.settings}
+        common = _common_settings(estimator, candidates) if share else {}
+        estimator = configure(estimator, common) if common else estimator
+        self._settings = settings = [
+            {name: value for name, value in each.settings.items() if name not in common}
+            for each in candidates
+        ]
+        varied = {name for each in settings for name in each}
         metadata = set(fit_params)
         for metric in metrics.values():
             metadata.update(*metric.metadata.values())
@@ -233,9 +238,10 @@ class FitProblem(Problem):
         prepared = _network_fitter(tail, varied, metadata) if share else None
         self.fitter = prepared or _PlainFitter(tail, gets_kernel=not self.head)
         self._source = _read_once(data, self.head) if prepared else data
-        settings = [each.settings for each in candidates]
         alone = [[candidate] for candidate in range(len(settings))]
-        self._chains = tree_chains(tail, settings) if share else alone
+        # Any other argument may change how many trees grow, or what they start from.
+        is_plain = all(name.endswith("sample_weight") for name in fit_params)
+        self._chains = tree_chains(tail, settings) if share and is_plain else alone
         self._is_pairwise = bool(self.head) and _is_pairwise(estimator)
 
     @property
@@ -246,7 +252,7 @@ class FitProblem(Problem):
     @property
     def releases_gil(self) -> bool:
         """Whether the last step is a cvms network."""
-        return isinstance(last_step(self.estimator)[1], CGNetwork)
+        return isinstance(opened(self.estimator).last, CGNetwork)
 
     @property
     def chains_are_exact(self) -> bool:
@@ -310,13 +316,13 @@ class FitProblem(Problem):
     ) -> Iterator[Outcome]:
         """Fit the first candidate, cut the others out of it, and score them all."""
         start = perf_counter()
-        largest = self.fitter.build(self.candidates[chain[0]].settings, seed)
+        largest = self.fitter.build(self._settings[chain[0]], seed)
         with self._reporting(fold, chain[0], largest):
             self.fitter.fit(largest, fold.training, fold.split)
         seconds = perf_counter() - start
         yield self._outcome(fold, largest, seconds)
         for candidate in chain[1:]:
-            model, share = first_trees(largest, self.candidates[candidate].settings)
+            model, share = first_trees(largest, self._settings[candidate])
             yield self._outcome(fold, model, share * seconds)
 
     def _reporting(
@@ -339,16 +345,34 @@ class FitProblem(Problem):
             responses = Responses(model, inputs, rows.classes)
             scores[name] = metric(responses, rows, whole)
             if name == "test" and self.keep_predictions and not metric.feeds_steps:
-                predictions = responses.packed(n_rows(fold.split.test))
+                with suppress(Exception):  # a candidate with a score has not failed
+                    predictions = responses.predictions(n_rows(fold.split.test))
         details = FitDetails(
-            getattr(last_step(model)[1], "n_features_in_", None),
+            getattr(opened(model).last, "n_features_in_", None),
             getattr(model, "undertrained_", False),
             whole() if self.keep_models else None,
             scores.get("outer", {}).get("score", np.nan),
+            predictions.fingerprint if predictions else np.nan,
         )
         test, train = scores.get("test", {}), scores.get("train", {})
         score_time = perf_counter() - start
         return Outcome(test, fit_time, score_time, train, details, predictions)
+
+
+def _common_settings(
+    estimator: BaseEstimator, candidates: Sequence[Candidate]
+) -> Params:
+    """Return what all candidates set alike in the preprocessor, so as to share it."""
+    steps = estimator.steps if type(estimator) is Pipeline else [("", None)]
+    (name, step), (first, *others) = steps[0], candidates
+    if type(step) is not TablePreprocessor or name in first.settings:
+        return {}
+    return {
+        key: value
+        for key, value in first.settings.items()
+        if key.startswith(f"{name}__")
+        and all(np.array_equal(each.settings.get(key, ()), value) for each in others)
+    }
 
 
 def _read_once(data: Data, head: Steps) -> Data:

@@ -11,7 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from cvms.selection._data import take
-from cvms.selection._estimate import Estimate, Predictions, stored_scoring
+from cvms.selection._estimate import Estimate
+from cvms.selection._held_out import HeldOut
+from cvms.selection._scoring import Scoring
 from cvms.selection._trials import Trials
 from cvms.strategies import Plan, linearized
 
@@ -33,7 +35,7 @@ def estimate_choice(
     held_out = replay.held_out(shares)
     if scoring.is_auto and usual and held_out is not None:
         name = spec = usual
-    return Estimate(name, spec, held_out, replay.by_split(shares))
+    return Estimate(name, spec, held_out, replay.by_split(shares), trials.data.positive)
 
 
 class _Replay:
@@ -105,7 +107,7 @@ class _Replay:
             return np.where(clear, self.table.scores, np.nan)
         if (spec := self.trials.metric.scoring.of_predictions(self.key)) is None:
             return self.table.scores
-        scoring = stored_scoring(spec)
+        scoring = Scoring.of_stored(spec, self.trials.data.positive)
         scores, seen = np.full_like(self.table.scores, np.nan), np.ones(self.n_blocks)
         seen[hidden] = 0
         for split in np.flatnonzero(self.sizes @ seen)[:_BLOCKS]:
@@ -115,7 +117,7 @@ class _Replay:
         n_scored = np.isfinite(scores[self.eligible]).all(axis=0).sum()
         return scores if n_scored >= min(len(self.sizes), 2) else self.table.scores
 
-    def held_out(self, shares: np.ndarray) -> Predictions | None:
+    def held_out(self, shares: np.ndarray) -> HeldOut | None:
         """Return each held-out row's predictions by the choices made without it."""
         cells, counted = np.argwhere(shares @ self.scored.T), self.scored > 0
         return self._gather([(c, s, shares[c] * counted[s]) for c, s in cells])
@@ -128,23 +130,11 @@ class _Replay:
         means = np.average(scores, axis=0, weights=counts[:, used])
         return linearized(means, take(weights, used))
 
-    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> Predictions | None:
+    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> HeldOut | None:
         """Join the predictions of (candidate, split, a weight for each block)."""
-        data, found = self.trials.data, []
-        for candidate, split, by_block in parts:
-            packed = self.trials.results.outcomes[candidate][split].predictions
-            if packed is None or data.target is None:
-                return None
-            rows = self.trials.kept_rows(split)
-            share = by_block[self.blocks[rows]]
-            kept = np.flatnonzero(share)
-            found.append((packed[kept], rows[kept], share[kept]))
-        packs, row_lists, shares = zip(*found, strict=True)
-        width = min(each.shape[1] for each in packs)  # some may lack probabilities
-        packed = np.concatenate([each[:, :width] for each in packs])
-        rows, weights = np.concatenate(row_lists), np.concatenate(shares)
-        if (given := self.trials.metric.row_weights(self.key)) is not None:
-            weights = weights * given[rows]
-        uneven = weights if (weights != 1).any() else None
-        target = take(data.target, rows)
-        return Predictions(packed, target, data.classes, uneven, self.units[rows])
+        cells = [(candidate, split) for candidate, split, _ in parts]
+        if (held_out := self.trials.held_out(self.key, cells, self.units)) is None:
+            return None
+        shares = [by[self.blocks[self.trials.kept_rows(k)]] for _, k, by in parts]
+        weights = held_out.weights * np.concatenate(shares)
+        return replace(held_out, weights=weights)[weights > 0]

@@ -8,8 +8,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context, get_config
+from sklearn import config_context, get_config, metrics
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.dummy import DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.metadata_routing import (
@@ -21,14 +22,28 @@ from sklearn.utils.metadata_routing import (
 
 from cvms._messages import argument
 from cvms.network import CGMLPClassifier
+from cvms.prediction import FoldEnsemble, Predictions, Responses, opened, own_metric
 from cvms.search import Params, is_auto
-from cvms.selection._data import Data, complete_target, take
-from cvms.selection._ensemble import FoldEnsemble, Responses
-from cvms.selection._steps import last_step, own_metric
+from cvms.selection._data import Data, take
+from cvms.selection._target import complete_target
 
 Scorer: TypeAlias = Callable[..., Any]
 _WEIGHTS = {"sample_weight"}
 _FROM_PREDICTIONS = type(make_scorer(np.mean))  # the scorers that need nothing else
+# scikit-learn's scorers that take the class 1 for the positive one, by what they need.
+_OF_ONE_CLASS = {
+    "f1": (metrics.f1_score, "predict"),
+    "jaccard": (metrics.jaccard_score, "predict"),
+    "precision": (metrics.precision_score, "predict"),
+    "recall": (metrics.recall_score, "predict"),
+    "average_precision": (
+        metrics.average_precision_score,
+        ("decision_function", "predict_proba"),
+    ),
+    "neg_brier_score": (metrics.brier_score_loss, "predict_proba"),
+    "d2_brier_score": (metrics.d2_brier_score, "predict_proba"),
+}
+_RATIOS = ("positive_likelihood_ratio", "neg_negative_likelihood_ratio")
 
 
 class Scoring:
@@ -38,6 +53,8 @@ class Scoring:
     ----------
     scoring : "auto", or anything that ``GridSearchCV`` accepts
     estimator : estimator
+    positive : label, optional
+        Of two classes, the one that metrics such as "f1" are about.
 
     Attributes
     ----------
@@ -49,9 +66,11 @@ class Scoring:
         What to call a lone metric.
     """
 
-    def __init__(self, scoring: Any, estimator: BaseEstimator) -> None:
-        model = last_step(estimator)[1]
-        self.is_auto = is_auto(scoring)
+    def __init__(
+        self, scoring: Any, estimator: BaseEstimator, positive: object = None
+    ) -> None:
+        model = opened(estimator).last
+        self.is_auto, self.positive = is_auto(scoring), positive
         weighted: bool | str = True  # a name has nowhere to hold a request
         if self.is_auto and isinstance(model, CGMLPClassifier):
             request = get_routing_for_object(model).score.requests.get("sample_weight")
@@ -65,11 +84,29 @@ class Scoring:
             listed = sorted(scoring) if isinstance(scoring, set) else scoring
             self.specs = listed if isinstance(listed, dict) else {n: n for n in listed}
         self.scorers = {
-            name: _scorer(spec, estimator, weighted)
+            name: _scorer(spec, estimator, weighted, positive)
             for name, spec in self.specs.items()
         }
         name = own_metric(estimator) if scoring is None else scoring
         self.name: str = name if isinstance(name, str) else "score"
+
+    @classmethod
+    def of_stored(cls, spec: Any, positive: object) -> Self:
+        """Return one metric, for predictions whose model is not at hand."""
+        return cls(spec, DummyRegressor(), positive)
+
+    def check_classes(self, classes: np.ndarray | None) -> None:
+        """Raise if a metric is about one of two classes, and there are more."""
+        n_classes = 0 if classes is None else len(classes)
+        for spec in self.specs.values():
+            is_binary = spec in ("f1", "jaccard", "precision", "recall")
+            if (is_binary or spec in _RATIOS) and n_classes > 2:
+                macro = " Try " + argument("scoring", f"{spec}_macro") + "."
+                raise ValueError(
+                    argument("scoring", spec)
+                    + f" is for two classes, but the target has {n_classes:,}."
+                    + (macro if is_binary else "")
+                )
 
     @property
     def needs_pipeline(self) -> bool:
@@ -98,7 +135,9 @@ class Scoring:
         return Metric(self, {name: dict(metadata) for name in self.scorers})
 
 
-def _scorer(spec: Any, estimator: BaseEstimator, weighted: bool | str) -> Scorer:
+def _scorer(
+    spec: Any, estimator: BaseEstimator, weighted: bool | str, positive: object
+) -> Scorer:
     if not isinstance(spec, str):
         return check_scoring(estimator, spec)
     if spec not in get_scorer_names():
@@ -108,8 +147,25 @@ def _scorer(spec: Any, estimator: BaseEstimator, weighted: bool | str) -> Scorer
             + argument("scoring", "accuracy")
             + ", roc_auc, neg_log_loss, r2 or another of scikit-learn's scorers."
         )
+    scorer, sign = get_scorer(spec), {"greater_is_better": not spec.startswith("neg_")}
+    if positive is not None and spec in _OF_ONE_CLASS:
+        function, method = _OF_ONE_CLASS[spec]
+        scorer = make_scorer(
+            function, response_method=method, pos_label=positive, **sign
+        )
+    elif positive is not None and spec in _RATIOS:
+        which = _RATIOS.index(spec)
+        scorer = make_scorer(_likelihood_ratio, which=which, positive=positive, **sign)
     with config_context(enable_metadata_routing=True):
-        return get_scorer(spec).set_score_request(sample_weight=weighted)
+        return scorer.set_score_request(sample_weight=weighted)
+
+
+def _likelihood_ratio(
+    y: Any, predicted: Any, which: int, positive: object, sample_weight: Any = None
+) -> float:
+    pair = (np.asarray(each) == positive for each in (y, predicted))
+    options = {"sample_weight": sample_weight, "replace_undefined_by": 1.0}
+    return metrics.class_likelihood_ratios(*pair, **options)[which]
 
 
 def _needs_pipeline(spec: object) -> bool:
@@ -259,13 +315,13 @@ def _variance(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 
 def _neg_log_loss(responses: Responses, rows: Data, weights: np.ndarray) -> float:
-    proba = responses.probabilities()
-    eps = np.finfo(proba.dtype).eps
-    if rows.codes is None:  # a 0/1 column for each of several labels
-        true = np.where(rows.y, proba, 1 - proba).clip(eps)
-        return _mean(np.log(true).sum(axis=1), weights)
-    true = proba[np.arange(len(proba)), rows.codes].astype(float, copy=False)
-    return _mean(np.log(true.clip(eps, 1 - eps)), weights)
+    proba, codes = responses.probabilities(), rows.codes
+    if codes is None:  # a 0/1 column for each of several labels
+        both = np.column_stack([1 - proba.ravel(), proba.ravel()])
+        codes = np.ravel(rows.y).astype(np.intp)
+        losses = Predictions(codes, both, np.arange(2)).losses(codes)
+        return -_mean(losses.reshape(proba.shape).sum(axis=1), weights)
+    return -_mean(Predictions(codes, proba, rows.classes).losses(codes), weights)
 
 
 def _accuracy(responses: Responses, rows: Data, weights: np.ndarray) -> float:

@@ -21,15 +21,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvms._messages import check_choice
+from cvms.prediction import opened
 from cvms.preprocessing import collected
 from cvms.search import Status, draw_seeds, forget_fit, summarized_warnings
-from cvms.selection._candidates import base_estimator, typical_estimator
+from cvms.selection._candidates import typical_estimator
 from cvms.selection._cautions import find_cautions
+from cvms.selection._defaults import base_estimator
+from cvms.selection._dependence import Finished
 from cvms.selection._experiment import Experiment
 from cvms.selection._problem import CallbackTask
 from cvms.selection._scoring import Scoring
 from cvms.selection._splits import Split, is_number_of_folds
-from cvms.selection._steps import last_step
 from cvms.selection._trials import Blender, Trials
 from cvms.strategies import Complexity, Plan, Selection, Strategy, Tiers
 
@@ -91,14 +93,17 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         As in ``GridSearchCV``. "auto" chooses on log loss if the last step is
         `CGMLPClassifier` and on ``estimator.score`` otherwise, and leaves `score` as
         the estimator's own. Its R-squared is that of all held-out rows together.
+    positive : label, optional
+        Which of two classes is looked for, by a metric such as "f1" or by a threshold.
+        By default a yes or a 1, or else the rarer class.
     cv : int, splitter, iterable or "auto", default="auto"
         An integer is shuffled, is stratified for classifiers, keeps ``groups`` and
-        copies of a row together, and shrinks to what the data allow. "auto" is 10, or
-        5 for a blend and from 2,000 rows up.
+        near copies of a row together, and shrinks to what the data allow. "auto" is 10,
+        or 5 for a blend and from 2,000 rows up.
     time : column name or True, optional
         The column that says when each row happened. True is the index if that holds
-        dates, and else the order of the rows. An integer `cv` then trains only on
-        earlier rows.
+        dates, and else the order of the rows. Each split then trains only on earlier
+        rows, and any ``groups`` name the series of a panel.
     keep : column name or list of them, optional
         Columns that the default estimator should use although they look like row
         numbers. It always keeps the `time` column.
@@ -136,6 +141,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         The choice. ``print()`` it for the reason; its ``table`` has a row per tier.
     estimate_ : cvms.selection.Estimate
         The score to expect on new rows, with an interval and a baseline.
+    positive_ : label or None
+        The class that is looked for, if there are two.
     cautions_ : list of cvms.selection.Caution
         Reasons to doubt that score, such as a leak; empty on clean data.
     best_estimator_, best_params_, best_score_, best_index_
@@ -179,6 +186,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         strategy: Strategy = "auto",
         complexity: Complexity = None,
         scoring: Any = "auto",
+        positive: object = None,
         cv: Any = "auto",
         time: Hashable = None,
         keep: Hashable | Sequence[Hashable] = None,
@@ -201,6 +209,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.strategy = strategy
         self.complexity = complexity
         self.scoring = scoring
+        self.positive = positive
         self.cv = cv
         self.time = time
         self.keep = keep
@@ -236,7 +245,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         with summarized_warnings():
             experiment = Experiment.of(self, X, y, params)
             validate_data(self, experiment.data.X, skip_check_array=True)
-            split_seed, seed = draw_seeds(self.random_state, 2, self.memory)
+            split_seed, seed = seeds = draw_seeds(self.random_state, 2, self.memory)
             splits = experiment.splits(split_seed)
             experiment.check(experiment.plan, len(splits))
             experiment = experiment.shortlisted(splits[0], seed)
@@ -249,8 +258,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
                 trials = self._search(experiment, splits, seed, root)
                 self._choose(experiment, trials)
                 if hasattr(self, "best_index_"):
-                    self._finish(experiment, trials, seed, root)
-            final = last_step(getattr(self, "best_estimator_", None))[1]
+                    self._finish(experiment, trials, seeds, root)
+            final = opened(getattr(self, "best_estimator_", None)).last
             if not getattr(final, "undertrained_", False):  # or it has warned itself
                 trials.warn_if_undertrained()
         return self
@@ -272,8 +281,6 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
                 seed,
                 keep_models=bool(self.ensemble),
                 callbacks=callbacks,
-                race=self.race,
-                max_time=self.max_time,
                 verbose=self.verbose,
             )
 
@@ -283,7 +290,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         results.check(metric or results.metrics[0])
         self.scorer_ = scoring.scorers if scoring.several else scoring.scorers["score"]
         self.multimetric_ = results.metrics != ["score"]
-        self.n_splits_ = len(trials.splits)
+        self.n_splits_, self.positive_ = len(trials.splits), experiment.data.positive
         self.cv_results_ = results.cv_results()
         self._tables = {name: trials.table(name) for name in results.metrics}
         self._metric = metric
@@ -306,10 +313,14 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.best_params_ = results.params[self.best_index_]
 
     def _finish(
-        self, experiment: Experiment, trials: Trials, seed: int, root: CallbackTask
+        self,
+        experiment: Experiment,
+        trials: Trials,
+        seeds: list[int],
+        root: CallbackTask,
     ) -> None:
         """Build the final model, and say how good it is."""
-        key, best = self._key, self.best_index_
+        key, best, seed = self._key, self.best_index_, seeds[1]
         shares, chosen, alone = {best: 1.0}, trials.of(best), experiment.only([best])
         if self.ensemble == "blend":
             blender = Blender(trials, key)
@@ -332,8 +343,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.predictions_ = chosen.predictions(key)
         # Only a strategy can choose again; a blend's scores are cross-fitted already.
         by_strategy = self.ensemble != "blend" and not callable(self.refit)
-        self.estimate_ = experiment.estimate(trials if by_strategy else chosen, key)
-        self.cautions_ = find_cautions(alone, chosen, key, self.estimate_, model, seed)
+        estimate = experiment.estimate(trials if by_strategy else chosen, key)
+        search = Finished(experiment, best, trials.splits, key, seeds, estimate)
+        self.estimate_, self.cautions_ = find_cautions(search, model)
 
     @property
     def _key(self) -> str:
@@ -389,9 +401,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
                 f"Passing {min(unknown)!r} to score is only supported if "
                 "enable_metadata_routing=True."
             )
-        scoring = Scoring(
-            None if self.scoring == "auto" else self.scoring, self._estimator()
-        )
+        spec = None if self.scoring == "auto" else self.scoring
+        scoring = Scoring(spec, self._estimator(), self.positive_)
         scores = scoring.using(params).of(self.best_estimator_, collected(X), y)
         return scores[self.refit if self.refit in scores else next(iter(scores))]
 
@@ -433,11 +444,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         tags.classifier_tags = inner.classifier_tags
         tags.regressor_tags = inner.regressor_tags
         tags.input_tags = inner.input_tags
-        first = self._estimator()  # a pipeline does not say what its input may hold
-        while hasattr(first, "steps"):
-            first = first.steps[0][1]
-        if hasattr(first, "__sklearn_tags__"):
-            tags.input_tags.allow_nan = get_tags(first).input_tags.allow_nan
+        # A pipeline does not say what its input may hold.
+        tags.input_tags.allow_nan = opened(self._estimator()).allows_nan
         return tags
 
 

@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, check_cv
+from sklearn.model_selection import (
+    KFold,
+    PredefinedSplit,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    check_cv,
+)
 
 from cvms._messages import argument
 from cvms.search import is_auto, listed_splits
 from cvms.selection._data import Data
-
-_FEW_UNITS = 10
+from cvms.selection._twins import FEWEST_UNITS
 
 
 class Split:
@@ -62,12 +67,15 @@ def make_splits(cv: Any, data: Data, seed: int, **metadata: Any) -> list[Split]:
     """List the splits of `cv`.
 
     An integer `cv` is shuffled by `seed`, is stratified if the data have classes, keeps
-    the ``groups`` in `metadata` and any copies of a row together, and shrinks to what
-    the data allow. If the data have times, it trains only on earlier rows instead.
+    the ``groups`` in `metadata` and any twins together, and shrinks to what
+    the data allow. If the data have times, it trains only on earlier rows instead,
+    and a splitter gets the rows in order of time.
     """
     if is_number_of_folds(cv):
         wanted = int(cv) if isinstance(cv, Integral) else 5
         pairs = _own_folds(wanted, data, metadata.get("groups"), seed)
+    elif data.times is not None:
+        pairs = _in_time_order(cv, data, data.times.values, metadata)
     else:
         pairs = check_cv(cv).split(data.X, data.y, **metadata)
     rows = np.arange(len(data))  # a split may be masks or lists
@@ -84,15 +92,7 @@ def _own_folds(
         raise ValueError(argument("cv", wanted) + " is too few folds; use at least 2.")
     n_folds = min(wanted, _most_folds(data))
     if data.times is not None:
-        if groups is not None:
-            raise ValueError(
-                argument("time")
-                + " and "
-                + argument("groups")
-                + " cannot be combined: "
-                "one scores on later rows and the other on new groups, so give one."
-            )
-        return _forward_folds(data.times, n_folds)
+        return _forward_folds(data.times.values, n_folds)
     if (groups := independent_units(data, groups)) is not None:
         n_folds = min(n_folds, groups.max() + 1)
         folds = _assign_groups(groups, data.codes, n_folds, seed)[groups]
@@ -121,21 +121,41 @@ def _forward_folds(
     return [(times < a, (times >= a) & (times < b)) for a, b in pairwise(edges)]
 
 
+def _in_time_order(
+    cv: Any, data: Data, times: np.ndarray, metadata: dict[str, Any]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Split by the user's `cv`, and refuse to train on later rows."""
+    order = np.argsort(times, kind="stable")
+    if isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"):
+        order = np.arange(len(times))  # these name rows by where they stand
+    rows, metadata = data[order], data.cut(metadata, order)
+    for pair in check_cv(cv).split(rows.X, rows.y, **metadata):
+        train, test = (order[np.asarray(each)] for each in pair)
+        start = times[test].min()
+        if times[train].max() > start or times[train].min() == start:
+            raise ValueError(
+                argument("time") + " asks for a forecast, but cv does not train on "
+                "rows from before those that it tests. Give a number of folds, or a "
+                "splitter such as TimeSeriesSplit."
+            )
+        yield train[times[train] < start], test  # a cut may fall within one date
+
+
 def independent_units(data: Data, groups: Any) -> np.ndarray | None:
     """Return one code for rows that must stay together; None if no rows must."""
-    copies = data.copies
+    twins = data.twins
     if groups is None:
-        return copies
-    groups = _group_codes(groups, len(data))
-    if copies is None:
+        return twins
+    groups = group_codes(groups, len(data))
+    if twins is None:
         return groups
     n_groups = groups.max() + 1
-    size = n_groups + copies.max() + 1
-    links = np.ones(len(data)), (groups, n_groups + copies)
+    size = n_groups + twins.max() + 1
+    links = np.ones(len(data)), (groups, n_groups + twins)
     joined = connected_components(sparse.coo_array(links, shape=(size, size)))[1]
-    # If copies chain nearly all groups together, the user's own grouping stands.
+    # If twins chain nearly all groups together, the user's own grouping stands.
     units = np.unique(joined[groups], return_inverse=True)[1]
-    return units if units.max() + 1 >= min(n_groups, _FEW_UNITS) else groups
+    return units if units.max() + 1 >= min(n_groups, FEWEST_UNITS) else groups
 
 
 def _assign_groups(
@@ -161,7 +181,7 @@ def _assign_groups(
     return folds
 
 
-def _group_codes(groups: Any, n: int) -> np.ndarray:
+def group_codes(groups: Any, n: int) -> np.ndarray:
     if isinstance(groups, str):
         raise ValueError(
             f"groups needs a value for each row, not a name. Give "

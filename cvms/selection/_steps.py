@@ -1,4 +1,4 @@
-"""Look inside an estimator, for what its candidates can share and what it predicts."""
+"""Find the work that the candidates of one estimator can share."""
 
 import inspect
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -12,26 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from cvms.prediction import opened
 from cvms.search import Params, configure
 
 Steps: TypeAlias = list[tuple[str, Any]]
-
-_METRICS = {
-    "ClassifierMixin": "accuracy",
-    "DummyClassifier": "accuracy",
-    "KNeighborsClassifier": "accuracy",
-    "RegressorMixin": "r2",
-    "DummyRegressor": "r2",
-}
-# Their `predict` is documented as the class of highest probability.
-_PREDICT_LIKELIEST = {
-    "BaggingClassifier",
-    "BaseDecisionTree",
-    "CGMLPClassifier",
-    "ForestClassifier",
-    "KNeighborsClassifier",
-    "LGBMClassifier",
-}
 
 # These learners add their trees one after another from one stream of random numbers, so
 # the first n trees of a fit are exactly the fit with n. The fitted attributes that are
@@ -54,48 +38,10 @@ _COUNTS = ("n_estimators", "max_iter")
 _ALIASES = ("num_", "n_iter", "nround", "max_iter", "boost", "early_stop")
 
 
-def is_idle(step: object) -> bool:
-    """Whether a pipeline skips `step`."""
-    return step is None or isinstance(step, str)
-
-
-def last_step(estimator: BaseEstimator) -> tuple[str, Any]:
-    """Return the prefix of the parameters of the step that predicts, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
-
-
-def unwrap(estimator: BaseEstimator) -> tuple[list[Any], Any]:
-    """Return the transformers, and the estimator whose `score` and `predict` follow.
-
-    A subclass of `Pipeline` that has its own of either is not looked into.
-    """
-    transformers = []
-    while isinstance(estimator, Pipeline) and all(
-        _defined_by(estimator, method) == "Pipeline" for method in ("score", "predict")
-    ):
-        *leading, estimator = (step for _, step in estimator.steps)
-        transformers += [step for step in leading if not is_idle(step)]
-    return transformers, estimator
-
-
-def own_metric(estimator: BaseEstimator) -> str | None:
-    """Name the metric behind `estimator.score`, if it is scikit-learn's default."""
-    return _METRICS.get(_defined_by(unwrap(estimator)[1], "score"))
-
-
-def predicts_likeliest(estimator: BaseEstimator) -> bool:
-    """Whether `predict` is known to follow from `predict_proba`."""
-    return _defined_by(unwrap(estimator)[1], "predict") in _PREDICT_LIKELIEST
-
-
-def _defined_by(estimator: object, method: str) -> str:
-    """Name the class that defines a method."""
-    bases = type(estimator).__mro__
-    return next((base.__name__ for base in bases if method in vars(base)), "")
+def has_callbacks(estimator: BaseEstimator) -> bool:
+    """Whether scikit-learn's callbacks are set on it, or on anything within it."""
+    within = estimator, *estimator.get_params().values()
+    return any(hasattr(each, "_skl_callbacks") for each in within)
 
 
 def cut(
@@ -141,7 +87,7 @@ def fit_transform(step: BaseEstimator, X: Any, y: Any) -> Any:
 
 def _count_name(model: BaseEstimator) -> str | None:
     """Name the parameter that counts the trees, if smaller models can be cut out."""
-    prefix, step = last_step(model)
+    prefix, _, step, _ = opened(model)
     if type(step) in _BY_TREE and not getattr(step, "oob_score", False):
         return prefix + ("max_iter" if hasattr(step, "max_iter") else "n_estimators")
     if type(step).__module__ == "lightgbm.sklearn" and step.boosting_type == "gbdt":

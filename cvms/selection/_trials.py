@@ -11,9 +11,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from cvms.prediction import FoldEnsemble, Predictions, Responses
 from cvms.search import Outcome, SearchResults, split_overlap
-from cvms.selection._data import Data
-from cvms.selection._ensemble import FoldEnsemble, Responses
+from cvms.selection._data import Data, take
+from cvms.selection._held_out import HeldOut
 from cvms.selection._scoring import Metric
 from cvms.selection._splits import Split
 from cvms.strategies import ScoreTable, describe
@@ -69,6 +70,12 @@ class Trials:
             self.metric.scoring.name if metric == "score" else metric,
             weights=self.results.weights,
             dropped=~tried.all(axis=1) & ~failed,
+            fingerprints=np.array(
+                [
+                    [each.extra.fingerprint if each.extra else np.nan for each in row]
+                    for row in self.results.outcomes
+                ]
+            ),
             **split_overlap(self.splits),
         )
 
@@ -89,6 +96,25 @@ class Trials:
         """Return the rows whose predictions on one split were kept."""
         return np.asarray(self.splits[split].test)[:: self.stride]
 
+    def held_out(
+        self, metric: str, cells: Sequence[tuple[int, int]], units: np.ndarray
+    ) -> HeldOut | None:
+        """Join the kept predictions of some (candidate, split), if all have any."""
+        parts = [self.results.outcomes[c][split].predictions for c, split in cells]
+        if self.data.target is None or any(each is None for each in parts):
+            return None
+        rows = np.concatenate([self.kept_rows(split) for _, split in cells])
+        numbers = [self.splits[split].number for _, split in cells]
+        weights = take(self.metric.row_weights(metric), rows)
+        return HeldOut(
+            Predictions.joined(parts),
+            self.data.target[rows],
+            np.ones(len(rows)) if weights is None else weights,
+            rows,
+            np.repeat(numbers, list(map(len, parts))),
+            units[rows],
+        )
+
     def predictions(self, metric: str) -> pd.DataFrame | None:
         """Lay out a lone candidate's predictions in the order of the rows."""
         data, (outcomes,) = self.data, self.results.outcomes
@@ -99,20 +125,22 @@ class Trials:
         ]
         if not kept:
             return None
-        rows, numbers, packed = map(np.concatenate, zip(*kept, strict=True))
+        tests, splits, parts = zip(*kept, strict=True)
+        rows, numbers = np.concatenate(tests), np.concatenate(splits)
         order = np.argsort(rows, kind="stable")
-        rows, packed = rows[order], packed[order]
+        rows, said = rows[order], Predictions.joined(parts)[order]
         columns = {"split": numbers[order]}
         if data.classes is not None and data.codes is not None:
             columns["target"] = data.classes[data.codes[rows]]
-            columns["prediction"] = data.classes[packed[:, 0].astype(np.intp)]
-            names = (f"probability_{label}" for label in data.classes)
-            columns |= zip(names, packed[:, 1:].T, strict=False)
+            columns["prediction"] = data.classes[said.values]
+            if said.proba is not None:
+                names = (f"probability_{label}" for label in data.classes)
+                columns |= zip(names, said.proba.T, strict=True)
         else:
             if data.y is not None and not sparse.issparse(data.y):
                 targets = np.asarray(data.y).reshape(len(data), -1)
                 columns |= _numbered("target", targets[rows])
-            columns |= _numbered("prediction", packed)
+            columns |= _numbered("prediction", said.values)
         if (weights := self.metric.row_weights(metric)) is not None:
             columns["weight"] = weights[rows]
         is_pandas = isinstance(data.X, pd.DataFrame | pd.Series)
@@ -176,17 +204,19 @@ class Blender:
         # (n_candidates, n_rows, n_outputs): errors, or the true class's probability.
         if data.codes is None:
             y = np.asarray(data.target).reshape(len(data), -1)[self.rows]
-            self.terms = (np.array(outputs) - y) / np.where(np.ptp(y, 0), y.std(0), 1)
+            self.terms = (np.array([x.values for x in outputs]) - y) / np.where(
+                np.ptp(y, 0), y.std(0), 1
+            )
         else:
-            true = np.arange(len(self.rows)), 1 + data.codes[self.rows]
-            self.terms = np.array([each[true] for each in outputs]).clip(1e-15)
-            self.terms = self.terms[..., None]
+            chances = [each.chances(data.codes[self.rows]) for each in outputs]
+            self.terms = np.array(chances)[..., None]
 
-    def _outputs(self, candidate: int) -> np.ndarray:
+    def _outputs(self, candidate: int) -> Predictions:
         results, classes = self.trials.results, self.trials.data.classes
-        if all(each.predictions is not None for each in results.outcomes[candidate]):
-            pooled = results.pooled(candidate)
-            if classes is None or pooled.shape[1] > 1:
+        parts = [each.predictions for each in results.outcomes[candidate]]
+        if all(each is not None for each in parts):
+            pooled = Predictions.joined(parts)
+            if classes is None or pooled.proba is not None:
                 return pooled
         raise ValueError(
             "A blend needs probabilities or numbers, and "
@@ -231,4 +261,4 @@ class Blender:
         rows = data[test]
         responses = Responses(model, lambda: rows.X, rows.classes)
         scores = self.trials.metric.on(data, test)(responses, rows, lambda: model)
-        return Outcome(scores, predictions=responses.packed(len(test)))
+        return Outcome(scores, predictions=responses.predictions(len(test)))

@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvms._description import counted
 from cvms._messages import check_choice
+from cvms.prediction import opened, own_metric
 from cvms.search import (
     Outcome,
     Params,
@@ -31,9 +32,7 @@ from cvms.selection import (
     FitProblem,
     Scoring,
     Split,
-    last_step,
     make_splits,
-    own_metric,
 )
 from cvms.strategies import linearized
 from cvms.studies import _ranking
@@ -204,7 +203,7 @@ def compare_scores(
 def _common_scoring(estimators: Mapping[str, BaseEstimator]) -> str | None:
     """Name the default metric of all learners; None leaves each to its own `score`."""
     learners = list(estimators.values())
-    steps = [last_step(each)[1] for each in learners]
+    steps = [opened(each).last for each in learners]
     usual = "accuracy" if is_classifier(steps[0]) else "r2"
     if any(getattr(step, "scoring", None) not in (None, "auto") for step in steps):
         return usual
@@ -234,10 +233,13 @@ class _Learners(Problem):
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         metadata = dict(metadata or {})
+        positive = metadata.pop("positive", None)
         if unknown := metadata.keys() - {"groups", "sample_weight"}:
-            raise ValueError(f"{min(unknown)!r} is neither groups nor sample_weight.")
+            raise ValueError(
+                f"{min(unknown)!r} is not groups, sample_weight or positive."
+            )
         check_consistent_length(X, *metadata.values())
-        data = Data.checked(next(iter(estimators.values())), X, y)
+        data = Data.checked(next(iter(estimators.values())), X, y, None, positive)
         groups = {k: v for k, v in metadata.items() if k == "groups"}
         weights = {k: v for k, v in metadata.items() if k == "sample_weight"}
         self.splits = make_splits(cv, data, seed, **groups)
@@ -248,7 +250,8 @@ class _Learners(Problem):
         tests = [test for _, test in self.splits]
         common = _common_scoring(estimators) if scoring is None else scoring
         for learner in estimators.values():
-            metric = Scoring(common, learner).using(weights)
+            metric = Scoring(common, learner, data.positive).using(weights)
+            metric.scoring.check_classes(data.classes)
             if metric.scoring.several or metric.scoring.is_auto:
                 raise ValueError(
                     "scoring must be one metric, the same for all learners."
@@ -283,7 +286,7 @@ class _Learners(Problem):
 
 def _fit_params(model: BaseEstimator, metadata: Params) -> Params:
     """Give all learners the weights, and the groups to those that split rows."""
-    prefix, step = last_step(model)
+    prefix, _, step, _ = opened(model)
     if get_config()["enable_metadata_routing"]:
         prefix = ""
         splits = get_routing_for_object(model).consumes("fit", ["groups"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -225,11 +225,11 @@ def nested_cv(
         for plan in plans.values():
             experiment.check(plan, len(folds[0].inner))
         splits = [split for fold in folds for split in fold.splits]
-        trials = experiment.run(
+        trials = replace(experiment, race=False, max_time=None).run(
             splits,
             seed,
             keep_models=estimate == "ensemble" or blends,
-            keep_predictions=blends,
+            keep_predictions=blends or selector.race,
             outer=metric,
             verbose=bool(verbose),
             title=verbose if isinstance(verbose, str) else "Nested fits",
@@ -261,8 +261,7 @@ def _plans(strategies: Any, selector: CVArchitectureSelector) -> dict[str, Plan]
     """Read the `strategies=` argument, and name each column."""
     if strategies is None:
         own = selector.strategy
-        name = "significance" if own == "auto" else _name(own)  # which "auto" is
-        strategies = {} if selector.ensemble == "blend" else {name: own}
+        strategies = {} if selector.ensemble == "blend" else {_name(own): own}
     elif not isinstance(strategies, Mapping):
         listed = strategies if isinstance(strategies, list | tuple) else [strategies]
         strategies = {_name(each): each for each in listed}
@@ -291,7 +290,7 @@ def _experiment(
 def _outer_metric(
     experiment: Experiment, scoring: Any, weights: Any, tests: list[np.ndarray]
 ) -> Metric:
-    outer = Scoring(scoring, experiment.first_candidate)
+    outer = Scoring(scoring, experiment.first_candidate, experiment.data.positive)
     if outer.several:
         raise ValueError("A nested study needs one metric as its scoring.")
     metadata = {} if weights is None else {"sample_weight": np.asarray(weights)}

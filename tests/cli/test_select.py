@@ -202,7 +202,7 @@ def test_the_positive_class_can_be_named(cvms):
     predicted = pd.read_parquet("p.parquet")
     assert set(predicted["prediction"]) == {"yes"}
     assert predicted["probability_no"][0] == pytest.approx(0.25, abs=0.02)
-    assert "which has 'no', 'yes'" in cvms(SELECT, "--positive", "maybe").error
+    assert "use 'no' or 'yes'" in cvms(SELECT, "--positive", "maybe").error
 
 
 def test_many_classes_have_no_positive_one(cvms, table):

@@ -153,3 +153,27 @@ def test_a_nested_study_scores_the_blend():
 def test_errors_name_the_cause(search, y, message):
     with pytest.raises(ValueError, match=message):
         search.fit(X, y)
+
+
+class AsColumn(LogisticRegression):
+    """Predicts classes as a column, as CatBoost does."""
+
+    def predict(self, X):
+        return super().predict(X)[:, None]
+
+
+@pytest.mark.parametrize("ensemble", [True, "blend"])
+def test_members_that_predict_a_column_of_classes(ensemble):
+    rows, y = load_iris(return_X_y=True)
+    search = CVArchitectureSelector(AsColumn(max_iter=500), cv=3, ensemble=ensemble)
+    assert np.mean(search.fit(rows, y).predict(rows) == y) > 0.9
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_decision_values_of_members_that_never_saw_a_class(n_classes):
+    rows, y = load_iris(return_X_y=True)
+    rows, y = rows[: 50 * n_classes], np.append(y[: 50 * n_classes - 1], 9)
+    search = CVArchitectureSelector(SVC(), cv=3, ensemble=True).fit(rows, y)
+    values = search.decision_function(rows)
+    assert values.shape == (len(y), n_classes + 1)
+    assert np.mean(search.classes_[values.argmax(axis=1)] == y) > 0.9

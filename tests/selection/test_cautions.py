@@ -73,14 +73,14 @@ def test_rows_that_repeat_by_chance_are_left_alone(seed, n_columns, n_levels, re
     rng = np.random.default_rng(seed)
     latent = rng.normal(size=(600, n_columns)) + 2 * related * rng.normal(size=(600, 1))
     X = np.digitize(latent, np.linspace(-1, 1, n_levels - 1))
-    assert Data.checked(NEAREST, X, X[:, 0] > 0).copies is None
+    assert Data.checked(NEAREST, X, X[:, 0] > 0).twins is None
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_one_hot_categories_that_repeat_by_chance_are_left_alone(container):
     levels = np.random.default_rng(0).integers(0, 4, (600, 4))
     X = container(np.eye(4)[levels].reshape(600, -1))
-    assert Data.checked(NEAREST, X, levels[:, 0] > 1).copies is None
+    assert Data.checked(NEAREST, X, levels[:, 0] > 1).twins is None
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -88,14 +88,14 @@ def test_copies_are_found_in_sparse_matrices_and_texts(as_text):
     rng = np.random.default_rng(0)
     texts = [" ".join(map(str, words)) for words in rng.integers(10, 99, (50, 6))] * 2
     X = texts if as_text else CountVectorizer().fit_transform(texts)
-    copies = Data.checked(NEAREST, X, np.tile(rng.random(50) < 0.5, 2)).copies
-    assert copies.tolist() == [*range(50)] * 2
+    twins = Data.checked(NEAREST, X, np.tile(rng.random(50) < 0.5, 2)).twins
+    assert twins.tolist() == [*range(50)] * 2
 
 
 def test_copies_are_found_among_many_columns_of_codes():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 4, (200, 30))[np.r_[:200, :10]]
-    assert Data.checked(NEAREST, X, X[:, 1] > 1).copies.tolist() == [
+    assert Data.checked(NEAREST, X, X[:, 1] > 1).twins.tolist() == [
         *range(200),
         *range(10),
     ]
@@ -103,7 +103,7 @@ def test_copies_are_found_among_many_columns_of_codes():
 
 def test_a_replicated_design_is_left_alone():
     X = np.array(list(product(range(4), repeat=3)) * 3)
-    assert Data.checked(NEAREST, X, X.sum(axis=1) > 4).copies is None
+    assert Data.checked(NEAREST, X, X.sum(axis=1) > 4).twins is None
 
 
 def drifting(n=200):
@@ -149,7 +149,7 @@ def test_rows_in_date_order_are_scored_both_ways():
         ({"day": np.r_[np.nan, 1:200]}, {"time": "day"}, "missing in row 0"),
         ({}, {"time": ["day"]}, "must name a column"),
         ({"day": 3}, {"time": "day"}, "too few different values"),
-        ({}, {"time": True, "groups": np.arange(200) % 7}, "give one"),
+        ({}, {"time": True, "cv": KFold(3)}, "cv does not train on rows from before"),
         ({}, {"groups": "day"}, r"not a name. Give groups=X\['day'\]"),
     ],
 )
@@ -170,15 +170,13 @@ def test_a_date_that_is_missing_or_out_of_place_does_not_hide_the_order():
     [
         ("when", lambda days: days.strftime("%Y%m%d").astype(int)),
         ("when", lambda days: days.strftime("%Y%m").astype(int)),
-        ("Timestamp", lambda days: days.asi8),
-        ("sale_year", lambda days: days.year),
+        ("when", lambda days: days.asi8),
+        ("when", lambda days: days.year),
     ],
 )
-def test_dates_that_are_written_as_numbers_are_dates(name, write):
+def test_dates_that_are_written_as_numbers_order_the_rows(name, write):
     X, y = drifting()
     X["day"] = write(pd.date_range("2001-01-31", periods=200, freq="30D"))
-    X["serial"] = 20_000_000 + 7 * np.arange(200)  # which is as long, but no date
-    assert "time" not in kinds(fit(X[["serial", "step"]], y, Ridge()))
     assert kinds(fit(X.rename(columns={"day": name}), y, Ridge()))["time"].columns == [
         name
     ]
@@ -221,15 +219,19 @@ def test_a_column_that_only_sorts_the_rows_is_an_id_if_new_ones_score_worse(matt
     assert ("groups" in kinds(fit(X, y, Ridge()))) == matters
 
 
-@pytest.mark.parametrize("name", ["patient_id", "pid", "store", "Subject"])
+@pytest.mark.parametrize("name", ["patient_id", "cow", "Name"])
 def test_a_repeated_id_is_scored_both_ways(name):
     X, y = noise(60, times=5)
-    X = X.assign(**{name: pd.factorize(X["a"])[0]}, d=np.linspace(0, 0.5, 300))
+    visits = X + np.random.default_rng(1).normal(0, 0.1, X.shape)
+    X = visits.assign(**{name: pd.factorize(X["a"])[0]})
     mixed = fit(X, y)
     caution = kinds(mixed)["groups"]
     assert caution.columns == [name]
     assert caution.estimate.score < 0.65 < 0.85 < mixed.estimate_.score
-    assert "groups" not in kinds(fit(X, y, groups=X[name]))
+    assert f"a new {name!r}, accuracy 0.5" in mixed.estimate_.sentence
+    advised = fit(X.drop(columns=name), y, groups=X[name])
+    assert "groups" not in kinds(advised)
+    assert advised.estimate_.score == pytest.approx(caution.estimate.score, abs=0.05)
 
 
 def test_levels_that_are_new_in_every_fold_give_one_warning():

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_moons
 
 from cvms import CGMLPClassifier, CVArchitectureSelector, TablePreprocessor
-from cvms.selection import _candidates
+from cvms.selection import _defaults
 from cvms.selection._data import Data
 
 X, Y = make_moons(100, noise=0.2, random_state=0)
@@ -23,7 +23,7 @@ def test_alpha_grows_with_the_root_of_the_rows():
     selector = CVArchitectureSelector(cv=2, random_state=0)
     assert tried(selector, "alpha") == {0.07, 0.1, 0.5, 0.7, 3, 5, 7}
     data = Data.checked(CGMLPClassifier(), *make_moons(10_000, random_state=0), None)
-    grid = _candidates.default_grid(CGMLPClassifier(), False, data, False)
+    grid = _defaults.default_grid(data, False)
     alphas = {alpha for tier in grid for alpha in tier["alpha"]}
     assert alphas == {0.7, 1, 5, 7, 30, 50, 70}
 
@@ -110,7 +110,7 @@ def test_a_target_without_negative_values_gets_no_such_prediction(ensemble):
 def test_only_a_table_of_modest_size_keeps_its_steps(monkeypatch):
     selector = CVArchitectureSelector(task="regression", cv=2, random_state=0)
     assert selector.fit(X, X[:, 0]).best_estimator_[0].n_steps == 4
-    monkeypatch.setattr(_candidates, "_STEPPED_CELLS", 199)
+    monkeypatch.setattr(_defaults, "_STEPPED_CELLS", 199)
     assert selector.fit(X, X[:, 0]).best_estimator_[0].n_steps == "auto"
 
 
@@ -141,7 +141,7 @@ def test_no_held_out_row_reaches_a_fit_or_its_relevances(monkeypatch):
 
 def test_a_blend_reads_new_rows_once_and_as_each_member_would(monkeypatch):
     frame = pd.DataFrame({"x": X[:, 0], "town": np.where(Y, "Rome", "Oslo")})
-    frame.loc[:11, "town"] = np.repeat(["Bern", "Graz", "Lyon", "Pisa"], 3)
+    frame.loc[:47, "town"] = np.repeat(["Bern", "Graz", "Lyon", "Pisa"], 12)
     new = frame[:20].assign(town=frame["town"].str.lower())
     blend = CVArchitectureSelector(ensemble="blend", cv=3, random_state=0)
     model = blend.fit(frame, Y).best_estimator_
@@ -174,3 +174,11 @@ def test_a_column_that_counts_the_rows_is_used_if_it_is_the_time_or_is_kept():
 def test_a_target_whose_squares_leave_a_floats_range_is_refused(unit):
     with pytest.raises(ValueError, match="Express it in other units"):
         CVArchitectureSelector(task="regression").fit(X, X[:, 0] * unit)
+
+
+def test_the_best_parameters_as_a_grid_give_the_same_model():
+    rows, labels = make_moons(600, noise=0.3, random_state=0)
+    first = CVArchitectureSelector(cv=2, random_state=0).fit(rows, labels)
+    grid = {name: [value] for name, value in first.best_params_.items()}
+    second = CVArchitectureSelector(None, grid, cv=2, random_state=0).fit(rows, labels)
+    assert (first.predict_proba(rows) == second.predict_proba(rows)).all()

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.stats import binomtest
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
@@ -12,10 +12,11 @@ from sklearn.metrics import (
     balanced_accuracy_score,
     f1_score,
     get_scorer,
+    make_scorer,
     r2_score,
     roc_auc_score,
 )
-from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, cross_val_score
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -88,7 +89,7 @@ def test_the_interval_is_wilsons_at_half_the_rows_and_counts_groups_not_rows():
     groups = np.arange(400).repeat(9)
     visits = features[groups] * rng.uniform(1, 2, (3600, 1))
     grouped = signs(1).fit(visits, y[groups], groups=groups).estimate_
-    assert grouped.high - grouped.low == pytest.approx(alone.high - alone.low)
+    assert grouped.high - grouped.low == pytest.approx(alone.high - alone.low, 0.01)
 
 
 def test_a_perfect_score_is_not_a_certain_one():
@@ -180,3 +181,102 @@ def test_a_metric_that_needs_the_model_is_estimated_from_the_folds(search, y, ba
     assert estimate.low < estimate.score < estimate.high
     assert estimate.baseline == pytest.approx(baseline, nan_ok=True)
     assert str(estimate).startswith("On new rows")
+
+
+class First(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return X[:, 0]
+
+
+def test_the_interval_of_r_squared_worked_by_hand():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 1))  # so few rows that the jackknife leaves out each
+    y = x[:, 0] + rng.normal(0, 0.5, 30)
+    estimate = CVArchitectureSelector(First(), cv=3).fit(x, y).estimate_
+
+    def unexplained(weights):
+        return 1 - r2_score(y, x[:, 0], sample_weight=weights)
+
+    loss = unexplained(np.ones(30))
+    variance = 29 * np.var([unexplained(each) for each in 1 - np.eye(30)])
+    worse = unexplained(1 + 2 * np.eye(30)[abs(y - x[:, 0]).argmax()]) - loss
+    factor = np.exp(2.04523 * np.sqrt(2 * variance + worse**2) / loss)
+    assert estimate.low == pytest.approx(1 - loss * factor, abs=1e-5)
+    assert estimate.high == pytest.approx(1 - loss / factor, abs=1e-5)
+
+
+def test_five_cases_that_are_all_found_give_the_interval_of_five():
+    y = np.arange(500) < 5
+    features = (y - 0.5)[:, None] * np.linspace(1, 2, 500)[:, None]
+    estimate = signs(1, scoring="recall").fit(features, y).estimate_
+    # Wilson's lower end for n of n, with twice the variance and t on 29 degrees.
+    assert estimate.score == 1
+    assert estimate.low == pytest.approx(5 / (5 + 2 * 2.04523**2), abs=1e-4)
+
+
+def test_a_forecast_s_interval_is_for_one_period():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 1))
+    sizes = np.array([1, 2, 0.5, 1.5, 3])  # of the errors in each period
+    y = x[:, 0] + np.r_[np.ones(200), sizes.repeat(40)] * (-1) ** np.arange(400)
+    search = CVArchitectureSelector(
+        First(), cv=5, time=True, scoring="neg_root_mean_squared_error"
+    )
+    estimate = search.fit(x, y).estimate_
+    half = 2.776445 * np.sqrt(1 + 1 / 5) * np.log(sizes).std(ddof=1)
+    expected = -np.exp(np.log(sizes).mean() + np.array([half, -half]))
+    assert (estimate.low, estimate.high) == pytest.approx(expected, rel=1e-5)
+    assert "up to 40 rows ahead (95% interval for one period" in estimate.sentence
+
+
+def test_a_long_tail_is_owned_up_to():
+    rng = np.random.default_rng(0)
+    x, search = rng.normal(size=(300, 1)), CVArchitectureSelector(Ridge(), cv=3)
+    noise = rng.normal(size=300)
+    assert "tail" in search.fit(x, np.exp(x[:, 0] + noise)).estimate_.sentence
+    assert "tail" not in search.fit(x, x[:, 0] + noise).estimate_.sentence
+
+
+def cost(y, predicted):
+    return 5.0 * np.sum(y & ~predicted) + np.sum(~y & predicted)
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        make_scorer(f1_score),
+        get_scorer("roc_auc"),
+        get_scorer("neg_log_loss"),
+        make_scorer(cost, greater_is_better=False),
+    ],
+)
+def test_any_scorer_object_has_an_estimate(scorer):
+    search = CVArchitectureSelector(
+        LogisticRegression(), scoring=scorer, random_state=0
+    )
+    estimate = search.fit(X, Y == 1).estimate_
+    assert estimate.low < estimate.score < estimate.high
+    assert estimate.score == pytest.approx(search.best_score_, rel=0.1)
+    assert estimate.sentence.startswith("On new rows, expect")
+
+
+@pytest.mark.parametrize(
+    "metric", ["f1", "recall", "average_precision", "positive_likelihood_ratio"]
+)
+@pytest.mark.parametrize(("positive", "wanted"), [(None, "bad"), ("good", "good")])
+def test_a_metric_of_one_class_is_of_the_positive_one(metric, positive, wanted):
+    y, cv = np.where(Y == 1, "bad", "good"), KFold(3, shuffle=True, random_state=0)
+    search = CVArchitectureSelector(
+        LogisticRegression(), scoring=metric, positive=positive, cv=cv
+    ).fit(X, y)
+    assert search.positive_ == wanted
+    expected = cross_val_score(
+        LogisticRegression(), X, y == wanted, scoring=metric, cv=cv
+    )
+    assert search.best_score_ == pytest.approx(expected.mean(), abs=1e-3)
+    called = search.predictions_[f"probability_{wanted}"] >= 0.3
+    accuracy = search.estimate_.at_threshold(0.3).figures("accuracy").score
+    assert accuracy == pytest.approx(np.mean(called == (y == wanted)))

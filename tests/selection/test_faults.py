@@ -155,7 +155,10 @@ def test_balanced_class_weight_finds_the_rare_class():
             (X, Y),
             "Every candidate failed.*max_depth",
         ),
-        (selector(scoring=["accuracy", "f1"]), (X, Y), "refit must name"),
+        (selector(scoring=["accuracy", "f1_macro"]), (X, Y), "refit must name"),
+        (selector(scoring="f1"), (X, Y), "has 3. Try scoring='f1_macro'"),
+        (selector(positive=1), (X, Y), "positive= is for two classes"),
+        (selector(positive=2), (X, Y > 0), "positive=2 is not a class"),
     ],
 )
 def test_errors_name_the_cause(estimator, data, message):

@@ -191,7 +191,7 @@ def test_a_nested_study_pools_too(estimate):
     )
     held_out = cross_val_predict(Ridge(0.1), features, y, cv=outer, groups=groups)
     tolerance = 1e-9 if estimate == "refit" else 0.01
-    assert result.table.loc["mean", "significance"] == pytest.approx(
+    assert result.table.loc["mean", "auto"] == pytest.approx(
         r2_score(y, held_out), abs=tolerance
     )
 
@@ -215,7 +215,7 @@ def test_repeats_do_not_shrink_a_nested_standard_error():
             X[:, :2],
             X[:, 3],
             cv=RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=0),
-        ).table.loc["standard_error", "significance"]
+        ).table.loc["standard_error", "auto"]
         for repeats in (1, 9)
     ]
     assert errors[1] == pytest.approx(errors[0], rel=0.4)

@@ -14,7 +14,7 @@ from sklearn import ensemble
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.exceptions import FitFailedWarning
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -298,3 +298,23 @@ def test_a_model_that_was_cut_out_can_be_kept(learner):
         pickle.loads(pickle.dumps(search)),
     ):
         assert_allclose(fitted.predict(X), expected)
+
+
+def test_equal_scores_do_not_make_two_candidates_one():
+    rng, y = np.random.default_rng(0), np.arange(500) % 25 == 0
+    rows = rng.normal(size=(500, 2)) + 5 * (y & (np.arange(500) >= 150))[:, None]
+    search = CVArchitectureSelector(
+        LogisticRegression(), {"C": [1e-4, 1]}, complexity="C", scoring="recall"
+    ).set_params(cv=KFold(10), race=True)
+    assert search.fit(rows, y).best_params_ == {"C": 1}
+    assert search.cv_results_["split2_test_score"].tolist() == [0, 0]
+
+
+def test_trees_are_not_shared_under_a_fit_argument_of_unknown_effect():
+    grid, start = {"n_estimators": [2, 9]}, LGBMRegressor(n_estimators=5, verbose=-1)
+    given = {"init_model": start.fit(X, Y).booster_}
+    ours = CVArchitectureSelector(start, grid, cv=CV, strategy="best").fit(
+        X, Y, **given
+    )
+    theirs = GridSearchCV(start, grid, cv=CV).fit(X, Y, **given)
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in (ours, theirs)))

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import joblib
 import numpy as np
@@ -10,15 +11,23 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import load_iris, make_moons, make_multilabel_classification
-from sklearn.model_selection import KFold, RepeatedKFold, cross_validate
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold, cross_validate
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cvms import CGMLPClassifier, CGMLPRegressor, CVArchitectureSelector
+from cvms import (
+    CGMLPClassifier,
+    CGMLPRegressor,
+    CVArchitectureSelector,
+    TablePreprocessor,
+)
 from cvms.datasets import UCI_TAGS
 
 X, Y = load_iris(return_X_y=True)
@@ -260,3 +269,35 @@ def test_score_checks_its_input():
         selector.score(X[:1], X[:, 0])
     with pytest.raises(ValueError, match="missing"):
         selector.score(X, X[:, 0] * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("first", "allowed"),
+    [(StandardScaler(), False), (SimpleImputer(), True), (TablePreprocessor(), True)],
+)
+def test_gaps_are_allowed_only_if_no_step_would_meet_them(first, allowed):
+    search = CVArchitectureSelector(make_pipeline(first, Ridge()))
+    assert get_tags(search).input_tags.allow_nan == allowed
+
+
+def test_callbacks_on_the_inner_pipeline_hear_what_they_would_in_a_grid_search():
+    class Counter:
+        def __init__(self):
+            self.tasks = []
+
+        def setup(self, estimator, context): ...
+
+        def teardown(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context): ...
+
+        def on_fit_task_begin(self, estimator, context):
+            self.tasks.append(context.task_name)
+
+    heard, rows = [], np.random.default_rng(0).normal(size=(30, 3))
+    for search in GridSearchCV, partial(CVArchitectureSelector, strategy="best"):
+        pipeline = make_pipeline(StandardScaler(), Ridge())
+        pipeline.set_callbacks(counter := Counter())
+        search(pipeline, {"ridge__alpha": [1, 2]}, cv=2).fit(rows, rows.sum(axis=1))
+        heard.append(counter.tasks)
+    assert heard[0] == heard[1] != []

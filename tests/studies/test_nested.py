@@ -171,6 +171,4 @@ def test_paper_study_sets_its_figures_beside_the_published():
 def test_a_selector_that_votes_is_scored_by_its_vote():
     voting = clone(SELECTOR).set_params(ensemble=True)
     result = nested_cv(voting, X, Y, cv=OUTER)
-    assert_allclose(
-        result.scores["significance"], cross_val_score(voting, X, Y, cv=OUTER)
-    )
+    assert_allclose(result.scores["auto"], cross_val_score(voting, X, Y, cv=OUTER))

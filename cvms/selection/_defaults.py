@@ -1,0 +1,139 @@
+"""What a selector searches, where its user does not say."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+
+from cvms.network import CGMLPClassifier, CGMLPRegressor, CGNetwork
+from cvms.prediction import opened
+from cvms.preprocessing import TablePreprocessor, find_identifiers, named_columns
+from cvms.search import Params
+from cvms.selection._candidates import SIZES, find_network
+from cvms.selection._data import Data
+
+# Each alpha is a multiple of sqrt(rows), as is the decay that just keeps a network from
+# fitting noise.
+_LINEAR: Params = {SIZES: ()}
+_SMALL: Params = {SIZES: (6,), "relevance": True}
+_DEEP: Params = {SIZES: (32, 32), "activation": "relu"}
+_NARROW = _DEEP | {SIZES: (24, 24), "relevance": True}
+_POISSON: Params = {"loss": "poisson"}
+_SKEWED = 0.5  # the usual bound of "moderately skewed"
+_MANY_ROWS = 2000  # five folds then measure the candidates finely enough
+_STEPPED_CELLS = 500_000  # in larger tables, steps would take too much time and memory
+# A column gets from 4 to 16 steps: as many as its rows can fit, and time allows.
+_ROWS_PER_STEP, _STEPS_IN_ALL, _STEP_RANGE = 60, 96, (4, 16)
+
+
+def default_grid(data: Data, blends: bool) -> list[Params]:
+    """Return the default estimator's grid, which holds all that depends on `data`."""
+    common: Params = {"max_iter": [100]}  # more changes no held-out loss
+    if data.table is not None and data.table.numbers.size <= _STEPPED_CELLS:
+        n_rows, n_columns = len(data), max(data.table.numbers.shape[1], 1)
+        n_steps = min(n_rows // _ROWS_PER_STEP, _STEPS_IN_ALL // n_columns)
+        common["n_steps"] = [int(np.clip(n_steps, *_STEP_RANGE))]
+    families = _families(blends, data.is_quantity and _is_skewed(data.target))
+    return [each | common for each in _grid(families, len(data))]
+
+
+def network_grid(
+    estimator: BaseEstimator, data: Data, blends: bool
+) -> list[Params] | None:
+    """Return the grid for the cvms network in a user's estimator, if there is one.
+
+    The network keeps whatever the user has changed in it, but for its size and decay.
+    """
+    path, network = find_network(estimator, estimator.get_params())
+    if not isinstance(network, CGNetwork):
+        return None
+    usual = CGMLPRegressor().get_params()
+    return [
+        {
+            path + name: values
+            for name, values in each.items()
+            if name in (SIZES, "alpha") or getattr(network, name) == usual[name]
+        }
+        # The estimator may transform the target, and so make it negative.
+        for each in _grid(_families(blends, is_skewed=False), len(data))
+    ]
+
+
+def _grid(families: list[tuple[Params, list[float]]], n_rows: int) -> list[Params]:
+    return [
+        {"alpha": [float(f"{decay * n_rows**0.5:.1g}") for decay in decays]}
+        | {name: [value] for name, value in settings.items()}
+        for settings, decays in families
+    ]
+
+
+def with_roles(estimator: BaseEstimator, data: Data, keep: Any = None) -> BaseEstimator:
+    """Settle which columns are identifiers, so that all fits use the same ones."""
+    first = opened(estimator).preprocessor
+    if first is None or data.table is None or first.identifiers is not None:
+        return estimator
+    kept: list[Hashable] = named_columns(
+        "keep", first.keep if keep is None else keep, data.table.names
+    )
+    if data.times is not None and data.times.column in data.table.names:
+        kept.append(data.times.column)
+    return leaving_out(estimator, find_identifiers(data.table, kept, first.min_count))
+
+
+def leaving_out(estimator: BaseEstimator, columns: list[Hashable]) -> BaseEstimator:
+    """Have the preprocessor, if there is one, give these columns no feature."""
+    estimator = clone(estimator)
+    if first := opened(estimator).preprocessor:
+        first.identifiers = [*(first.identifiers or ()), *columns]
+    return estimator
+
+
+def base_estimator(estimator: BaseEstimator | None, task: str | None) -> BaseEstimator:
+    """Return `estimator`, or for None the default of `task`, asking for any weights."""
+    if estimator is not None:
+        return estimator
+    network = (
+        CGMLPRegressor(keep_sign=True) if task == "regression" else CGMLPClassifier()
+    )
+    with config_context(enable_metadata_routing=True):
+        network.set_fit_request(sample_weight=True).set_score_request(
+            sample_weight=True
+        )
+    return Pipeline([("preprocessor", TablePreprocessor()), ("network", network)])
+
+
+def default_folds(blends: bool, n_rows: int) -> int:
+    """Return what ``cv="auto"`` stands for; a blend keeps every fold's models."""
+    return 5 if blends or n_rows >= _MANY_ROWS else 10
+
+
+def _families(blends: bool, is_skewed: bool) -> list[tuple[Params, list[float]]]:
+    """List the kinds of network to try, each with its multiples of sqrt(rows)."""
+    loss = _POISSON if is_skewed else {}
+    if blends:
+        return [
+            (_LINEAR | loss, [0.07, 0.7]),
+            (_SMALL, [0.007, 0.05, 0.2, 0.7]),
+            (_NARROW | loss, [0.05, 0.2, 0.7]),
+            (_DEEP, [0.004, 0.02, 0.1, 0.5]),
+        ]
+    linear = [_LINEAR, _LINEAR | loss] if is_skewed else [_LINEAR]
+    return [
+        *((each, [0.007, 0.07, 0.7]) for each in linear),
+        (_SMALL, [0.007, 0.05, 0.3]),
+        (_DEEP | loss, [0.01, 0.07, 0.5]),
+    ]
+
+
+def _is_skewed(target: np.ndarray | None) -> bool:
+    """Tell whether a target is like a price: never negative, and seldom high."""
+    y = np.asarray(target, float)
+    if y.min() < 0 or not np.ptp(y, axis=0).all():
+        return False
+    excess = y / y.max(axis=0)  # so that its cube is finite
+    excess -= excess.mean(axis=0)
+    skewness = (excess**3).mean(axis=0) / excess.std(axis=0) ** 3
+    return bool((skewness > _SKEWED).all())
