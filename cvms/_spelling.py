@@ -31,7 +31,8 @@ _NUMBER = {
         (?=[{mark}]?\d)
         (?P<whole> [1-9]\d?\d? (?:[{group}\s'\u2019]\d\d\d?)* [{group}\s'\u2019]\d\d\d
                  | \d*)
-        (?:[{mark}] (?P<fraction>\d*))? (?P<exponent>[eE][-+]?\d+)? (?P<closing>[-)]?)
+        (?:[{mark}] (?:[-\u2014]-? | (?P<fraction>\d*)))?  # 34,- is a round price
+        (?P<exponent>[eE][-+]?\d+)? (?P<closing>[-)]?)
         (?P<unit> \s?(?:[%‰]|{_CURRENCY}|°[CF]?) | \s[^\W\d][\w/]*
                 | (?<=\d)[^\W\d_]+[23]?(?:/[^\W\d]+)? )?""",
         re.VERBOSE,

@@ -401,3 +401,18 @@ def test_ordinary_rows_are_not_taken_for_units_or_totals(save):
 def test_dates_as_statistical_packages_write_them(save):
     dates = column(save, ["31JAN2024", "01/Feb/2024"])
     assert [str(date.date()) for date in dates] == ["2024-01-31", "2024-02-01"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (
+            ["34,-", "87,90", "1.200,--", "-5,\u2013", "7,50-"],
+            [34, 87.9, 1200, -5, -7.5],
+        ),
+        (["CHF 917.-", "CHF 1'200.\u2014", "CHF 3.50"], [917, 1200, 3.5]),
+        (["34,- €", "8,- €"], [34, 8]),
+    ],
+)
+def test_a_dash_for_the_cents_is_no_minus_sign(save, cells, values):
+    assert column(save, cells) == values
