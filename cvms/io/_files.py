@@ -6,38 +6,35 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from cvms._spelling import PLAIN
+from cvms._spelling import any_number
+from cvms.preprocessing import Cells, Context
 
 StrPath = str | os.PathLike[str]
 WORKBOOKS = (".xlsx", ".xlsm")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
-_UNSUPPORTED = {
-    "an SPSS": (".sav", ".zsav"),
-    "a Stata": (".dta",),
-    "a SAS": (".sas7bdat", ".xpt"),
-    "an R": (".rds", ".rda", ".rdata"),
-    "an old Excel": (".xls",),
-    "an OpenDocument": (".ods",),
-    "an ARFF": (".arff",),
-    "a JSON": (".json",),
-    "a JSON Lines": (".jsonl", ".ndjson"),
-    "a binary": (".feather", ".pkl", ".npy", ".npz", ".mat", ".h5", ".xlsb", ".zst"),
-}
-_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+_UNSUPPORTED = re.compile(
+    r"\.(z?sav|dta|sas7bdat|xpt|rds|rda|rdata|xlsb?|ods|arff|(nd)?jsonl?|feather|pkl"
+    r"|np[yz]|mat|h5|zst)"
+)
+_FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)
 
 
 def file_type(path: Path) -> tuple[str, str | None]:
     """Return a file's extension and its compression; refuse other programs' formats."""
     compression = COMPRESSIONS.get(path.suffix.lower())
     suffix = (path.with_suffix("") if compression else path).suffix.lower()
-    for name, suffixes in _UNSUPPORTED.items():
-        if suffix in suffixes:
-            raise ValueError(f"{path} names {name} file. Use CSV, .xlsx or .parquet.")
+    if _UNSUPPORTED.fullmatch(suffix):
+        raise ValueError(
+            f"{path}: {suffix} is not supported. Use CSV, .xlsx or .parquet."
+        )
     if compression and suffix in (*WORKBOOKS, ".parquet"):
         raise ValueError(f"{path}: only text is compressed. Use a plain {suffix} file.")
     if suffix == ".parquet" and not find_spec("pyarrow"):
@@ -110,7 +107,8 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
     path : str or path
         A workbook if it ends in ``.xlsx``, Parquet for ``.parquet``, tab-separated for
         ``.tsv``, and else CSV; compressed after a further ``.gz``, ``.bz2``, ``.xz`` or
-        ``.zip``. In text files, a label such as ``=1+1`` gets an apostrophe before it.
+        ``.zip``. In text files, a label such as ``=1+1`` gets an apostrophe before it,
+        which the readers remove.
     table : DataFrame
         Its index is not written.
 
@@ -133,7 +131,7 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
         table.to_parquet(content, index=False)
     else:
         inside = {"archive_name": Path(path).stem} if compression == "zip" else {}
-        _map_text(table, _escape_formula).to_csv(
+        _map_text(table, _with_guard).to_csv(
             content,
             index=False,
             sep="\t" if suffix == ".tsv" else ",",
@@ -180,9 +178,28 @@ def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
     return table
 
 
-def _escape_formula(text: str) -> str:
-    is_number = any(number.fullmatch(text) for number in PLAIN.values())
-    return f"'{text}" if _FORMULA.match(text) and not is_number else text
+def _with_guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not any_number(text) else text
+
+
+def without_guard(cell: Any) -> Any:
+    """Take off the apostrophe that `write_table` puts before a formula."""
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell)
+    return cell[1:] if is_guarded else cell
+
+
+def _typed(column: pd.Series) -> ArrayLike:
+    """Return text as the numbers or dates that it spells, if that loses nothing."""
+    cells = Cells(column, column.name, Context(separator=","))
+    if pd.api.types.is_string_dtype(column.dtype) and cells.kind in ("number", "date"):
+        with suppress(ValueError):  # it is ambiguous
+            values, meaning, _ = cells.measure(cells.kind)
+            has_zone = cells.kind == "date" and meaning.zone != "local"
+            kept = pd.Series(values).nunique() == len({*cells.values} - {""})
+            if kept and not (meaning.unit or meaning.remark or has_zone):
+                return values
+    return column.array
 
 
 def _write_workbook(content: io.BytesIO, table: pd.DataFrame) -> None:
@@ -190,6 +207,8 @@ def _write_workbook(content: io.BytesIO, table: pd.DataFrame) -> None:
 
     with pd.ExcelWriter(content, engine="openpyxl") as writer:
         printable = _map_text(table, lambda text: ILLEGAL_CHARACTERS_RE.sub("", text))
+        for i, (_, column) in enumerate(printable.items()):
+            printable.isetitem(i, _typed(column))
         printable.to_excel(writer, index=False)
         for row in writer.book.active.iter_rows():
             for cell in row:

@@ -14,15 +14,16 @@ from cvms import proximity
 from cvms._messages import argument, check_choice
 from cvms._spelling import DASHES, NO_VALUE, is_number, is_word, quoted, respell
 from cvms.io._files import COMPRESSIONS, StrPath
-from cvms.io._sheet import (
+from cvms.io._header import (
+    File,
     Header,
-    Sheet,
     first_wide_line,
     note_skipped,
     open_source,
     table_header,
 )
-from cvms.io._source import Format, Source, note
+from cvms.io._sheet import Sheet
+from cvms.io._source import Format, note
 from cvms.order import OrderHypothesis
 from cvms.proximity import Labelled, text_layouts
 
@@ -248,7 +249,7 @@ def _read_piles(path: Path, format: Format | None) -> pd.DataFrame:
     return piles.mask(unsorted | (piles.isin(DASHES) & ~has_plus))
 
 
-def _read_one(source: Source, columns: Sequence[str], kind: str) -> _Data:
+def _read_one(source: File, columns: Sequence[str], kind: str) -> _Data:
     header = _matrix_header(source, square=True)
     if len(columns) == 2:
         return _read_subject_columns(table_header(source, expected=columns), columns)
@@ -325,7 +326,7 @@ def _naming_file(file: Path) -> Iterator[None]:
 
 
 def _open_list(
-    source: Source, columns: Sequence[str], roles: tuple[str, ...]
+    source: File, columns: Sequence[str], roles: tuple[str, ...]
 ) -> tuple[Sheet, list[int]]:
     """Return a list and its columns for all `roles` or all but one, values last."""
     header = table_header(source, expected=columns)
@@ -347,11 +348,10 @@ def _open_list(
 
 def _label_columns(sheet: Sheet, used: list[int]) -> pd.DataFrame:
     """Return columns of labels as categories, so that each label is handled once."""
-    coded = {sheet.name(i): pd.factorize(sheet.labels(i)) for i in used}
-    return pd.DataFrame({k: pd.Categorical.from_codes(*v) for k, v in coded.items()})
+    return pd.DataFrame({sheet.name(i): sheet.labels(i) for i in used})
 
 
-def _read_pairs(source: Source, columns: Sequence[str]) -> pd.DataFrame:
+def _read_pairs(source: File, columns: Sequence[str]) -> pd.DataFrame:
     """Return the columns (subject, object, object, value); the subject is optional."""
     sheet, (*labelled, valued) = _open_list(source, columns, _PAIRS)
     frame = _label_columns(sheet, labelled)
@@ -376,7 +376,7 @@ def _read_subject_columns(header: Header, objects: Sequence[str]) -> pd.DataFram
     return pd.concat(each, ignore_index=True)[["subject", *pairs, "value"]]
 
 
-def _matrix_header(source: Source, square: bool) -> Header:
+def _matrix_header(source: File, square: bool) -> Header:
     """Find the labels above the numbers; a `Header` without names if there are none."""
     line, given = first_wide_line(source), source.format.header_line
     first = source.head[line]
@@ -391,12 +391,6 @@ def _matrix_header(source: Source, square: bool) -> Header:
                 + argument("header_line", line)
                 + " for labels, or "
                 + argument("header_line", 0)
-                + "."
-            )
-        if not (labelled or square) and is_word(first[0]) and any(first[1:]):
-            note(
-                f"{source.where(line)} is read as counts. If it holds labels, give "
-                + argument("header_line", line)
                 + "."
             )
     if labelled:

@@ -1,195 +1,28 @@
-"""Open a file, find its table's names, and parse the cells below them."""
+"""Read the columns of a file, whose author can be asked to mend what is wrong.
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from functools import cached_property
-from itertools import chain
-from pathlib import Path
+A frame's stray word becomes missing. Here it is a refusal, and the message names the
+line, the value and the option.
+"""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from cvms import _spelling as spelling
 from cvms._messages import argument
-from cvms._spelling import (
-    NO_VALUE,
-    is_number,
-    is_word,
-    mostly_numbers,
-    name_key,
-    quoted,
-)
-from cvms.io._files import WORKBOOKS, StrPath, file_type
-from cvms.io._source import Format, Parquet, ParsePlan, Source, Workbook, note
+from cvms._spelling import BLANK, NO_VALUE, UNKNOWN, spell
+from cvms.io._header import Header
+from cvms.io._source import Body, note
 from cvms.io._text import Text
-from cvms.preprocessing import Meaning, StrictColumns
+from cvms.preprocessing import Cells, Context, Meaning, infer_task
+from cvms.proximity import find_totals
 
-_ALL_PLAIN = {
-    mark: re.compile(rf"(?:(?>{plain.pattern})\n)*+", re.ASCII)
-    for mark, plain in spelling.PLAIN.items()
-}
+_MANY_LEVELS = 50  # with more, a new one is no surprise
 
 
-def open_source(path: StrPath, format: Format | None) -> Source:
-    """Open a file as its extension says."""
-    path, format = Path(path), format or Format()
-    suffix, compression = file_type(path)
-    if suffix in WORKBOOKS:
-        return Workbook(path, format)
-    if suffix == ".parquet":
-        return Parquet(path, format)
-    return Text(path, format, compression)
-
-
-@dataclass(frozen=True)
-class Header:
-    """The name of each column ("" if it has none), and the line above the data."""
-
-    source: Source
-    names: list[str]
-    line: int
-
-    def find(self, name: str) -> int | None:
-        """Match exactly or, if only one column fits, whatever the case and spacing."""
-        found = self._places.get(name_key(name), [])
-        found = [i for i in found if self.names[i] == name] or found
-        return found[0] if len(found) == 1 else None
-
-    def position(self, name: str) -> int:
-        """Return the column with this name, or raise."""
-        if (found := self.find(name)) is not None:
-            return found
-        known = list(filter(None, self.names))
-        close = get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It has {quoted(known)}."
-        raise ValueError(f"{self.source.path} has no column {name!r}. {hint}")
-
-    @property
-    def first_line(self) -> int:
-        """Where the table starts: at its names or, if it has none, at its data."""
-        return self.line if self.names else self.line + 1
-
-    @cached_property
-    def wanted(self) -> list[int]:
-        """The columns that have a name and are not dropped."""
-        dropped = set(map(self.position, self.source.format.drop))
-        return [i for i, name in enumerate(self.names) if name and i not in dropped]
-
-    @cached_property
-    def head(self) -> list[tuple[str, ...]]:
-        """The first cells of each column."""
-        return self.source.columns(self.line)
-
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for i, name in enumerate(self.names):
-            if name:
-                places[name_key(name)].append(i)
-        return places
-
-
-def table_header(source: Source, expected: Sequence[str] = ()) -> Header:
-    """Find the column names; a row that has all the `expected` ones comes first."""
-    line = first_wide_line(source)
-    if source.format.header_line == 0:
-        names = [f"column{i + 1}" for i in range(len(source.head[line]))]
-        return Header(source, names, min(source.head) - 1)
-    keys = set(map(name_key, expected))
-    rows = source.head.items() if keys else ()
-    found = next((n for n, row in rows if keys <= set(map(name_key, row))), None)
-    header = Header(source, source.head[found or line], found or line)
-    if not found and source.format.header_line is None:
-        _refuse_data_as_names(header)
-    note_skipped(source, header.line)
-    names, head = header.names, header.head
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise ValueError(
-            f"{source.where(header.line)}: the column name {quoted(twice)} is used "
-            "twice. Rename one; or, if the names are on another line, give "
-            + argument("header_line")
-            + "."
-        )
-    # R's write.table puts no field above the row names.
-    one_short = len(head) == len(names) + 1 and any(head[-1])
-    if one_short and source.separator != "," and len(set(head[0])) == len(head[0]):
-        header = replace(header, names=["", *names])
-    return _skip_units(header)
-
-
-def first_wide_line(source: Source) -> int:
-    """Return the first line that is more than a title or a row of group names."""
-    if source.format.header_line:
-        return min(source.head)
-    filled = {
-        line: {i for i, cell in enumerate(row) if cell}
-        for line, row in source.head.items()
-    }
-    widest = max(map(len, filled.values()))
-    # Saved data frames leave the first column, their index, without a name.
-    used = set(sorted(set().union(*filled.values()))[1:])
-    wide = [line for line in filled if 2 * len(filled[line]) > widest]
-    complete = next((line for line in wide if used <= filled[line]), wide[0])
-    # A gap in the first row is an unnamed column, unless a later row has every name.
-    if complete == wide[0] or any(map(is_number, source.head[complete])):
-        return wide[0]
-    columns = zip(source.head[complete], source.columns(complete), strict=False)
-    is_data = any(cell in below for cell, below in columns if cell)
-    return wide[0] if is_data else complete
-
-
-def note_skipped(source: Source, first: int) -> None:
-    """Say so if any text stands above the table."""
-    above = (row for line, row in source.head.items() if line < first)
-    if word := next(filter(is_word, chain.from_iterable(above)), None):
-        title = quoted([word])
-        note(f"{source.where(first)} starts the table; {title} above it is left out.")
-
-
-def _refuse_data_as_names(header: Header) -> None:
-    """Refuse names that are numbers above numbers, or that recur below themselves."""
-    n_numeric = n_text = n_recurring = 0
-    for name, below in zip(header.names, header.head, strict=False):
-        if mostly_numbers(below):
-            if is_word(name):
-                return
-            n_numeric += 1
-        elif name not in NO_VALUE:
-            n_text += 1
-            n_recurring += name in below
-    if (n_numeric or n_text) and 2 * n_recurring >= n_text:
-        raise ValueError(
-            f"{header.source.where(header.line)} looks like data, not column names: "
-            f"{quoted(header.names, 4)}. If the file has no names, give "
-            + argument("header_line", 0)
-            + "; if these are the names, "
-            + argument("header_line", header.line)
-            + "."
-        )
-
-
-def _skip_units(header: Header) -> Header:
-    """Skip a row that has no numbers, but words above several numeric columns."""
-    first = [cells[0] for cells in header.head]
-    if any(cell[:1].isdecimal() or is_number(cell) for cell in first):
-        return header
-    absent = NO_VALUE.union(header.source.format.missing)
-    units = [
-        cell
-        for cell, *below in header.head
-        if cell not in absent and cell not in below and mostly_numbers(below)
-    ]
-    if len(units) < 2:
-        return header
-    line = min(header.source.below(header.line))
-    where = header.source.where(line)
-    note(f"{where} is left out as a row of units: {quoted(units, 4)}.")
-    return replace(header, line=line)
-
-
-class Sheet(StrictColumns):
+class Sheet:
     """The cells below a header.
 
     Only the `measured` columns may be parsed as numbers; the rest keep their spelling.
@@ -209,31 +42,31 @@ class Sheet(StrictColumns):
         self.header, source, format = header, header.source, header.source.format
         if not header.head:
             raise ValueError(f"{source.path} has column names but no rows of data.")
-        text = dict.fromkeys(map(header.position, format.text), "text")
-        numeric = dict.fromkeys(map(header.position, format.numeric), "number")
-        super().__init__(
-            columns=[],
-            decimal=format.decimal,
-            dates=format.dates,
-            missing={*format.missing, *(spelling.DASHES if matrix else ())},
-            declared=text | numeric,
-            separator=source.separator,
-            measured=[i for i in measured if i < len(header.head) and i not in text],
-            head_marks=set(),
-            like=like or {},
-            resaved=source.separator != trained_separator,
+        self.like = like or {}
+        self.declared = dict.fromkeys(map(header.position, format.text), "text")
+        self.declared |= dict.fromkeys(map(header.position, format.numeric), "number")
+        measured = [
+            i
+            for i in measured
+            if i < len(header.head) and self.declared.get(i) != "text"
+        ]
+        self.missing = {*format.missing, *(spelling.DASHES if matrix else ())}
+        self.context = Context(
+            format.decimal,
+            format.dates,
+            self.missing,
+            source.separator,
+            source.separator != trained_separator,
+            self.where,
         )
-        self.columns, self.lines, blank = source.body(header.line, self._plan(matrix))
+        columns, self.lines, blank = self._body(measured, matrix)
+        self.columns = [
+            Cells(x, self.name(i), self.context) for i, x in enumerate(columns)
+        ]
         if blank.any():
-            self.keep(self._until_last_filled(blank) if like else ~blank)
-        if not matrix and self.ends_in_totals():
-            note(f"{self.where(-1)} is left out as a row of totals.")
-            self.keep(self.lines < self.lines[-1])
-
-    def keep(self, rows: np.ndarray) -> None:
-        """Keep the rows in a mask."""
-        super().keep(rows)
-        self.lines = self.lines[rows]
+            self._keep(self._until_last_filled(blank) if like else ~blank)
+        if not matrix:
+            self._drop_totals(measured)
 
     def where(self, row: int | np.integer) -> str:
         """Name the file and the line of a row."""
@@ -244,16 +77,119 @@ class Sheet(StrictColumns):
         names = self.header.names
         return names[i] if i < len(names) and names[i] else f"column {i + 1}"
 
-    def note(self, message: str) -> None:
-        """Tell the user what was decided, and in which file."""
-        path = str(self.header.source.path)
-        note(message if message.startswith(f"{path},") else f"{path}: " + message)
-
     def unnamed(self) -> list[int]:
         """Return the columns that have values but no name."""
         named = {i for i, name in enumerate(self.header.names) if name}
-        others = (i for i in range(len(self.columns)) if i not in named)
-        return [i for i in others if self.cells(i).present]
+        return [i for i, x in enumerate(self.columns) if i not in named and x.present]
+
+    def spellings(self, i: int) -> np.ndarray:
+        """Return a column's cells as they stand."""
+        cells = self.columns[i]
+        return np.array(list(map(spell, cells.values)), dtype=object)[cells.codes]
+
+    def kind(self, i: int) -> str:
+        """Return what a column held in training, is declared to hold, or seems to."""
+        if known := self.like[i].kind if i in self.like else self.declared.get(i):
+            return known
+        if doubt := self.columns[i].doubt():
+            (problem, kind, strays), name = doubt, [self.name(i)]
+            cure: str = "For numbers, give " + argument("numeric", name)
+            if strays is None:
+                cure = "Respell such cells"
+            elif strays:
+                cure = cure + " and " if kind == "number" else f"For {kind}s, give "
+                cure += argument("missing", strays)
+            keep = "; if it is text, give " + argument("text", name) + "."
+            note(f"{problem} " + cure + keep)
+        return self.columns[i].kind
+
+    def read(self, i: int) -> tuple[np.ndarray | pd.Categorical, Meaning]:
+        """Return a column's values and its meaning."""
+        if (kind := self.kind(i)) == "empty":
+            return np.full(len(self.lines), np.nan), Meaning(kind)
+        if kind != "text":
+            return self._measure(i, kind, could_be_text=i not in self.like)
+        values = self._categories(i, unknown=True)
+        return values, Meaning(kind, levels=tuple(values.categories.tolist()))
+
+    def numbers(self, i: int) -> np.ndarray:
+        """Read a column that must hold finite numbers or gaps."""
+        return self._measure(i, "number", could_be_text=False)[0]
+
+    def amounts(self, i: int) -> np.ndarray:
+        """Read counts or weights."""
+        amounts = self.numbers(i)
+        self.refuse(i, ~(amounts >= 0), "is missing or negative. Write 0 for none")
+        return amounts
+
+    def labels(self, i: int) -> pd.Categorical:
+        """Read a column of names, none of which may be missing."""
+        values = self._categories(i, unknown=False)
+        self.refuse(i, values.isna(), "has no label. Fill it in, or remove the line")
+        return values
+
+    def refuse(self, i: int, wrong: np.ndarray, problem: str) -> None:
+        """Raise for the first wrong row of a column, if there is one."""
+        if wrong.any():
+            where = self.where(wrong.argmax())
+            raise ValueError(f"{where}: {self.name(i)!r} " + problem + ".")
+
+    def target(self, i: int, task: str | None, drop: bool) -> tuple[np.ndarray, str]:
+        """Return a target and its task; rows without one are dropped or refused."""
+        kind = "number" if task == "regression" else self.kind(i)
+        self._drop_unlabelled(i, kind, drop)
+        if task is None and kind in ("date", "time"):
+            cure = (
+                argument("target") + ", or give " + argument("task", "classification")
+            )
+            raise ValueError(
+                f"{self.where(0)}: the target {self.name(i)!r} holds {kind}s. Name "
+                "another with " + cure + "."
+            )
+        if kind == "number" and task != "classification":
+            y = self._measure(i, kind, could_be_text=task is None)[0]
+            if task or infer_task(y) != "classification":
+                return y, "regression"
+        for label in sorted(UNKNOWN.intersection(self.columns[i].values)):
+            note(
+                f"{self.columns[i].point_at(label)} is read as a class; if it stands "
+                "for no value, give " + argument("missing", [label]) + "."
+            )
+        labels = self.labels(i)
+        return labels.categories.to_numpy(object)[labels.codes], "classification"
+
+    def _body(self, measured: list[int], matrix: bool) -> Body:
+        """Note the head's decimal marks, and have pandas parse the plain numbers."""
+        header, context = self.header, self.context
+        source, missing = header.source, NO_VALUE.union(self.missing)
+        head = {i: set(header.head[i]) - missing for i in measured}
+        learned = {i: meaning.decimal for i, meaning in self.like.items()}
+        for i, cells in head.items():
+            mark = next(spelling.decimal_marks(cells), None)
+            if mark and (context.resaved or mark != learned.get(i)):
+                context.marks.add(mark)
+        if not isinstance(source, Text):
+            return source.body(header.line)
+        is_safe = source.separator in ", " or b"." not in source.data
+        mark = context.mark or ("." if is_safe and not context.marks else None)
+        decimal = mark or "."
+        numeric = {
+            i
+            for i, cells in head.items()
+            if (cells or matrix)
+            and all(map(spelling.PLAIN[decimal].fullmatch, cells))
+            and learned.get(i) in (None, decimal)
+            and (mark or any(spelling.decimal_marks(cells)))
+            # Among whole numbers, a code such as 007 may come later.
+            and (matrix or decimal in "".join(cells) or not source.has_leading_zeros)
+        }
+        if matrix and mark:  # the columns that a triangle has yet to begin
+            numeric.update(range(len(header.head), source.n_lines + 1))
+        return source.body(header.line, header.names, numeric, decimal, missing, matrix)
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self.columns = [Cells(x.column[rows], x.name, x.context) for x in self.columns]
+        self.lines = self.lines[rows]
 
     def _until_last_filled(self, blank: np.ndarray) -> np.ndarray:
         """Keep the empty rows among those to predict, so that no prediction shifts."""
@@ -264,27 +200,89 @@ class Sheet(StrictColumns):
             note(f"{self.where(end)} is empty, and ends the table.")
         return np.arange(len(blank)) < end
 
-    def _plan(self, matrix: bool) -> ParsePlan:
-        """Choose the columns that pandas may parse: plain numbers with a known mark."""
-        source, missing = self.header.source, NO_VALUE.union(self.missing)
-        if not isinstance(source, Text):
-            return ParsePlan(self.header.names, (), ".", missing, matrix)
-        head = {i: set(self.header.head[i]) - missing for i in self.measured}
-        self.head_marks = spelling.decimal_marks([*chain.from_iterable(head.values())])
-        mark = self.decimal or spelling.shared_mark(self.head_marks, self.separator)
-        if not self.head_marks and (self.separator in ", " or b"." not in source.data):
-            mark = mark or "."  # no point in this file can group thousands
-        decimal, numeric = mark or ".", set()
-        for i, cells in head.items():
-            text = "\n".join([*cells, ""])
-            if not (_ALL_PLAIN[decimal].fullmatch(text) and (cells or matrix)):
-                continue
-            if i in self.like and self.like[i].decimal not in (None, decimal):
-                continue
-            if not (matrix or decimal in text) and source.has_leading_zeros:
-                continue  # a code such as 007 may come later
-            if mark or spelling.decimal_marks(cells):
-                numeric.add(i)
-        if matrix and mark:  # the columns that a triangle has yet to begin
-            numeric.update(range(len(self.header.head), source.n_lines + 1))
-        return ParsePlan(self.header.names, numeric, decimal, missing, matrix)
+    def _drop_totals(self, measured: list[int]) -> None:
+        numbers = []
+        for i in measured:
+            if (self.like.get(i) or self.columns[i]).kind == "number":
+                with suppress(ValueError):  # it is raised again when the column is read
+                    numbers.append(
+                        self.columns[i].measure("number", self.like.get(i))[0]
+                    )
+        if numbers and (rows := find_totals(np.array(numbers).T)):
+            for row in rows:
+                note(f"{self.where(row)} is left out as a row of totals or means.")
+            self._keep(~np.isin(self.lines, self.lines[rows]))
+
+    def _measure(
+        self, i: int, kind: str, could_be_text: bool
+    ) -> tuple[np.ndarray, Meaning]:
+        cells, like = self.columns[i], self.like.get(i)
+        values, meaning, strays = cells.measure(kind, like)
+        if not strays:
+            if meaning.remark and not like:
+                first, habits = pd.Series(values).dropna(), ", ".join(meaning.habits())
+                note(
+                    f"{cells.point_at(cells.present[0])} is read as {first.iloc[0]} "
+                    f"({habits}). If that is wrong, write such cells in full."
+                )
+            return values, meaning
+        words = list(map(spell, strays if len(strays) < 4 else strays[:1]))
+        problem = f"is not a {'finite number' if kind == 'number' else kind}"
+        cure: str = "Correct it, or give " + argument("missing", words)
+        cure += " if it stands for no value"
+        if meaning.unit:
+            problem = f"is not a number of {meaning.unit!r}"
+        elif kind == "number" and spelling.is_number(words[0]):
+            problem = f"has another decimal mark than {meaning.decimal or '.'!r}"
+            cure = "Use one mark throughout"
+        if could_be_text:
+            cure += ", or " + argument("text", [self.name(i)])
+            cure += " if the column holds categories"
+        problem += ", as in the training file" if like else ""
+        raise ValueError(f"{cells.point_at(strays[0])} {problem}. " + cure + ".")
+
+    def _categories(self, i: int, unknown: bool) -> pd.Categorical:
+        """Keep each cell's spelling, or take that of the same level in training."""
+        cells, known = self.columns[i], self.like[i].levels if i in self.like else ()
+        exact = self.declared.get(i) == "text"
+        codes, levels, respelled = cells.categories(known, exact, unknown)
+        if 0 < len(known) <= _MANY_LEVELS:
+            unseen = np.isin(codes, [k for k, x in enumerate(levels) if x not in known])
+            if unseen.any():
+                cell = cells.point_at(cells.values[cells.codes[unseen.argmax()]])
+                note(f"{cell} does not occur in the training file.")
+        if respelled and not known:
+            value, level = next(iter(respelled.items()))
+            note(
+                f"{cells.point_at(value)} is read as {level[:60]!r}; to keep such "
+                "spellings apart, give " + argument("text", [self.name(i)]) + "."
+            )
+        return pd.Categorical.from_codes(codes, levels, validate=False)
+
+    def _drop_unlabelled(self, i: int, kind: str, allowed: bool) -> None:
+        cells, absent = self.columns[i], BLANK if kind == "text" else NO_VALUE
+        if cells.typed:
+            gaps = np.isnan(cells.measure(cells.typed)[0])
+        else:
+            lacking = [x in absent or spell(x) in self.missing for x in cells.values]
+            gaps = np.array(lacking)[cells.codes]
+        if not gaps.any():
+            return
+        name, count = self.name(i), f"{gaps.sum():,} of {len(gaps):,} rows"
+        if allowed and not gaps.all():
+            note(
+                f"{self.header.source.path}: {count} have no {name!r} and are left out."
+            )
+            self._keep(~gaps)
+            return
+        word = self.spellings(i)[gaps.argmax()]
+        cure = "Fill it in, or give " + argument("drop_unlabelled", True)
+        cure += " to leave such rows out"
+        if gaps.all():
+            cure = "Name another with " + argument("target")
+        elif kind != "text" and word not in BLANK:
+            cure += ", or " + argument("text", [name]) + f" if {word!r} is a class"
+        where = self.where(gaps.argmax())
+        raise ValueError(
+            f"{where}: the target {name!r} has no value ({count}). " + cure + "."
+        )

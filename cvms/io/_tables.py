@@ -9,18 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cvms._messages import argument, check_choice, phrase
-from cvms._spelling import (
-    NO_VALUE,
-    decimal_marks,
-    missing_codes,
-    name_key,
-    quoted,
-    spell,
-)
+from cvms._spelling import NO_VALUE, decimal_marks, name_key, quoted, spell
 from cvms.io._files import StrPath
-from cvms.io._sheet import Header, Sheet, open_source, table_header
-from cvms.io._source import Format
-from cvms.preprocessing import Cells, Meaning, names_rows
+from cvms.io._header import Header, open_source, table_header
+from cvms.io._sheet import Sheet
+from cvms.io._source import Format, note
+from cvms.preprocessing import Cells, Context, Meaning, names_rows
 
 _USUAL_TARGETS = ("class", "target", "label")
 _MAX_CLASS_CODES = 20
@@ -91,7 +85,7 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     header = table_header(open_source(path, format))
     first, *others = header.names
     cells = list(filter(None, header.head[0])) if header.head else []
-    is_price_index = name_key(first) == "index" and decimal_marks(cells)
+    is_price_index = name_key(first) == "index" and any(decimal_marks(cells))
     is_id = names_rows(first) or name_key(first) == "object"
     indexed = bool(cells) and is_id and not is_price_index
     if indexed:
@@ -105,7 +99,7 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
             values[name] = sheet.numbers(i)
             cure = "Fill it in, remove the line, or give " + argument("drop", [name])
             sheet.refuse(i, np.isnan(values[name]), "has no value. " + cure)
-        elif labels is None and len(sheet.cells(i).values) == len(sheet.lines):
+        elif labels is None and len(sheet.columns[i].values) == len(sheet.lines):
             labels = sheet.spellings(i).tolist()
         else:
             raise ValueError(
@@ -135,6 +129,7 @@ class Schema:
     task: str
     format: Format
     separator: str
+    units: tuple[str, ...] = ()  # from a row of them below the names
 
     def read(self, path: StrPath, unused: Collection[Hashable] = ()) -> NewRows:
         """Read a file, which need not have the `unused` columns."""
@@ -169,7 +164,7 @@ class Schema:
         first = name_key(source.separator.join(source.head[min(source.head)]))
         if len(wanted) == 1 and first == name_key(wanted[0]):  # a lone column
             source = open_source(path, replace(format, separator=self.separator))
-        header = table_header(source, expected=wanted)
+        header = table_header(source, wanted, self.units)
         width = len({*self.meanings, self.target, *format.drop})
         if line == 0 and len(header.names) < width:
             # Without names, count the columns as if the target were there.
@@ -192,7 +187,7 @@ class Schema:
         try:
             return sheet.numbers(i)
         except ValueError as error:  # which is no reason to withhold the predictions
-            sheet.note(str(error) + " The predictions are not scored.")
+            note(str(error) + " The predictions are not scored.")
             return None
 
     def conform(
@@ -204,28 +199,27 @@ class Schema:
         places = {name: found.get(name, found.get(name_key(name))) for name in wanted}
         if lacking := [name for name, place in places.items() if place is None]:
             raise ValueError(f"X lacks {quoted(lacking)}, which the training file has.")
-        X = {name: self._column(name, frame[place]) for name, place in places.items()}
+        context = Context(self.format.decimal, self.format.dates, self.format.missing)
+        X = {
+            name: _conformed(Cells(frame[place], name, context), self.meanings[name])
+            for name, place in places.items()
+        }
         return pd.DataFrame(X, frame.index).reindex(columns=list(self.meanings))
 
-    def _column(self, name: str, column: pd.Series) -> ArrayLike:
-        meaning, missing = self.meanings[name], self.format.missing
-        if meaning is None or meaning.kind == "empty":
-            return column.array
-        if meaning.kind == "number" and column.dtype.kind in "fiu":
-            return column.mask(column.isin(missing_codes(missing))).array
-        if meaning.kind != "text" and column.dtype.kind in "mM":
-            return column.array
-        cells = Cells(column, missing)
-        if meaning.kind == "text":
-            return pd.Categorical.from_codes(*cells.categories(meaning.levels)[:2])
-        order = self.format.dates if meaning.kind == "date" else None
-        values, strays = cells.read(replace(meaning, order=order or meaning.order))
-        if strays:
-            raise ValueError(
-                f"Column {name!r} held {meaning.kind}s in training, but now holds "
-                f"{spell(strays[0])!r}; correct it or leave it empty."
-            )
-        return values
+
+def _conformed(cells: Cells, like: Meaning | None) -> ArrayLike:
+    if like is None or like.kind == "empty":
+        return cells.column.array
+    if like.kind == "text":
+        return pd.Categorical.from_codes(*cells.categories(like.levels)[:2])
+    like = replace(like, unit="") if cells.typed else like  # the user took it off
+    values, _, strays = cells.measure(like.kind, like)
+    if strays:
+        raise ValueError(
+            f"Column {cells.name!r} held {like.kind}s in training, but now holds "
+            f"{spell(strays[0])!r}; correct it or leave it empty."
+        )
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -350,14 +344,15 @@ def read_dataset(
     sheet = Sheet(header, measured)
     y, task = sheet.target(outcome, task, drop_unlabelled)
     X, meanings = _read_columns(sheet, features)
+    name = header.names[outcome]
     return Dataset(
         X,
         y,
-        sheet.labels(roles["groups"]) if groups else None,
-        header.names[outcome],
+        np.asarray(sheet.labels(roles["groups"]), object) if groups else None,
+        name,
         task,
         sheet.amounts(roles["weights"]) if weights else None,
-        Schema(meanings, header.names[outcome], task, source.format, source.separator),
+        Schema(meanings, name, task, source.format, source.separator, header.units),
     )
 
 
@@ -369,12 +364,12 @@ def _read_columns(
     for i in wanted:
         name = sheet.header.names[i]
         values[name], meanings[name] = sheet.read(i)
-    return pd.DataFrame(values), meanings
+    return pd.DataFrame(values, copy=False), meanings
 
 
 def _note_unnamed(sheet: Sheet) -> None:
     for i in sheet.unnamed():
-        sheet.note(f"column {i + 1} has no name and is left out.")
+        note(f"{sheet.header.source.path}: column {i + 1} has no name and is left out.")
 
 
 def _target_position(header: Header, target: str | None, taken: Iterable[int]) -> int:

@@ -4,13 +4,9 @@ import csv
 import io
 import re
 import statistics
-import warnings
-import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from lzma import LZMAError
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,10 +14,9 @@ from pandas.io.common import get_handle
 
 from cvms._description import counted
 from cvms._messages import argument
-from cvms.io._source import Body, Format, ParsePlan, Source, as_arrays
-
-_FEW_LINES = 3000
-_DAMAGED = OSError, ValueError, EOFError, BadZipFile, LZMAError, zlib.error
+from cvms._spelling import is_word
+from cvms.io._files import without_guard
+from cvms.io._source import Body, Format, Source, is_exact, reading
 
 
 class Text(Source):
@@ -37,22 +32,51 @@ class Text(Source):
         if self.separator == " ":
             text = re.sub("(?m) +$", "", text)
         self.data = text.encode()
-        self.n_lines = text.removesuffix("\n").count("\n") + 1
+        self._bytes = np.frombuffer(self.data, np.uint8)
+        self.n_lines = int(np.count_nonzero(self._bytes[:-1] == ord("\n"))) + 1
         super().__init__(path, format, self._records(self.data, strict=False))
+        if "'" in text:
+            self.head = {k: [*map(without_guard, row)] for k, row in self.head.items()}
 
-    def body(self, line: int, plan: ParsePlan) -> Body:
+    def body(
+        self,
+        line: int,
+        names: list[str],
+        numeric: Collection[int],
+        decimal: str,
+        missing: Collection[str],
+        triangle: bool,
+    ) -> Body:
+        """Return the rows below a line; pandas parses the `numeric` columns."""
         lengths = [len(row) for row in self.below(line).values()]
-        ragged = plan.triangle and _is_staircase(lengths)
-        width = self._shapes[:, 1].max() if ragged else self._width(line, plan.names)
-        first = next(start for start in self.starts if start > line)
+        ragged = triangle and _is_staircase(lengths)
+        width = self._shapes[:, 1].max() if ragged else self._width(line, names)
+        first = next(k for k, n in self.widths.items() if k > line and n <= width)
+        head, text = self.columns(line), set(range(width)).difference(numeric)
+        types = {i: self._dtype(head[i] if i < len(head) else ()) for i in text}
         try:
-            columns = self._parse(first, width, plan)
+            columns = self._parse(first, width, types, decimal, missing)
+            floats = {i for i in text if columns[i].dtype.kind == "f"}
+            if lost := floats | {i for i, x in enumerate(columns) if not is_exact(x)}:
+                types |= dict.fromkeys(lost, "object")
+                columns = self._parse(first, width, types, decimal, missing)
         except pd.errors.ParserError as error:
             self._check_lengths(self._shapes[self._shapes[:, 0] >= first], width)
             raise ValueError(f"{self.path} cannot be read: {error}") from None
+        if b"'" in self.data:
+            columns = [
+                x if x.dtype.kind != "O" else x.map(without_guard) for x in columns
+            ]
         return self._checked(columns, first, ragged)
 
-    def _checked(self, columns: list[np.ndarray], first: int, ragged: bool) -> Body:
+    def _dtype(self, head: Sequence[str]) -> str | None:
+        """Return the quickest type that keeps a column's spelling; None lets pandas."""
+        if any(is_word(x) and x.lower() not in ("true", "false") for x in head):
+            return "category" if 2 * len(set(head)) < len(head) else None
+        is_whole = head and all(map(str.isdecimal, head))
+        return None if is_whole and not self.has_leading_zeros else "object"
+
+    def _checked(self, columns: list[pd.Series], first: int, ragged: bool) -> Body:
         """Refuse the damage that pandas accepts, and find each row's line.
 
         A short line leaves the last column empty, and a runaway quotation mark leaves
@@ -62,7 +86,7 @@ class Text(Source):
         if ragged or len(lines) != len(columns[-1]):
             shapes = self._shapes[self._shapes[:, 0] >= first]
             lines = shapes[:, 0]
-        elif (suspects := lines[pd.isna(columns[-1])]).size:
+        elif (suspects := lines[columns[-1].isna().to_numpy()]).size:
             shapes = self._shapes_of(suspects)
         else:
             return Body(columns, lines, np.zeros(len(lines), bool))
@@ -86,38 +110,46 @@ class Text(Source):
                 raise self._wrong_length(number, len(row), width)
         return width
 
-    def _parse(self, first: int, width: int, plan: ParsePlan) -> list[np.ndarray]:
+    def _parse(
+        self,
+        first: int,
+        width: int,
+        types: dict[int, str | None],
+        decimal: str,
+        missing: Collection[str],
+    ) -> list[pd.Series]:
         body = io.BytesIO(self.data)
         for _ in range(first - 1):
             body.readline()
-        text = set(range(width)).difference(plan.numeric)
-        missing = set(plan.missing)
-        if self.n_lines < _FEW_LINES:  # a word costs pandas more than it costs `Cells`
-            missing &= {""}.union(*self.head.values())
-        by_column = {i: [""] if i in text else missing for i in range(width)}
-        # pandas warns of a word far down a numeric column, which `Sheet` deals with.
-        with warnings.catch_warnings(action="ignore"):
-            frame = pd.read_csv(
-                body,
-                sep=self.separator,
-                decimal=plan.decimal,
-                names=range(width),
-                index_col=False,
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                dtype=dict.fromkeys(text, object) or None,
-                na_values=by_column if text and len(missing) > 1 else missing,
-            )
-        return as_arrays(frame)
+        # Each word costs pandas time in each column, so others are left to `Cells`.
+        missing = {""}.union(*self.head.values()).intersection(missing)
+        by_column = {i: [""] if i in types else missing for i in range(width)}
+        is_padded = b" " in self.data and self._starts_field(self._bytes == ord(" "))
+        frame = pd.read_csv(
+            body,
+            sep=self.separator,
+            decimal=decimal,
+            names=range(width),
+            index_col=False,
+            keep_default_na=False,
+            skipinitialspace=is_padded,  # it is slow
+            skip_blank_lines=False,
+            low_memory=False,  # or a late word would leave a column half parsed
+            dtype={i: dtype for i, dtype in types.items() if dtype} or None,
+            na_values=by_column if types and len(missing) > 1 else missing,
+        )
+        return [column for _, column in frame.items()]
+
+    def _starts_field(self, found: np.ndarray) -> bool:
+        """Say whether any of the bytes that a mask picks is the first of its field."""
+        before = self._bytes[: len(found) - 1][found[1:]].tobytes()
+        return any(mark in before for mark in f'{self.separator}\n"'.encode())
 
     @cached_property
     def has_leading_zeros(self) -> bool:
         """Whether some field starts like 007."""
-        data = np.frombuffer(self.data, np.uint8)
-        zero_then_digit = (data[1:-1] == ord("0")) & (data[2:] - ord("0") < 10)
-        before = data[:-2][zero_then_digit].tobytes()
-        return any(mark in before for mark in f'{self.separator}\n"'.encode())
+        data = self._bytes
+        return self._starts_field((data[:-1] == ord("0")) & (data[1:] - ord("0") < 10))
 
     def _records(self, data: bytes, strict: bool) -> Iterator[tuple[int, list[str]]]:
         """Yield each record's first line and its fields."""
@@ -176,14 +208,10 @@ class Text(Source):
         cure = "Complete the line or remove it"
         if found > width:
             cure = f"Put quotation marks around a value with {self.separator!r} in it"
-        fields = counted(found, "field")
+        options = argument("separator") + " or " + argument("header_line")
         return ValueError(
-            f"{self.where(line)} has {fields} where the table has {width}. {cure}; "
-            "or, if the layout was misjudged, give "
-            + argument("separator")
-            + " or "
-            + argument("header_line")
-            + "."
+            f"{self.where(line)} has {counted(found, 'field')} where the table has "
+            f"{width}. {cure}; or, if the layout was misjudged, give " + options + "."
         )
 
 
@@ -192,29 +220,30 @@ def _shape(line: int, fields: list[str]) -> tuple[int, int, bool]:
 
 
 def _read_text(path: Path, encoding: str, compression: str | None) -> str:
-    with path.open("rb") as file:
-        try:
-            with (
-                get_handle(file, "rb", compression=compression, is_text=False) as raw,
-                io.TextIOWrapper(raw.handle, encoding) as decoded,
-            ):
-                text = decoded.read()
-        except LookupError:
-            raise ValueError(argument("encoding", encoding) + " is unknown.") from None
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise ValueError(
-                f"{path}, line {line}: byte {error.object[error.start]:#04x} is not "
-                f"{encoding} text. Save the file as UTF-8 CSV or as .xlsx, or name its "
-                "encoding, such as "
-                + argument("encoding", "cp1252")
-                + " or "
-                + argument("encoding", "utf-16")
-                + "."
-            ) from None
-        except _DAMAGED as error:
-            raise ValueError(f"{path} cannot be read: {error}") from None
-    return text.removeprefix("\ufeff").replace("\0", "")  # pandas ends a cell at NUL
+    cure = " Save the file as UTF-8 CSV or as .xlsx, or name its encoding, such as "
+    cure += (
+        argument("encoding", "cp1252") + " or " + argument("encoding", "utf-16") + "."
+    )
+    with (
+        reading(path, "text file"),
+        path.open("rb") as file,
+        get_handle(file, "rb", compression=compression, is_text=False) as raw,
+    ):
+        content = raw.handle.read()
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    except LookupError:
+        raise ValueError(argument("encoding", encoding) + " is unknown.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        byte = f"{error.object[error.start]:#04x}"
+        problem = f"{path}, line {line}: byte {byte} is not {encoding} text."
+        raise ValueError(problem + cure) from None
+    if "\0" in text:  # pandas would end the cell there
+        line = text.count("\n", 0, text.index("\0")) + 1
+        problem = f"{path}, line {line} has a NUL byte, so it is damaged or not text."
+        raise ValueError(problem + cure)
+    return text.removeprefix("\ufeff")
 
 
 def _find_separator(text: str) -> str:

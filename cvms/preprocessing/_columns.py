@@ -1,12 +1,14 @@
 """Decide what a column holds, and read it as that: in a file and in a frame alike."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from datetime import date, time, timedelta
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress, islice
 from numbers import Real
 
 import numpy as np
@@ -14,18 +16,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cvms import _spelling as spelling
-from cvms._spelling import BLANK, NO_VALUE, UNKNOWN, missing_codes, spell
+from cvms._messages import argument, check_choice
+from cvms._spelling import BLANK, NO_VALUE, UNKNOWN, Number, parse_number, quoted, spell
+from cvms.preprocessing import _dates as dates
 
 _SAMPLE = 500  # distinct values that decide a column's kind
-_MANY_WORDS = 10  # numbers among more kinds of word are codes, such as ticket numbers
-_FEW_NAMES = 30  # up to so many values like 4G or 2011-12 are names, if some are not
-_LEADING_ZERO = re.compile(r"0\d+")
-_NAME_LIKE = re.compile(r"\d+[^\W\d].*|\d+[-/:]\d+|\d+\.\d+\.\d\d|[^\W\d]+[- ]\d{4}")
-_CLEAR_GAP = 10  # years
-_EARLIER = 20  # years by which a new date may precede all those in training
-_MOST_MERGED = 5000  # levels; more are names or notes, whose spelling matters little
-_FEW_CLASSES, _MANY_CLASSES = 20, 100
+_STRAY_SHARE = 0.1  # of a column of numbers or dates, at most, is something else
+_FEW, _MANY = 20, 100  # distinct values, as of classes
 _LONE_SHARE = 0.1  # a quantity thins out into values that occur once; classes do not
+_TYPED = dict.fromkeys("fiu", "number") | {"M": "date", "m": "time"}
+_PLURAL = re.compile(r"(?<=[a-z]{2})s$")
+# A number and a word, two numbers, or a year: but not a name such as A11 or Week 3.
+_FIGURES = re.compile(r"^\W*\d+\W*\w*\W*$|\d\D+\d|\b(19|20)\d\d\b")
+_DAY = re.compile(r"\d\D+\d+\D+\d|\d\D{3,}(19|20)\d\d|(19|20)\d\d\D{3,}\d")
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,11 @@ class Meaning:
     kind: str  # "number", "date", "time", "text" or "empty"
     unit: str = ""
     decimal: str | None = None  # None if no cell showed it
-    order: str | None = None  # "day-first", "month-first"; for times, "minutes-first"
+    order: str | None = None  # one of `ORDERS`; for times, "minutes-first"
     last_year: int | None = None  # of the century that years of two digits fall in
     levels: tuple[str, ...] = ()
-    remark: str = ""  # why it is not numbers, what was respelled, or which century
+    remark: str = ""  # what was respelled or assumed
+    zone: str = "+00:00"  # whose clock dates follow: a name, its offsets, or "local"
 
     def habits(self) -> list[str]:
         """Put into words whatever is not plain about the column."""
@@ -46,102 +50,290 @@ class Meaning:
             self.unit and f"unit {self.unit!r}",
             self.decimal == "," and "decimal comma",
             self.order,
+            self.zone not in ("local", "+00:00") and f"zone {self.zone}",
             self.remark,
         ]
         return [habit for habit in habits if isinstance(habit, str) and habit]
 
 
+@dataclass(frozen=True)
+class Context:
+    """What is known of a table, beyond the cells of any one column."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: Collection[str] = ()
+    separator: str | None = None  # of a file
+    resaved: bool = False  # whether the training data had another separator
+    where: Callable[[int], str] = "Row {}".format
+    marks: set[str] = field(default_factory=set)  # those that a file's head shows
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, [".", ","])
+        if self.dates is not None:
+            check_choice("dates", self.dates, dates.ORDERS)
+
+    @property
+    def mark(self) -> str | None:
+        """The table's one decimal mark. Between commas, "1,2" may well be a list."""
+        is_clear = len(self.marks) == 1 and self.separator not in self.marks
+        return self.decimal or (min(self.marks) if is_clear else None)
+
+
 class Cells:
-    """A column as its distinct values, so that each is read once.
+    """A column, read as its distinct values so that each is read once."""
 
-    Attributes
-    ----------
-    values : list
-        Tidied text, or the numbers and dates of a frame or workbook. A gap is "".
-    codes : ndarray of int
-        Each row's place in `values`.
-    """
+    def __init__(self, column: pd.Series, name: Hashable, context: Context) -> None:
+        self.column, self.name, self.context = column, name, context
+        self._parsed: dict[str, list[Number | None]] = {}  # by decimal mark
+        self.typed = _TYPED.get(column.dtype.kind)
+        if isinstance(column.dtype, pd.ArrowDtype) and self.typed != "number":
+            self.column, self.typed = column.astype(object), None
 
-    def __init__(
-        self, column: np.ndarray | pd.Series, missing: Collection[str] = ()
-    ) -> None:
-        codes, distinct = pd.factorize(column)
-        found = distinct.tolist()
-        if (codes < 0).any():
-            found.append("")  # where the code -1 points
-        tidied = [spelling.tidy(x) if isinstance(x, str) else x for x in found]
+    @cached_property
+    def _coded(self) -> tuple[list[object], np.ndarray]:
+        try:
+            codes, distinct = pd.factorize(self.column)
+        except TypeError as error:
+            raise TypeError(
+                f"Column {self.name!r} holds an {error}; each argument must be a "
+                "string, a number, a boolean or a date."
+            ) from None
+        found = distinct.tolist() + [""] * bool(codes.min() < 0)  # where -1 points
+        tidied = spelling.tidied(found)
+        if tidied == found and "" not in found[:-1] and codes.min() >= 0:
+            return found, codes
         place = {value: i for i, value in enumerate(dict.fromkeys(tidied))}
-        self.values: list[object] = list(place)
-        self.codes = np.array([place[value] for value in tidied], np.int32)[codes]
-        self.missing = missing
+        return list(place), np.array([place[value] for value in tidied])[codes]
+
+    @property
+    def values(self) -> list[object]:
+        """Tidied text, or the numbers and dates of a frame or workbook. A gap is ""."""
+        return self._coded[0]
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's place in `values`."""
+        return self._coded[1]
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.bincount(self.codes)
+
+    @cached_property
+    def _is_present(self) -> np.ndarray:
+        absent = NO_VALUE.union(self.context.missing)
+        return ~np.fromiter(map(absent.__contains__, self.values), bool)
 
     @cached_property
     def present(self) -> list[object]:
         """The values that do not stand for the lack of a number or a date."""
-        absent = NO_VALUE.union(self.missing)
-        return [value for value in self.values if value not in absent]
+        return list(compress(self.values, self._is_present.tolist()))
 
     @cached_property
-    def texts(self) -> list[str]:
-        """Those of the present values that are text."""
+    def _texts(self) -> list[str]:
         return [value for value in self.present if isinstance(value, str)]
 
     @cached_property
-    def counts(self) -> dict[object, int]:
-        """How many rows hold each value."""
-        return dict(zip(self.values, np.bincount(self.codes).tolist(), strict=True))
+    def _sample(self) -> dict[object, int]:
+        """An even sample of the present values, and how many rows hold each."""
+        step = 1 + len(self.present) // _SAMPLE
+        counts = self._counts[self._is_present]
+        return dict(zip(self.present[::step], counts[::step].tolist(), strict=True))
+
+    def point_at(self, value: object) -> str:
+        """Name a value, its first row and its column, to begin a message."""
+        row = int((self.codes == self.values.index(value)).argmax())
+        return f"{self.context.where(row)}: {quoted([spell(value)])} in {self.name!r}"
 
     @cached_property
-    def shapes(self) -> dict[object, tuple[str, str]]:
-        """The kind and unit of each of an even sample of the values."""
-        step = 1 + len(self.present) // _SAMPLE
-        return {value: _shape(value) for value in self.present[::step]}
+    def _commonest(self) -> tuple[str, list[object]]:
+        """The kind of most of the sample, and the values of that kind and one unit."""
+        alike = defaultdict(list)
+        for value in self._sample:
+            alike[_shape(value)].append(value)
+        (kind, _), values = max(alike.items(), key=lambda item: len(item[1]))
+        return kind if 2 * len(values) > len(self._sample) else "text", values
 
-    def first_row(self, value: object) -> int:
-        """Return the first row that holds a value."""
-        return int((self.codes == self.values.index(value)).argmax())
+    @cached_property
+    def _code(self) -> object:
+        """Digits that a number would not give back, such as 007 or a long ID."""
+        for value in self.present if self._commonest[0] == "number" else ():
+            text = str(value).removeprefix("-")
+            if text.isdecimal() and text.isascii() and f"{float(text):.0f}" != text:
+                return value
+        return None
 
-    def is_recent(self) -> bool:
-        """Say whether every year of two digits could be a past one of this century."""
-        return max(self._short_years, default=0) <= date.today().year % 100
+    @cached_property
+    def kind(self) -> str:
+        """What nine in ten of the cells hold, or of the distinct values; else text."""
+        if self.typed:
+            return self.typed if self.column.notna().any() else "empty"
+        if not self.present:
+            return "text" if set(self.values) - BLANK - UNKNOWN else "empty"
+        (kind, alike), sample = self._commonest, self._sample
+        n_rows = sum(sample.values())
+        stray_rows = n_rows - sum(sample[value] for value in alike)
+        few_rows = stray_rows <= math.ceil(_STRAY_SHARE * n_rows)
+        few_values = len(sample) - len(alike) <= _STRAY_SHARE * len(sample)
+        return kind if (few_rows or few_values) and self._code is None else "text"
 
-    def meaning(self, kind: str | None = None) -> Meaning:
-        """Judge the column by most of its cells, or take its kind as given."""
-        if kind is None and not self.present:
-            return Meaning("text" if set(self.values) - BLANK - UNKNOWN else "empty")
-        wanted = (kind,) if kind else ("number", "date", "time")
-        shapes = Counter(shape for shape in self.shapes.values() if shape[0] in wanted)
-        found, unit = max(shapes, key=shapes.__getitem__, default=(kind or "text", ""))
-        if kind is None and found != "text" and (text := self._as_text(found, unit)):
-            return text
-        if found == "number":
-            return Meaning(found, unit, self._decimal())
-        if found == "date":
-            last = self._last_year()
-            century = f"years {last - 99} to {last}" if self._short_years else ""
-            return Meaning(found, order=self._order(), last_year=last, remark=century)
-        if found == "time":
-            return Meaning(found, order=self._time_order())
-        return Meaning(found)
+    def doubt(self) -> tuple[str, str, list[str] | None] | None:
+        """Say what made text of a column that looks like numbers or dates.
 
-    def read(self, meaning: Meaning) -> tuple[np.ndarray, list[object]]:
-        """Return each row's number, date or time, and the values that are not one."""
-        if meaning.kind == "date":
-            read = self._read_dates(meaning)
-        elif meaning.kind == "time":
-            seconds = [_seconds(value, meaning) for value in self.values]
-            read = np.round(np.array(seconds, float) * 1e6).astype("m8[us]")
+        Return that, the kind, and all the cells in its way if they are few.
+        """
+        if self.kind != "text" or not (self.present and self._holds_figures()):
+            return None
+        shapes = Counter(_shape(value, lenient=True) for value in self._sample)
+        del shapes["text", ""]
+        kind, unit = max(shapes, key=shapes.__getitem__, default=("number or date", ""))
+        others = (x for x in self.present if _shape(x, lenient=True) != (kind, unit))
+        if strays := list(islice(others, _FEW)):
+            problem = f"is not a {kind}" + f" of {unit!r}" * bool(unit)
         else:
-            read = np.array([_number(value, meaning) for value in self.values], float)
-        absent = NO_VALUE.union(self.missing)
-        failed = (self.values[i] for i in np.flatnonzero(np.isnan(read)))
-        strays = [value for value in failed if value not in absent]
-        if self.missing:
-            gaps = np.array([value in absent for value in self.values])
-            if meaning.kind == "number":  # "-999" also stands for "-999.0"
-                gaps |= np.isin(read, missing_codes(self.missing))
-            read[gaps] = None
-        return read[self.codes], strays
+            problem = (
+                "has leading zeros or too many digits"
+                if self._code
+                else "may be a name"
+            )
+        cell = self.point_at(strays[0] if strays else self._code or self.present[0])
+        few = (
+            list(map(spell, strays))
+            if len(strays) < min(_FEW, len(self.present) / 2)
+            else None
+        )
+        return f"{cell} {problem}, so the column is read as text.", kind, few
+
+    def _holds_figures(self) -> bool:
+        """Say whether most values are numbers or dates, if only in a rare spelling."""
+        if self._commonest[0] != "text":
+            return True
+        # A few values that repeat, such as 20-29, are categories; but days move on.
+        form = _DAY if len(self.present) <= min(_FEW, len(self.codes) / 2) else _FIGURES
+        figures = list(filter(form.search, map(spell, self._sample)))
+        words = set(re.findall(r"[^\W\d]+", " ".join(figures)))  # IDs have many
+        return 2 * len(figures) > len(self._sample) and len(words) < 2 * _FEW
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark of most of the cells that can be read in only one way."""
+        marks = Counter(islice(spelling.decimal_marks(self._texts, True), _SAMPLE))
+        return max(marks, key=marks.__getitem__, default=None)
+
+    def measure(
+        self, kind: str, like: Meaning | None = None
+    ) -> tuple[np.ndarray, Meaning, list[object]]:
+        """Return each row's number, date or time, how it was read, and the strays.
+
+        A cell with two readings is an error, unless an option, the training column
+        `like` or other cells decide between them.
+        """
+        if kind == self.typed and not (like and like.unit):
+            return *self._typed(like), []
+        readers = {"number": self._numbers, "date": self._dates, "time": self._times}
+        found, meaning = readers[kind](like)
+        strays = [self.present[i] for i in np.flatnonzero(np.isnan(found))]
+        values = np.full(len(self.values), None, found.dtype)
+        values[self._is_present] = found
+        return self._without_codes(values)[self.codes], meaning, strays
+
+    def _without_codes(self, values: np.ndarray) -> np.ndarray:
+        """Make "-999" stand for -999.0 too."""
+        codes = values.dtype == float and spelling.missing_codes(self.context.missing)
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+    def _typed(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
+        column = self.column
+        if self.typed == "number":
+            values = self._without_codes(column.to_numpy(float, na_value=np.nan))
+            mark = self.context.mark if self.context.separator else None
+            return values, like or Meaning("number", decimal=mark)
+        if self.typed == "time":
+            return column.to_numpy("m8[us]"), like or Meaning("time")
+        shown = column.dt.tz_localize(None).to_numpy("M8[us]")
+        utc = column.dt.tz and column.dt.tz_convert(None)
+        offsets = shown - np.array(utc, "M8[us]")
+        meaning = like or Meaning("date", zone=dates.zone_of(offsets, column.dt.tz))
+        return self._in_zone(shown, offsets, meaning.zone), meaning
+
+    def _numbers(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
+        mark = self._decimal(like.decimal if like else None)
+        if (key := mark or ".") not in self._parsed:
+            self._parsed[key] = [_number(value, key) for value in self.present]
+        numbers = self._parsed[key]
+        units = Counter(unit for _, unit in filter(None, numbers))
+        unit = like.unit if like else max(units, key=units.__getitem__, default="")
+        same = {x for x in units if _PLURAL.sub("", x) == _PLURAL.sub("", unit)}
+        values = [x.value if x and x.unit in same else np.nan for x in numbers]
+        return np.array(values, float), Meaning("number", unit, mark)
+
+    def _decimal(self, learned: str | None) -> str | None:
+        """Return the mark of the option, the training data, the column or the table."""
+        context = self.context
+        found = context.decimal or self.mark or context.mark
+        if context.decimal or (found and (context.resaved or learned in (None, found))):
+            return found
+        marked = (cell for cell in self._texts if "." in cell or "," in cell)
+        readings = ((x, _number(x, "."), _number(x, ",")) for x in marked)
+        cell, point, comma = next(filter(all, readings), (None, None, None))
+        if not (point and comma):
+            return found or learned
+        # Those who write 1.234 for a thousand part their fields with semicolons.
+        usual = {",": ".", " ": ".", ";": ","}.get(context.separator or "", learned)
+        if not (found or context.marks):
+            if learned and (usual == learned or not context.resaved):
+                return learned
+            if not learned and usual == "." and "," not in "".join(self._texts):
+                return usual
+        problem = f"is ambiguous: it could be {point.value:g} or {comma.value:g}."
+        cure = (
+            argument("decimal", ".") + " for the first, or " + argument("decimal", ",")
+        )
+        raise ValueError(f"{self.point_at(cell)} {problem} Give " + cure + ".")
+
+    def _dates(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
+        days = dates.Dates(self.present)
+        order, *rivals = days.orders(self.context.dates, like.order if like else None)
+        if rivals and (cell := days.doubtful([order, *rivals])):
+            cure = argument("dates", order)
+            for rival in rivals:
+                cure += " or " + argument("dates", rival)
+            raise ValueError(f"{self.point_at(cell)} is ambiguous. Give " + cure + ".")
+        last = (like and like.last_year) or days.last_year(order)
+        shown, offsets = days.read(order, last)
+        tzinfo = getattr(next(iter(self.present), None), "tzinfo", None)
+        meaning = like or Meaning(
+            "date",
+            order=None if rivals else order,
+            last_year=last,
+            remark=f"years {last - 99} to {last}" if days.has_short_years else "",
+            zone=dates.zone_of(offsets, tzinfo),
+        )
+        return self._in_zone(shown, offsets, meaning.zone), meaning
+
+    def _in_zone(self, shown: np.ndarray, offsets: np.ndarray, zone: str) -> np.ndarray:
+        moments = dates.in_zone(shown, offsets, zone)
+        if (lost := np.isnat(moments) & ~np.isnat(shown)).any():
+            k = lost.argmax()
+            cell = self.column.iloc[k] if self.typed else self.present[k]
+            raise ValueError(
+                f"{self.point_at(cell)} is in another time zone than the training "
+                f"rows, which had the offsets {zone}. Convert it to their local time."
+            )
+        return moments
+
+    def _times(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
+        """Beside 1:02:30, a time such as 58:10 is in minutes and seconds."""
+        short = (dates.parse_time(x) for x in self._texts if x.count(":") == 1)
+        meaning = like or Meaning("time")
+        if not like and any(timedelta(seconds=x or 0) > timedelta(1) for x in short):
+            meaning = replace(meaning, remark="hours and minutes")
+            if any(cell.count(":") == 2 for cell in self._texts):
+                meaning = Meaning("time", order="minutes-first")
+        seconds = [dates.parse_time(x, bool(meaning.order)) for x in self.present]
+        return np.round(np.array(seconds, float) * 1e6).astype("m8[us]"), meaning
 
     def categories(
         self, known: Collection[str] = (), exact: bool = False, unknown: bool = True
@@ -149,150 +341,38 @@ class Cells:
         """Return each row's code (-1 if missing), the levels, and what was respelled.
 
         Spellings follow the `known` levels, or else the commonest, unless `exact`.
-        With `unknown`, words such as NA are missing.
+        With `unknown`, words such as NA may be missing.
         """
-        # A column that leaves its gaps empty means something else by "NA".
-        unknown = unknown and bool(known or "" not in self.values)
-        absent = BLANK.union(UNKNOWN if unknown else (), self.missing).difference(known)
-        names = {x: name for x in self.values if (name := spell(x)) not in absent}
+        absent = BLANK.union(self.context.missing)
+        if unknown and (known or "" not in self.values):  # or gaps are left empty
+            # Among codes such as EU and APAC, NA is one more.
+            codes = (re.fullmatch("[A-Z]{2,}", str(x)) for x in self.present)
+            absent |= UNKNOWN - {"NA"} if not known and all(codes) else UNKNOWN
+        absent = absent.difference(known)
+        spelled = [x if type(x) is str else spell(x) for x in self.values]
+        is_level = [name not in absent for name in spelled]
+        names = own = list(compress(spelled, is_level))
         if known:
-            matched = spelling.respell(list(names.values()), known)
-            level_of = dict(zip(names, matched, strict=True))
-        else:
-            level_of = (
-                names if exact or len(names) > _MOST_MERGED else self._merged(names)
-            )
-        levels = sorted(set(level_of.values()))
-        code = {level: i for i, level in enumerate(levels)}
-        codes = [code[level_of[x]] if x in level_of else -1 for x in self.values]
-        changed = {x: level for x, level in level_of.items() if level != names[x]}
-        return np.array(codes, np.int32)[self.codes], levels, changed
+            names = spelling.respell(own, known)
+        elif not exact and len(own) <= max(_SAMPLE, len(self.codes) / 2):  # or prose
+            names = _merged(own, self._counts[is_level])
+        levels = sorted(dict.fromkeys(names))
+        place = dict(zip(levels, range(len(levels)), strict=True))
+        places = np.full(len(spelled), -1, np.int32)
+        places[np.array(is_level)] = list(map(place.__getitem__, names))
+        pairs = zip(compress(self.values, is_level), own, names, strict=True)
+        changed = (
+            {x: new for x, old, new in pairs if old != new} if own != names else {}
+        )
+        return places.take(self.codes), levels, changed
 
-    def doubtful(self, kind: str) -> str | None:
-        """Return a cell with two readings, such as 1,234 or 01/02/2024."""
-        if kind == "date":
-            either = {day: x for day, x in self._dates.items() if "first" in x}
-            unclear = {day for day, x in either.items() if _days(x)[0] != _days(x)[1]}
-            twice = (c for c, (day, _) in self._timestamps.items() if day in unclear)
-            return next(twice, None)
-        marked = (cell for cell in self.texts if "." in cell or "," in cell)
-        twice = (c for c in marked if all(spelling.parse_number(c, m) for m in ".,"))
-        return next(twice, None)
 
-    def likelier_order(self) -> str:
-        """Guess the order of dates such as 01/02/2024, if none of them settles it.
-
-        Over several years, a number that never changes is the day of a monthly series.
-        Otherwise the month comes first, as in pandas.
-        """
-        either = [parts for parts in self._dates.values() if "first" in parts]
-        firsts, seconds = map(set, zip(*map(_days, either), strict=True))
-        years = {parts["year"] for parts in either}
-        is_monthly = len(firsts) == 1 and len(seconds) > 1 and len(years) > 1
-        return "day-first" if is_monthly else "month-first"
-
-    def _as_text(self, kind: str, unit: str) -> Meaning | None:
-        """Overrule the commonest shape, where the column holds names or codes."""
-        alike = [x for x, shape in self.shapes.items() if shape == (kind, unit)]
-        words = [x for x, shape in self.shapes.items() if shape != (kind, unit)]
-        if len(words) >= len(alike) and self._rows(words) >= self._rows(alike):
-            return Meaning("text")
-        if (
-            words
-            and len(self.present) <= _FEW_NAMES
-            and _NAME_LIKE.fullmatch(str(alike[0]))
-        ):
-            return Meaning("text")
-        if len(words) > max(_MANY_WORDS, len(self.shapes) / 10) and kind == "number":
-            return Meaning(
-                "text", remark=f"{words[0]!r} is one of many words among numbers"
-            )
-        if kind == "number" and (
-            code := next(filter(_LEADING_ZERO.fullmatch, self.texts), "")
-        ):
-            return Meaning("text", remark=f"{code!r} has leading zeros")
-        return None
-
-    def _rows(self, values: Iterable[object]) -> int:
-        return sum(self.counts[value] for value in values)
-
-    def _decimal(self) -> str | None:
-        marks = spelling.decimal_marks(self.texts)
-        if len(marks) < 2:
-            return next(iter(marks), None)
-        return max(".,", key=lambda m: sum(spelling.demands(c, m) for c in self.texts))
-
-    @cached_property
-    def _timestamps(self) -> dict[str, tuple[str, str]]:
-        return {cell: spelling.split_timestamp(cell) for cell in self.texts}
-
-    @cached_property
-    def _dates(self) -> dict[str, dict[str, str]]:
-        """The parts of each day, which many timestamps may share."""
-        days = dict.fromkeys(day for day, _ in self._timestamps.values())
-        return {day: spelling.date_parts(day) for day in days}
-
-    def _order(self) -> str | None:
-        either = [parts for parts in self._dates.values() if "first" in parts]
-        firsts, seconds = np.array([(0, 0), *map(_days, either)]).T
-        day_first, month_first = (firsts > 12).sum(), (seconds > 12).sum()
-        if month_first > day_first:
-            return "month-first"
-        dotted = any(parts.get("mark") == "." for parts in either)
-        return "day-first" if day_first or dotted else None
-
-    @cached_property
-    def _short_years(self) -> list[int]:
-        spelled = {parts.get("year", "") for parts in self._dates.values()}
-        return sorted(int(year) for year in spelled if len(year) == 2)
-
-    def _last_year(self) -> int:
-        """Start the century in the longest run of years that the column never names."""
-        now = date.today().year
-        if not (years := self._short_years):  # a spreadsheet may yet shorten new rows'
-            full = [int(parts["year"]) for parts in self._dates.values() if parts]
-            full += [value.year for value in self.present if isinstance(value, date)]
-            return max(now, min(full, default=now) - _EARLIER + 99)
-        gaps = np.diff(years, append=years[0] + 100)
-        if gaps.max() < _CLEAR_GAP:
-            return now
-        horizon = now + _CLEAR_GAP
-        latest = horizon - (horizon - years[gaps.argmax()]) % 100
-        return latest + int(gaps.max()) // 2
-
-    def _read_dates(self, meaning: Meaning) -> np.ndarray:
-        order = meaning.order or self._order()
-        last_year = meaning.last_year or date.today().year
-        iso = {d: spelling.as_iso(x, order, last_year) for d, x in self._dates.items()}
-        texts = {
-            cell: f"{iso[day]} {clock}".rstrip()
-            for cell, (day, clock) in self._timestamps.items()
-            if iso[day]
-        }
-        moments = [
-            texts.get(x) if isinstance(x, str) else _moment(x) for x in self.values
-        ]
-        dates = pd.to_datetime(moments, format="mixed", errors="coerce", utc=True)
-        return np.array(dates.tz_convert(None), "M8[us]")
-
-    def _time_order(self) -> str | None:
-        """Beside 1:02:30, a time such as 58:10 is in minutes and seconds."""
-        short = [cell for cell in self.texts if cell.count(":") == 1]
-        late = any((spelling.parse_time(cell) or 0) > 24 * 3600 for cell in short)
-        long = any(cell.count(":") == 2 for cell in self.texts)
-        return "minutes-first" if late and long else None
-
-    def _merged(self, names: dict[object, str]) -> dict[object, str]:
-        """Read YES and "Yes." as yes, if that is the commonest spelling."""
-        alike = defaultdict(list)
-        for value, name in names.items():
-            alike[spelling.level_key(name)].append(value)
-        level_of = dict(names)
-        for group in alike.values():
-            if len(group) > 1:
-                commonest = max(group, key=self.counts.__getitem__)
-                level_of |= dict.fromkeys(group, names[commonest])
-        return level_of
+def _merged(names: list[str], counts: np.ndarray) -> list[str]:
+    """Read YES and "Yes." as yes, if that is the commonest spelling."""
+    keys, commonest = list(map(spelling.level_key, names)), dict[str, str]()
+    for i in np.argsort(-counts, kind="stable").tolist():
+        commonest.setdefault(keys[i], names[i])
+    return [commonest[key] for key in keys]
 
 
 def infer_task(y: ArrayLike) -> str | None:
@@ -323,9 +403,9 @@ def infer_task(y: ArrayLike) -> str | None:
     if (values % 1 > 0).any():
         return "regression"
     counts = values.value_counts()
-    if len(counts) <= _FEW_CLASSES:
+    if len(counts) <= _FEW:
         return "classification" if len(counts) <= max(2, len(values) / 2) else None
-    thin = len(counts) > _MANY_CLASSES or (counts == 1).mean() >= _LONE_SHARE
+    thin = len(counts) > _MANY or (counts == 1).mean() >= _LONE_SHARE
     return "regression" if thin else None
 
 
@@ -334,43 +414,23 @@ def is_measurement(cell: str) -> bool:
     return _shape(cell)[0] != "text"
 
 
-def _shape(value: object) -> tuple[str, str]:
+def _shape(value: object, lenient: bool = False) -> tuple[str, str]:
+    """Return a value's kind, and its unit in the singular."""
+    if isinstance(value, bool | np.bool_) or not any(map(str.isdecimal, str(value))):
+        return "text", ""
+    number = _number(value, ".", lenient) or _number(value, ",", lenient)
+    if number and not (lenient and dates.is_date(value)):
+        return "number", _PLURAL.sub("", number.unit)
+    if dates.is_date(value):
+        return "date", ""
+    return "text" if dates.parse_time(value) is None else "time", ""
+
+
+def _number(value: object, decimal: str, lenient: bool = True) -> Number | None:
     if isinstance(value, str):
-        if number := spelling.any_number(value):
-            return "number", number.unit
-        if not any(map(str.isdecimal, value)):
-            return "text", ""
-        if spelling.date_parts(spelling.split_timestamp(value)[0]):
-            return "date", ""
-        return "text" if spelling.parse_time(value) is None else "time", ""
-    if isinstance(value, time | timedelta | np.timedelta64):
-        return "time", ""
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-        return "number", ""
-    return "text" if _moment(value) is None else "date", ""
-
-
-def _days(parts: dict[str, str]) -> tuple[int, int]:
-    return int(parts["first"]), int(parts["second"])
-
-
-def _number(value: object, meaning: Meaning) -> float | None:
-    if isinstance(value, str):
-        number = spelling.parse_number(value, meaning.decimal or ".")
-        return number.value if number and number.unit == meaning.unit else None
-    if isinstance(value, Real | Decimal | np.bool_) and not meaning.unit:
-        return float(value)
+        return parse_number(value, decimal, lenient)
+    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(
+        value, np.timedelta64
+    ):
+        return Number(float(value), "")
     return None
-
-
-def _moment(value: object) -> date | np.datetime64 | None:
-    if isinstance(value, pd.Period):
-        return value.start_time
-    return value if isinstance(value, date | np.datetime64) else None
-
-
-def _seconds(value: object, meaning: Meaning) -> float | None:
-    if isinstance(value, timedelta | np.timedelta64):
-        return pd.Timedelta(value).total_seconds()
-    text = str(value.replace(tzinfo=None) if isinstance(value, time) else value)
-    return spelling.parse_time(text, meaning.order == "minutes-first")

@@ -1,23 +1,22 @@
 """Read any array or frame as columns of numbers and columns of categories."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from cvms._spelling import NO_VALUE, PLAIN, UNKNOWN, spell
-from cvms.preprocessing._columns import Cells, Meaning
+from cvms._spelling import spell
+from cvms.preprocessing._columns import Cells, Context, Meaning
 
 # An array, a list of rows, a sparse matrix, or a frame of any library.
 Rows = Any
-_FEW_VALUES = 12  # with so few, one-hot coding loses nothing
-_STRAY_SHARE = 0.1  # of a number column's distinct values, at most, are words
 _NUMBER = Meaning("number")
-_TYPED = dict.fromkeys("fiu", _NUMBER) | {"M": Meaning("date"), "m": Meaning("time")}
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,11 @@ class Table:
         For the position of each column of numbers that was parsed from text, the
         values that could not be, and so count as missing.
     settled : bool
-        Whether any subset of the rows would be read in the same way, given the order
-        of day and month.
+        Whether folds may share this reading, which the whole table decided without y.
     rows : ndarray of int
         The rows in view.
+    doubts : list of str
+        Why each column that looks like numbers or dates was taken as text.
     """
 
     columns: list[Hashable] | None
@@ -56,6 +56,7 @@ class Table:
     strays: dict[int, list[str]]
     settled: bool
     rows: np.ndarray
+    doubts: list[str] = field(default_factory=list)
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return a view of some rows."""
@@ -72,10 +73,16 @@ class _ReadColumn(NamedTuple):
     values: np.ndarray  # numbers, or positions in `levels`
     levels: list[str | None] | None = None
     strays: list[str] | None = None
-    settled: bool = True
+    doubt: str = ""
 
 
-def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
+def as_table(
+    X: Rows,
+    meanings: list[Meaning] | None = None,
+    *,
+    decimal: str | None = None,
+    dates: str | None = None,
+) -> Table:
     """Read an array or a frame.
 
     Parameters
@@ -83,6 +90,10 @@ def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
     X : array-like, or a pandas, polars or Arrow frame
     meanings : list of Meaning, optional
         What each column was found to be in the training data; by default, inferred.
+    decimal : {".", ","}, optional
+    dates : {"day-first", "month-first", "year-first"}, optional
+        How to read text such as 1,234 and 01/02/2024, which is otherwise an error
+        unless other cells show it.
 
     Returns
     -------
@@ -95,7 +106,7 @@ def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
     >>> table.numbers.T, table.levels
     (array([[1.5, nan]]), [['blue', 'red', None]])
     """
-    source = as_grid(X)
+    source, context = as_grid(X), Context(decimal, dates)
     n_rows, n_columns = source.shape
     dtypes = set(source.dtypes) if hasattr(source, "dtypes") else {source.dtype}
     plain = all(isinstance(each, np.dtype) and each.kind in "fiu" for each in dtypes)
@@ -103,10 +114,8 @@ def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
         numbers = np.asarray(source, "f4" if dtypes == {np.dtype("f4")} else float)
         read = [_ReadColumn(_NUMBER, numbers)] * n_columns
     else:
-        read = [
-            _read(name, column, meanings[j] if meanings else None)
-            for j, (name, column) in enumerate(pd.DataFrame(source).items())
-        ]
+        cells = (Cells(x, name, context) for name, x in pd.DataFrame(source).items())
+        read = list(map(_read, cells, meanings or repeat(None)))
         numbers = np.array([each.values for each in read if each.levels is None])
         numbers = numbers.reshape(-1, n_rows).T
     codes = [each.values for each in read if each.levels is not None]
@@ -118,8 +127,9 @@ def as_table(X: Rows, meanings: list[Meaning] | None = None) -> Table:
         np.array(codes, dtype=np.int32).reshape(-1, n_rows),
         [each.levels for each in read if each.levels is not None],
         {j: each.strays for j, each in enumerate(read) if each.strays is not None},
-        all(each.settled for each in read),
+        True,
         np.arange(n_rows),
+        [each.doubt for each in read if each.doubt],
     )
     if np.isinf(numbers).any():
         row, j = np.argwhere(np.isinf(numbers))[0]
@@ -155,84 +165,33 @@ def collected(X: Rows) -> Rows:
     return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
 
 
-def _to_pandas(column: nw.Series[Any]) -> np.ndarray | pd.Categorical:
+def _to_pandas(column: nw.Series[Any]) -> ArrayLike:
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
+    if zone := getattr(column.dtype, "time_zone", None):
+        return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone)
     return column.to_numpy()
 
 
-def _read(name: Hashable, column: pd.Series, learned: Meaning | None) -> _ReadColumn:
-    typed = _TYPED.get(column.dtype.kind)
-    if typed and not (learned and (learned.kind != typed.kind or learned.unit)):
-        if typed is _NUMBER:
-            return _ReadColumn(typed, column.to_numpy(float, na_value=np.nan))
-        if not isinstance(column.dtype, pd.ArrowDtype):
-            moments = column.to_numpy(f"{column.dtype.kind}8[us]")
-            return _ReadColumn(typed, _seconds(moments))
-    try:
-        cells = Cells(column)
-    except TypeError as error:
-        raise TypeError(
-            f"Column {name!r} holds an {error}; each argument must be a string, a "
-            "number, a boolean or a date."
-        ) from None
-    if learned and learned.kind == "text":
-        return _categories(cells, learned, exact=True)
-    if learned:
-        return _numbers(cells, learned)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _categories(cells, Meaning("text"), exact=True)
-    return _infer(cells, column)
-
-
-def _infer(cells: Cells, column: pd.Series) -> _ReadColumn:
-    """Read a column as the typer sees it, unless categories would lose less."""
-    meaning, n_values = cells.meaning(), len(cells.present)
-    shapes = set(cells.shapes.values())
-    if meaning.kind not in ("text", "empty"):
-        if meaning.kind == "date" and not meaning.order and cells.doubtful("date"):
-            meaning = replace(meaning, order=cells.likelier_order())
-        read = _numbers(cells, meaning)
-        n_strays = len(read.strays or ())
-        most_strays = (n_values > _FEW_VALUES) * max(1, _STRAY_SHARE * n_values)
-        if n_strays <= most_strays and not _are_codes(cells, read.values, column):
-            # Which of day and month comes first is a fact about the whole column, and
-            # an early fold that ends before any 13th could only guess it.
-            habits = meaning.remark if meaning.kind == "date" else meaning.habits()
-            parsed = meaning.kind == "number" and cells.texts
-            return read._replace(settled=not (parsed or n_strays or habits))
-    read = _categories(cells, Meaning("text", remark=meaning.remark), exact=False)
-    return read._replace(settled=read.settled and shapes <= {("text", "")})
-
-
-def _are_codes(cells: Cells, values: np.ndarray, column: pd.Series) -> bool:
-    """Spot plain numbers that someone chose to keep as text, such as postcodes."""
-    if not (cells.texts and all(map(PLAIN["."].fullmatch, cells.texts))):
-        return False
-    if sum(cells.counts.get(word, 0) for word in NO_VALUE) > column.isna().sum():
-        return False  # a "?" among them is why they are text
-    whole = not np.nan_to_num(values % 1).any() and np.nanmax(abs(values)) < 1e8
-    repeat = len(cells.present) <= len(values) / 10
-    return len(cells.present) <= _FEW_VALUES or (whole and repeat)
-
-
-def _numbers(cells: Cells, meaning: Meaning) -> _ReadColumn:
-    values, strays = cells.read(meaning)
-    seconds = values if meaning.kind == "number" else _seconds(values)
-    return _ReadColumn(meaning, seconds, None, list(map(spell, strays)))
-
-
-def _categories(cells: Cells, meaning: Meaning, exact: bool) -> _ReadColumn:
+def _read(cells: Cells, like: Meaning | None) -> _ReadColumn:
+    is_category = isinstance(cells.column.dtype, pd.CategoricalDtype)
+    kind = like.kind if like else "text" if is_category else cells.typed or cells.kind
+    if kind not in ("text", "empty"):
+        values, meaning, strays = cells.measure(kind, like)
+        if kind != "number":
+            values = (values - values.dtype.type(0, "s")) / np.timedelta64(1, "s")
+        words = None if cells.typed and not strays else list(map(spell, strays))
+        return _ReadColumn(like or meaning, values, None, words)
+    meaning, exact = like or Meaning("text"), bool(like) or is_category
     unknown = bool(meaning.levels) or not exact
     codes, levels, respelled = cells.categories(meaning.levels, exact, unknown)
-    settled = exact or (not respelled and UNKNOWN.isdisjoint(cells.values))
-    if respelled and not meaning.levels:
+    if respelled and not like:
         value, level = next(iter(respelled.items()))
         meaning = replace(meaning, remark=f"{value!r} read as {level!r}")
-    return _ReadColumn(
-        meaning, codes % (len(levels) + 1), [*levels, None], None, settled
-    )
-
-
-def _seconds(moments: np.ndarray) -> np.ndarray:
-    return (moments - moments.dtype.type(0, "s")) / np.timedelta64(1, "s")
+    warning = ""
+    if not exact and (doubt := cells.doubt()):
+        warning = (
+            f"{doubt[0]} Convert it or, if it is text, give it the category dtype."
+        )
+    codes %= len(levels) + 1
+    return _ReadColumn(meaning, codes, [*levels, None], None, warning)

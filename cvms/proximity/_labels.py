@@ -5,6 +5,7 @@ Labels are equal if they are spelled alike, since a file may give 7, 7.0 or "7" 
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -86,16 +87,18 @@ def positions(
 
 def encode(*columns: pd.Series | np.ndarray) -> tuple[Labels, np.ndarray]:
     """Return the distinct labels, as met row by row, and a row of codes per column."""
-    found: list[Hashable] = []
-    cells = np.empty((len(columns[0]), len(columns)), np.intp)
-    for k, column in enumerate(columns):
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        cells[:, k] = codes + len(found)
-        found += distinct.tolist()
-    codes, met = pd.factorize(cells.ravel())
-    merged, _ = pd.factorize(np.array([spell(found[k]) for k in met], object))
-    firsts = met[np.unique(merged, return_index=True)[1]]
-    return tuple(found[k] for k in firsts), merged[codes].reshape(cells.shape).T
+    coded = [pd.factorize(column, use_na_sentinel=False) for column in columns]
+    met: list[tuple[int, int, Hashable]] = []
+    for k, (codes, distinct) in enumerate(coded):
+        # Codes are given out in order, so their running maximum finds each first row.
+        rows = np.maximum.accumulate(codes).searchsorted(range(len(distinct)))
+        met += zip(rows.tolist(), repeat(k), distinct.tolist())
+    labels: dict[str, Hashable] = {}
+    for *_, label in sorted(met):
+        labels.setdefault(spell(label), label)
+    place = dict(zip(labels, range(len(labels)), strict=True))
+    merged = [np.array([place[spell(x)] for x in own.tolist()])[k] for k, own in coded]
+    return tuple(labels.values()), np.array(merged)
 
 
 def are_positions(labels: Iterable[Hashable]) -> bool:
@@ -302,7 +305,8 @@ def frame_values(frame: pd.DataFrame) -> np.ndarray:
 
 def holds_text(column: pd.Series | pd.Index) -> bool:
     """Tell a column of labels from one of numbers, whatever its dtype."""
-    return column.dtype.kind not in "fiub" and any(isinstance(x, str) for x in column)
+    cells = getattr(column.dtype, "categories", column)
+    return cells.dtype.kind not in "fiub" and any(isinstance(x, str) for x in cells)
 
 
 def _starts_with_labels(frame: pd.DataFrame) -> bool:

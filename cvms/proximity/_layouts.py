@@ -38,7 +38,6 @@ from cvms.proximity._pairs import (
     upper_triangle,
 )
 
-_MIN_OBJECTS_BY_PAIR = 6  # narrower arrays of subjects by pairs look like features
 _KIND_OF_HEADER = {
     "similarity": "similarity",
     "dissimilarity": "dissimilarity",
@@ -64,7 +63,7 @@ def recognise(data: Layout) -> Labelled | pd.DataFrame | Mapping | np.ndarray:
         check_size(min(frame.shape))
         return _as_square(split_frame(frame, square=True))
     array = as_array(data)
-    if array.ndim == 3 or _is_subjects_by_pairs(array):
+    if array.ndim == 3:
         return dict(enumerate(array))
     return array if array.ndim == 1 else _as_square(Labelled(array))
 
@@ -111,11 +110,6 @@ def _is_list_of_subjects(data: Layout) -> bool:
         return True
     vectors = all(isinstance(x, np.ndarray) and x.shape == first.shape for x in data)
     return vectors and first.size != len(data) and count_objects(first.size) > 2
-
-
-def _is_subjects_by_pairs(array: np.ndarray) -> bool:
-    is_wide = array.ndim == 2 and array.shape[1] > len(array)
-    return is_wide and count_objects(array.shape[1]) >= _MIN_OBJECTS_BY_PAIR
 
 
 def _is_indexed_by_pair(data: Layout) -> bool:

@@ -27,26 +27,21 @@ Head = list[tuple[str, ...]]
 _SUBJECT_NAMES = {"subject", "participant", "person", "judge", "rater", "respondent"}
 _VALUE_NAMES = {"value", "dissimilarity", "similarity", "distance", "rating", "score"}
 _VALUE_NAMES |= {"count", "n", "freq", "frequency"}
-_MAX_LIST_COLUMNS = 12  # beyond this, repeats in a first column mean something else
 
 
 def is_long(names: list[str], head: Head, square: bool) -> bool:
-    """Tell a list of pairs from a matrix: its labels fill two columns, or repeat."""
+    """Tell a list from a matrix: its labels fill two columns, or mostly repeat."""
     columns = [cells for cells in head if any(cells)]
-    if not 2 <= len(columns) <= _MAX_LIST_COLUMNS:
-        return False
     text = [c for c in columns if _mostly_words(c) and 2 * c.count("") < len(c)]
-    n_rows, first = len(columns[0]), (text or columns)[0]
-    repeats = n_rows > len(columns) and len(set(first)) < 0.7 * n_rows
-    if text:
-        also_above = set(map(name_key, names)) & set(map(name_key, first))
-        if 2 * len(also_above) > n_rows:
-            return False
-        return repeats or sum(len(set(cells)) > 1 for cells in text) > 1
-    # A tall block of whole numbers is no square, but it could be a table of counts.
-    n_whole = sum(all(map(str.isdecimal, cells)) for cells in columns)
-    if not (square or any(map(is_word, names))):
+    if len(columns) < 2 or not (text or square or any(map(is_word, names))):
         return False
+    first = (text or columns)[0]
+    if text and 2 * len({*map(name_key, names)} & {*map(name_key, first)}) > len(first):
+        return False  # the labels of a square, which may have a column of remarks
+    repeats = len(first) > len(columns) and 2 * len(set(first)) <= len(first) + 1
+    if text:
+        return repeats or sum(len(set(cells)) > 1 for cells in text) > 1
+    n_whole = sum(all(map(str.isdecimal, cells)) for cells in columns)
     return repeats and len(columns) - 1 <= n_whole <= (4 if square else 3)
 
 
@@ -71,7 +66,7 @@ def holds_labels(first: list[str], below: list[list[str]], square: bool) -> bool
     values = [number.value for number in map(any_number, numbers) if number]
     if not square:
         could_be_counts = corner and is_word(below[0][0])
-        return _are_categories(values) if could_be_counts else True
+        return not could_be_counts or _are_categories(values) or None
     rising = bool((np.diff(values) > 0).all())
     down = {loose_key(row[0]) for row in below}
     if 2 * len(down.intersection(map(loose_key, words + numbers))) <= len(down):
@@ -86,16 +81,12 @@ def holds_labels(first: list[str], below: list[list[str]], square: bool) -> bool
     return rising if rising == has_diagonal else None
 
 
-def _are_categories(values: list[float]) -> bool | None:
-    """Tell labels such as 10, 20, 30 from counts; None if they could be either."""
-    steps = np.diff(values)
+def _are_categories(values: list[float]) -> bool:
+    """Say whether numbers such as 10, 20, 30 are too regular to be counts."""
+    steps = set(np.diff(values))
     if len(values) == 2:  # two counts often differ by 1, but are seldom codes or years
-        regular = abs(steps[0]) == 1 and (min(values) <= 1 or 1900 <= values[0] <= 2100)
-    else:
-        regular = len(set(steps)) == 1 and steps[0] != 0
-    if regular:
-        return True
-    return None if (steps > 0).all() or (steps < 0).all() else False
+        return steps <= {1, -1} and (min(values) <= 1 or 1900 <= values[0] <= 2100)
+    return len(steps) == 1 and steps != {0}
 
 
 def label_column(names: list[str], head: Head, square: bool) -> int | None:

@@ -107,10 +107,10 @@ def test_numbers_around_an_empty_diagonal_may_be_labels_or_values(save):
 
 
 def test_totals_and_remarks_are_not_objects(save):
-    path = save(",a,b,c,note\na,,,,x\nb,1,,,y\nc,2,3,,z\nTotal,3,3,,w")
+    path = save(",a,b,c,note\na,0,11,23,x\nb,11,0,31,y\nc,23,31,0,z\nΣ,34,42,54,w")
     with pytest.raises(ValueError, match=r"drop=\['note'\]"):
         read_proximities(path)
-    with pytest.warns(FileWarning, match="row 'Total' holds totals"):
+    with pytest.warns(FileWarning, match="row 'Σ' holds totals"):
         data = read_proximities(path, format=Format(drop=["note"]))
     assert data.labels == ("a", "b", "c")
     assert read_proximities(save(",All,b,c\nAll\nb,1\nc,2,3")).labels[0] == "All"
@@ -250,8 +250,8 @@ def test_a_first_line_of_numbers_is_never_misread_in_silence(save):
         read_counts(path)
     assert read_counts(path, format=Format(header_line=0)).values.sum() == 61
     assert read_counts(path, format=Format(header_line=1)).values.sum() == 31
-    with pytest.warns(FileWarning, match="line 1 is read as counts"):
-        assert read_counts(save("grey,3,20,7" + rest)).values.sum() == 61
+    with pytest.raises(ValueError, match="could be labels or values"):
+        read_counts(save("grey,3,20,7" + rest))
 
 
 def test_two_neighbouring_numbers_are_labels_only_as_codes_or_years(save):
