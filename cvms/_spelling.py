@@ -88,19 +88,8 @@ def spell(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def missing_codes(missing: Collection[str]) -> list[float]:
-    """Return the numbers among some spellings of a missing value."""
-    return [
-        number.value
-        for number in map(any_number, missing)
-        if number and not number.unit
-    ]
-
-
 def is_number(cell: str) -> bool:
     """Say whether a cell is a bare number under either decimal mark."""
-    if PLAIN["."].fullmatch(cell):
-        return True
     number = any_number(cell)
     return number is not None and not number.unit
 

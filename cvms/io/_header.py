@@ -1,6 +1,6 @@
 """Open a file, and find its table's names."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -21,9 +21,12 @@ from cvms._spelling import (
 from cvms.io._files import WORKBOOKS, StrPath, file_type
 from cvms.io._source import Format, note
 from cvms.io._text import Text
-from cvms.io._typed import Parquet, Workbook
+from cvms.io._typed import Typed, read_parquet, read_workbook
 
-File = Text | Workbook | Parquet
+File = Text | Typed
+OR_HEADER_LINE = (
+    "; or, if they are on another line, give " + argument("header_line") + "."
+)
 
 
 def open_source(path: StrPath, format: Format | None) -> File:
@@ -31,9 +34,9 @@ def open_source(path: StrPath, format: Format | None) -> File:
     path, format = Path(path), format or Format()
     suffix, compression = file_type(path)
     if suffix in WORKBOOKS:
-        return Workbook(path, format)
+        return read_workbook(path, format)
     if suffix == ".parquet":
-        return Parquet(path, format)
+        return read_parquet(path, format)
     return Text(path, format, compression)
 
 
@@ -48,7 +51,8 @@ class Header:
 
     def find(self, name: str) -> int | None:
         """Match exactly or, if only one column fits, whatever the case and spacing."""
-        found = self._places.get(name_key(name), [])
+        key = name_key(name)
+        found = [i for i, own in enumerate(self._keys) if own == key and name]
         found = [i for i in found if self.names[i] == name] or found
         return found[0] if len(found) == 1 else None
 
@@ -60,11 +64,6 @@ class Header:
         close = get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {quoted(known)}."
         raise ValueError(f"{self.source.path} has no column {name!r}. {hint}")
-
-    @property
-    def first_line(self) -> int:
-        """Where the table starts: at its names or, if it has none, at its data."""
-        return self.line if self.names else self.line + 1
 
     @cached_property
     def wanted(self) -> list[int]:
@@ -78,12 +77,8 @@ class Header:
         return self.source.columns(self.line)
 
     @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for i, name in enumerate(self.names):
-            if name:
-                places[name_key(name)].append(i)
-        return places
+    def _keys(self) -> list[str]:
+        return list(map(name_key, self.names))
 
 
 def table_header(
@@ -99,8 +94,9 @@ def table_header(
         return Header(source, names, min(source.head) - 1)
     keys = set(map(name_key, expected))
     rows = source.head.items() if keys else ()
-    found = next((n for n, row in rows if keys <= set(map(name_key, row))), None)
-    header = Header(source, source.head[found or line], found or line)
+    found = [n for n, row in rows if keys <= set(map(name_key, row))]
+    line = found[0] if found else line
+    header = Header(source, source.head[line], line)
     if not found and source.format.header_line is None:
         _refuse_data_as_names(header)
     note_skipped(source, header.line)
@@ -108,9 +104,7 @@ def table_header(
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ValueError(
             f"{source.where(header.line)}: the column name {quoted(twice)} is used "
-            "twice. Rename one; or, if the names are on another line, give "
-            + argument("header_line")
-            + "."
+            "twice. Rename one" + OR_HEADER_LINE
         )
     # R's write.table puts no field above the row names.
     one_short = len(head) == len(names) + 1 and any(head[-1])
@@ -160,14 +154,16 @@ def _refuse_data_as_names(header: Header) -> None:
             n_text += 1
             n_recurring += name in below
     if (n_numeric or n_text) and 2 * n_recurring >= n_text:
-        raise ValueError(
-            f"{header.source.where(header.line)} looks like data, not column names: "
-            f"{quoted(header.names, 4)}. If the file has no names, give "
-            + argument("header_line", 0)
-            + "; if these are the names, "
-            + argument("header_line", header.line)
-            + "."
-        )
+        raise unclear_names(header, "looks like data, not column names")
+
+
+def unclear_names(header: Header, problem: str) -> ValueError:
+    """Return the error that asks whether a line holds names."""
+    yes, no = argument("header_line", header.line), argument("header_line", 0)
+    return ValueError(
+        f"{header.source.where(header.line)} {problem}: {quoted(header.names, 4)}. "
+        "Give " + yes + " for labels, or " + no + " if the file has none."
+    )
 
 
 def _skip_units(header: Header, known: Collection[str] | None) -> Header:

@@ -15,12 +15,14 @@ from cvms._messages import argument, check_choice
 from cvms._spelling import DASHES, NO_VALUE, is_number, is_word, quoted, respell
 from cvms.io._files import COMPRESSIONS, StrPath
 from cvms.io._header import (
+    OR_HEADER_LINE,
     File,
     Header,
     first_wide_line,
     note_skipped,
     open_source,
     table_header,
+    unclear_names,
 )
 from cvms.io._sheet import Sheet
 from cvms.io._source import Format, note
@@ -122,18 +124,16 @@ def read_counts(
     """
     source = open_source(path, format)
     header = _matrix_header(source, square=False)
-    if columns or text_layouts.is_long(header.names, header.head, square=False):
-        sheet, used = _open_list(source, columns, _TALLY)
-        has_counts = len(used) > 2
-        counts = sheet.amounts(used[2]) if has_counts else np.ones(len(sheet.lines))
-        cells = _label_columns(sheet, used[:2])
+    if columns or text_layouts.is_list(header.names, header.head, square=False):
+        sheet, cells, valued = _open_list(source, columns, _TALLY)
+        counts = sheet.amounts(*valued) if valued else np.ones(len(cells))
         with _naming_file(source.path):
-            if has_counts and not columns:
-                text_layouts.check_counts(sheet.name(used[2]), cells)
+            if valued and not columns:
+                text_layouts.check_counts(sheet.name(*valued), cells)
             table = proximity.tally(cells.iloc[:, 0], cells.iloc[:, 1], counts)
             return proximity.as_counts(table)
     table = _read_matrix(header, square=False)
-    note_skipped(source, header.first_line)
+    note_skipped(source, header.line + (not header.names))
     if table.columns and not table.rows:
         raise ValueError(
             f"{source.path}: it is not clear whether {table.columns[0]!r} holds counts "
@@ -214,7 +214,10 @@ def read_hypotheses(
                 "one cluster. Remove the other columns."
             )
         return {name: OrderHypothesis.from_clusters(table.iloc[:, 0])}
-    several = text_layouts.starts_with_pairs(head) and len(header.names) > 3
+    is_wide = len(header.names) > 3 and len({*zip(*head[:2], strict=True)}) == len(
+        head[0]
+    )
+    several = is_wide and text_layouts.is_list(header.names, head, square=True)
     columns = header.names[:2] if several else ()
     data = read_proximities(path, signed=True, columns=columns, format=format)
     return {
@@ -251,27 +254,20 @@ def _read_piles(path: Path, format: Format | None) -> pd.DataFrame:
 
 def _read_one(source: File, columns: Sequence[str], kind: str) -> _Data:
     header = _matrix_header(source, square=True)
-    if len(columns) == 2:
-        return _read_subject_columns(table_header(source, expected=columns), columns)
-    listed = text_layouts.is_long(header.names, header.head, square=True)
-    if columns or listed or text_layouts.starts_with_pairs(header.head):
+    if columns or text_layouts.is_list(header.names, header.head, square=True):
         return _read_pairs(source, columns)
     proximity.check_size(len(header.head) - 1)
     block = _read_matrix(header, square=True)
-    if not block.columns and len(block.values) == block.values.shape[1] + 1:
-        line = header.line + 1
-        if not np.isnan(block.values[:2]).any():
-            raise ValueError(
-                f"{source.path} has a row too many for a square matrix. If line {line} "
-                "holds labels, give " + argument("header_line", line) + "."
-            )
+    line, is_too_tall = header.line + 1, np.diff(block.values.shape) == -1
+    if is_too_tall and not (block.columns or np.isnan(block.values[:2]).any()):
+        raise unclear_names(Header(source, source.head[line], line), "may be labels")
     # A lower triangle's first label may stand alone above the first value.
     above = [n for n, row in source.head.items() if n <= header.line and row[0]]
     first_label = source.head[above[-1]][0] if above else None
     with _naming_file(source.path):
         square = text_layouts.place_cells(block, kind, first_label)
     took_label = not block.columns and len(square.rows or ()) > len(block.rows or ())
-    note_skipped(source, above[-1] if took_label else header.first_line)
+    note_skipped(source, above[-1] if took_label else header.line + (not header.names))
     return square
 
 
@@ -296,9 +292,7 @@ def _spelled_alike(read: list[_Data]) -> Iterator[_Data]:
     known: set[str] = set()
     for data in read:
         if isinstance(data, pd.DataFrame):
-            sides = {
-                side: _respelled(data[side], known) for side in data.columns[-3:-1]
-            }
+            sides = {x: _respelled(data[x], known) for x in data.columns[-3:-1]}
             known.update(*(side.unique() for side in sides.values()))
             data = pd.DataFrame(dict(data) | sides)
         elif data.rows and data.columns:
@@ -327,74 +321,56 @@ def _naming_file(file: Path) -> Iterator[None]:
 
 def _open_list(
     source: File, columns: Sequence[str], roles: tuple[str, ...]
-) -> tuple[Sheet, list[int]]:
-    """Return a list and its columns for all `roles` or all but one, values last."""
+) -> tuple[Sheet, pd.DataFrame, list[int]]:
+    """Return a list, its labels, and its columns of values; one role is optional."""
     header = table_header(source, expected=columns)
     used = list(map(header.position, columns))
     if len(set(used)) < len(used):
         raise ValueError(argument("columns", list(columns)) + " names a column twice.")
     used = used or text_layouts.values_last(header.names, header.head, header.wanted)
-    if len(roles) - 1 <= len(used) <= len(roles):
-        return Sheet(header, used[-1:] if len(used) > 2 else ()), used
-    message = (
-        f"{source.path} has a line for each pair, but the roles of "
-        f"{quoted(filter(None, header.names))} are not clear. List the columns to use "
-        "with " + argument("columns") + f", in the order {', '.join(roles)}."
+    labelled, valued = (used[:-1], used[-1:]) if len(used) > 2 else (used, [])
+    if roles == _PAIRS and len(columns) == 2:  # every other column is a subject
+        valued = [i for i in header.wanted if i not in used]
+    if len(roles) < len(used) or len(labelled) < 2 or (roles == _PAIRS and not valued):
+        names, order = quoted(filter(None, header.names)), ", ".join(roles)
+        order += "; or only the objects, if each other is a subject" * (roles == _PAIRS)
+        problem = f"{source.path} is a list, but the roles of {names} are not clear."
+        raise text_layouts.ask_columns(problem, order)
+    sheet = Sheet(header, valued)
+    return (
+        sheet,
+        pd.DataFrame({sheet.name(i): sheet.labels(i) for i in labelled}),
+        valued,
     )
-    if roles == _PAIRS:
-        message += " If the others are a subject each, list only the two objects."
-    raise ValueError(message)
-
-
-def _label_columns(sheet: Sheet, used: list[int]) -> pd.DataFrame:
-    """Return columns of labels as categories, so that each label is handled once."""
-    return pd.DataFrame({sheet.name(i): sheet.labels(i) for i in used})
 
 
 def _read_pairs(source: File, columns: Sequence[str]) -> pd.DataFrame:
     """Return the columns (subject, object, object, value); the subject is optional."""
-    sheet, (*labelled, valued) = _open_list(source, columns, _PAIRS)
-    frame = _label_columns(sheet, labelled)
-    if not columns and len(labelled) == 3:
+    sheet, frame, valued = _open_list(source, columns, _PAIRS)
+    if not columns and frame.shape[1] == 3:
         with _naming_file(source.path):
             frame = frame[text_layouts.subject_first(frame)]
     first, second = frame.columns[-2:]
     frame[second] = _respelled(frame[second], frame[first].unique())
-    frame[sheet.name(valued)] = sheet.numbers(valued)
-    return frame
-
-
-def _read_subject_columns(header: Header, objects: Sequence[str]) -> pd.DataFrame:
-    """Turn a column for each subject into (subject, object, object, value)."""
-    sides = list(map(header.position, objects))
-    if not (used := [i for i in header.wanted if i not in sides]):
-        raise ValueError(f"{header.source.path} has no column of values.")
-    sheet = Sheet(header, used)
-    first, second = (_label_columns(sheet, [i]).iloc[:, 0] for i in sides)
-    pairs = pd.DataFrame({"first": first, "second": _respelled(second, first.unique())})
-    each = [pairs.assign(subject=sheet.name(i), value=sheet.numbers(i)) for i in used]
+    if len(columns) != 2:
+        frame[sheet.name(valued[0])] = sheet.numbers(valued[0])
+        return frame
+    pairs = frame.set_axis(["first", "second"], axis=1)
+    each = [pairs.assign(subject=sheet.name(i), value=sheet.numbers(i)) for i in valued]
     return pd.concat(each, ignore_index=True)[["subject", *pairs, "value"]]
 
 
 def _matrix_header(source: File, square: bool) -> Header:
     """Find the labels above the numbers; a `Header` without names if there are none."""
     line, given = first_wide_line(source), source.format.header_line
-    first = source.head[line]
+    header, below = Header(source, source.head[line], line), source.below(line).values()
     labelled: bool | None = given != 0
     if given is None:
-        below = list(source.below(line).values())
-        labelled = text_layouts.holds_labels(first, below, square)
-        if labelled is None:
-            raise ValueError(
-                f"{source.where(line)}: {quoted(first[1:], 3)} could be labels or "
-                "values. Give "
-                + argument("header_line", line)
-                + " for labels, or "
-                + argument("header_line", 0)
-                + "."
-            )
+        labelled = text_layouts.holds_labels(header.names, list(below), square)
+    if labelled is None:
+        raise unclear_names(header, "could be labels or values")
     if labelled:
-        return Header(source, first, line)
+        return header
     numeric = [n for n, row in source.head.items() if any(map(is_number, row))]
     return Header(source, [], min(numeric or source.head) - 1)
 
@@ -409,12 +385,10 @@ def _read_matrix(header: Header, square: bool) -> Labelled:
     if header.names and (unnamed := set(sheet.unnamed()) - {beside}):
         raise ValueError(
             f"{source.where(header.line)}: column {min(unnamed) + 1} has values but no "
-            "label. Label it; or, if the labels are on another line, give "
-            + argument("header_line")
-            + "."
+            "label. Add the labels" + OR_HEADER_LINE
         )
     used = [i for i in header.wanted or range(len(sheet.columns)) if i != beside]
-    values = np.full((len(used), len(sheet.lines)), np.nan)
+    values = np.full((len(used), len(sheet.frame)), np.nan)
     for k, i in enumerate(used):
         if header.names and i < len(head) and all(map(is_word, head[i])):
             raise ValueError(

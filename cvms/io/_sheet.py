@@ -14,8 +14,9 @@ from cvms import _spelling as spelling
 from cvms._messages import argument
 from cvms._spelling import BLANK, NO_VALUE, UNKNOWN, spell
 from cvms.io._header import Header
-from cvms.io._source import Body, note
-from cvms.io._text import Text
+from cvms.io._source import note
+from cvms.io._text import ParsePlan
+from cvms.io._typed import Typed
 from cvms.preprocessing import Cells, Context, Meaning, infer_task
 from cvms.proximity import find_totals
 
@@ -45,11 +46,8 @@ class Sheet:
         self.like = like or {}
         self.declared = dict.fromkeys(map(header.position, format.text), "text")
         self.declared |= dict.fromkeys(map(header.position, format.numeric), "number")
-        measured = [
-            i
-            for i in measured
-            if i < len(header.head) and self.declared.get(i) != "text"
-        ]
+        measured = set(measured).intersection(range(len(header.head)))
+        measured = [i for i in sorted(measured) if self.declared.get(i) != "text"]
         self.missing = {*format.missing, *(spelling.DASHES if matrix else ())}
         self.context = Context(
             format.decimal,
@@ -57,20 +55,16 @@ class Sheet:
             self.missing,
             source.separator,
             source.separator != trained_separator,
-            self.where,
+            source.where,
         )
-        columns, self.lines, blank = self._body(measured, matrix)
-        self.columns = [
-            Cells(x, self.name(i), self.context) for i, x in enumerate(columns)
-        ]
-        if blank.any():
-            self._keep(self._until_last_filled(blank) if like else ~blank)
+        self.frame, blank = self._body(measured, matrix)
+        self._keep(self._until_last_filled(blank) if like and blank.any() else ~blank)
         if not matrix:
             self._drop_totals(measured)
 
     def where(self, row: int | np.integer) -> str:
         """Name the file and the line of a row."""
-        return self.header.source.where(self.lines[row])
+        return self.header.source.where(self.frame.index[row])
 
     def name(self, i: int) -> str:
         """Return what a column is called."""
@@ -106,7 +100,7 @@ class Sheet:
     def read(self, i: int) -> tuple[np.ndarray | pd.Categorical, Meaning]:
         """Return a column's values and its meaning."""
         if (kind := self.kind(i)) == "empty":
-            return np.full(len(self.lines), np.nan), Meaning(kind)
+            return np.full(len(self.frame), np.nan), Meaning(kind)
         if kind != "text":
             return self._measure(i, kind, could_be_text=i not in self.like)
         values = self._categories(i, unknown=True)
@@ -139,26 +133,23 @@ class Sheet:
         kind = "number" if task == "regression" else self.kind(i)
         self._drop_unlabelled(i, kind, drop)
         if task is None and kind in ("date", "time"):
-            cure = (
-                argument("target") + ", or give " + argument("task", "classification")
-            )
-            raise ValueError(
-                f"{self.where(0)}: the target {self.name(i)!r} holds {kind}s. Name "
-                "another with " + cure + "."
-            )
+            cure = "Name another with " + argument("target")
+            cure += ", or give " + argument("task", "classification") + "."
+            where, name = self.where(0), self.name(i)
+            raise ValueError(f"{where}: the target {name!r} holds {kind}s. " + cure)
         if kind == "number" and task != "classification":
             y = self._measure(i, kind, could_be_text=task is None)[0]
             if task or infer_task(y) != "classification":
                 return y, "regression"
         for label in sorted(UNKNOWN.intersection(self.columns[i].values)):
-            note(
-                f"{self.columns[i].point_at(label)} is read as a class; if it stands "
-                "for no value, give " + argument("missing", [label]) + "."
-            )
+            cure = "if it stands for no value, give " + argument("missing", [label])
+            note(f"{self.columns[i].point_at(label)} is read as a class; " + cure + ".")
         labels = self.labels(i)
         return labels.categories.to_numpy(object)[labels.codes], "classification"
 
-    def _body(self, measured: list[int], matrix: bool) -> Body:
+    def _body(
+        self, measured: list[int], matrix: bool
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """Note the head's decimal marks, and have pandas parse the plain numbers."""
         header, context = self.header, self.context
         source, missing = header.source, NO_VALUE.union(self.missing)
@@ -168,28 +159,26 @@ class Sheet:
             mark = next(spelling.decimal_marks(cells), None)
             if mark and (context.resaved or mark != learned.get(i)):
                 context.marks.add(mark)
-        if not isinstance(source, Text):
-            return source.body(header.line)
+        if isinstance(source, Typed):
+            frame = source.frame.loc[header.line + 1 :]
+            return frame, frame.isna().all(axis=1).to_numpy()
         is_safe = source.separator in ", " or b"." not in source.data
         mark = context.mark or ("." if is_safe and not context.marks else None)
-        decimal = mark or "."
-        numeric = {
-            i
-            for i, cells in head.items()
-            if (cells or matrix)
-            and all(map(spelling.PLAIN[decimal].fullmatch, cells))
-            and learned.get(i) in (None, decimal)
-            and (mark or any(spelling.decimal_marks(cells)))
-            # Among whole numbers, a code such as 007 may come later.
-            and (matrix or decimal in "".join(cells) or not source.has_leading_zeros)
-        }
-        if matrix and mark:  # the columns that a triangle has yet to begin
-            numeric.update(range(len(header.head), source.n_lines + 1))
-        return source.body(header.line, header.names, numeric, decimal, missing, matrix)
+        # The columns that a triangle has yet to begin are numbers too.
+        numeric = set(range(len(header.head), source.n_lines + 1) if matrix else ())
+        for i, cells in head.items():
+            if mark and learned.get(i) in (None, mark) and (cells or matrix):
+                is_plain = all(map(spelling.PLAIN[mark].fullmatch, cells))
+                is_whole = not (matrix or mark in "".join(cells))  # 007 may come later
+                if is_plain and not (is_whole and source.has_leading_zeros):
+                    numeric.add(i)
+        plan = ParsePlan(numeric if mark else (), mark or ".", missing)
+        return source.body(header.line, header.names, plan, matrix)
 
     def _keep(self, rows: np.ndarray) -> None:
-        self.columns = [Cells(x.column[rows], x.name, x.context) for x in self.columns]
-        self.lines = self.lines[rows]
+        self.frame = self.frame if rows.all() else self.frame[rows]
+        columns = enumerate(column for _, column in self.frame.items())
+        self.columns = [Cells(x, self.name(i), self.context) for i, x in columns]
 
     def _until_last_filled(self, blank: np.ndarray) -> np.ndarray:
         """Keep the empty rows among those to predict, so that no prediction shifts."""
@@ -202,16 +191,14 @@ class Sheet:
 
     def _drop_totals(self, measured: list[int]) -> None:
         numbers = []
-        for i in measured:
-            if (self.like.get(i) or self.columns[i]).kind == "number":
+        for cells, like in ((self.columns[i], self.like.get(i)) for i in measured):
+            if (like or cells).kind == "number":
                 with suppress(ValueError):  # it is raised again when the column is read
-                    numbers.append(
-                        self.columns[i].measure("number", self.like.get(i))[0]
-                    )
+                    numbers.append(cells.measure("number", like)[0])
         if numbers and (rows := find_totals(np.array(numbers).T)):
             for row in rows:
                 note(f"{self.where(row)} is left out as a row of totals or means.")
-            self._keep(~np.isin(self.lines, self.lines[rows]))
+            self._keep(~np.isin(np.arange(len(self.frame)), rows))
 
     def _measure(
         self, i: int, kind: str, could_be_text: bool
@@ -220,11 +207,9 @@ class Sheet:
         values, meaning, strays = cells.measure(kind, like)
         if not strays:
             if meaning.remark and not like:
-                first, habits = pd.Series(values).dropna(), ", ".join(meaning.habits())
-                note(
-                    f"{cells.point_at(cells.present[0])} is read as {first.iloc[0]} "
-                    f"({habits}). If that is wrong, write such cells in full."
-                )
+                first, how = pd.Series(values).dropna().iloc[0], meaning.remark
+                read = f"{cells.point_at(cells.present[0])} is read as {first} ({how})."
+                note(read + " If that is wrong, write such cells in full.")
             return values, meaning
         words = list(map(spell, strays if len(strays) < 4 else strays[:1]))
         problem = f"is not a {'finite number' if kind == 'number' else kind}"
@@ -253,10 +238,8 @@ class Sheet:
                 note(f"{cell} does not occur in the training file.")
         if respelled and not known:
             value, level = next(iter(respelled.items()))
-            note(
-                f"{cells.point_at(value)} is read as {level[:60]!r}; to keep such "
-                "spellings apart, give " + argument("text", [self.name(i)]) + "."
-            )
+            cure = "to keep them apart, give " + argument("text", [cells.name])
+            note(f"{cells.point_at(value)} is read as {level[:60]!r}; " + cure + ".")
         return pd.Categorical.from_codes(codes, levels, validate=False)
 
     def _drop_unlabelled(self, i: int, kind: str, allowed: bool) -> None:
@@ -269,20 +252,16 @@ class Sheet:
         if not gaps.any():
             return
         name, count = self.name(i), f"{gaps.sum():,} of {len(gaps):,} rows"
+        path, word = self.header.source.path, self.spellings(i)[gaps.argmax()]
         if allowed and not gaps.all():
-            note(
-                f"{self.header.source.path}: {count} have no {name!r} and are left out."
-            )
+            note(f"{path}: {count} have no {name!r} and are left out.")
             self._keep(~gaps)
             return
-        word = self.spellings(i)[gaps.argmax()]
         cure = "Fill it in, or give " + argument("drop_unlabelled", True)
         cure += " to leave such rows out"
         if gaps.all():
             cure = "Name another with " + argument("target")
         elif kind != "text" and word not in BLANK:
             cure += ", or " + argument("text", [name]) + f" if {word!r} is a class"
-        where = self.where(gaps.argmax())
-        raise ValueError(
-            f"{where}: the target {name!r} has no value ({count}). " + cure + "."
-        )
+        problem = f"the target {name!r} has no value ({count}). "
+        raise ValueError(f"{self.where(gaps.argmax())}: {problem}" + cure + ".")

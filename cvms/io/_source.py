@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -106,14 +105,6 @@ def is_exact(column: pd.Series) -> bool:
     if column.dtype.kind not in "fiu":
         return pd.api.types.infer_dtype(column) not in ("integer", "boolean")
     return not (abs(column.to_numpy(float, na_value=np.nan)) >= 2**53).any()
-
-
-class Body(NamedTuple):
-    """The rows below a header."""
-
-    columns: list[pd.Series]
-    lines: np.ndarray
-    blank: np.ndarray  # true for a row that is there, but has nothing in it
 
 
 class Source:

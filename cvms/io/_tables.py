@@ -1,6 +1,6 @@
 """Tables with a row for each case and a named column for each variable."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -99,7 +99,7 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
             values[name] = sheet.numbers(i)
             cure = "Fill it in, remove the line, or give " + argument("drop", [name])
             sheet.refuse(i, np.isnan(values[name]), "has no value. " + cure)
-        elif labels is None and len(sheet.columns[i].values) == len(sheet.lines):
+        elif labels is None and len(sheet.columns[i].values) == len(sheet.frame):
             labels = sheet.spellings(i).tolist()
         else:
             raise ValueError(
@@ -149,12 +149,9 @@ class Schema:
             for name, i in places.items()
         }
         rest = {header.names[i]: sheet.spellings(i) for i in shown}
-        rows = pd.RangeIndex(len(sheet.lines))
-        return NewRows(
-            pd.DataFrame(X, rows).reindex(columns=list(self.meanings)),
-            pd.DataFrame(rest, rows),
-            self._target(sheet),
-        )
+        rows = pd.RangeIndex(len(sheet.frame))
+        frame = pd.DataFrame(X, rows).reindex(columns=list(self.meanings))
+        return NewRows(frame, pd.DataFrame(rest, rows), self._target(sheet))
 
     def _header(self, path: StrPath, wanted: list[str]) -> Header:
         # The names show where the new file starts, whatever line they were on before.
@@ -171,11 +168,10 @@ class Schema:
             names = [*header.names, f"column{len(header.names) + 1}"]
             header = replace(header, names=[x for x in names if x != self.target])
         if lacking := [name for name in wanted if header.find(name) is None]:
+            drop = phrase(python=argument("drop", lacking[:3]), shell="use --drop")
             raise ValueError(
                 f"{header.source.path} lacks {quoted(lacking)}, which the training "
-                "file has. Add each such column, or train without it: "
-                + phrase(python=argument("drop", lacking[:3]), shell="use --drop")
-                + "."
+                "file has. Add each such column, or train without it: " + drop + "."
             )
         return header
 
@@ -324,12 +320,11 @@ def read_dataset(
     header = table_header(source := open_source(path, format))
     named = {"groups": groups, "weights": weights}
     roles = {role: header.position(name) for role, name in named.items() if name}
-    outcome = _target_position(header, target, taken=roles.values())
-    for role, i in roles.items():
-        if i == outcome:
-            raise ValueError(
-                argument(role, named[role]) + " is the target; name another column."
-            )
+    usual = [i for i in map(header.find, _USUAL_TARGETS) if i is not None]
+    last = max(set(header.wanted).difference(roles.values()), default=0)
+    outcome = [*usual, last][0] if target is None else header.position(target)
+    for role in (role for role, i in roles.items() if i == outcome):
+        raise ValueError(argument(role, named[role]) + " is the target; name another.")
     features = [i for i in header.wanted if i not in (outcome, *roles.values())]
     if not features:
         raise ValueError(
@@ -362,20 +357,10 @@ def _read_columns(
     _note_unnamed(sheet)
     values, meanings = {}, {}
     for i in wanted:
-        name = sheet.header.names[i]
-        values[name], meanings[name] = sheet.read(i)
+        values[sheet.name(i)], meanings[sheet.name(i)] = sheet.read(i)
     return pd.DataFrame(values, copy=False), meanings
 
 
 def _note_unnamed(sheet: Sheet) -> None:
     for i in sheet.unnamed():
         note(f"{sheet.header.source.path}: column {i + 1} has no name and is left out.")
-
-
-def _target_position(header: Header, target: str | None, taken: Iterable[int]) -> int:
-    if target is not None:
-        return header.position(target)
-    for name in _USUAL_TARGETS:
-        if (found := header.find(name)) is not None:
-            return found
-    return max(set(header.wanted).difference(taken), default=0)

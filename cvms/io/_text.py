@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,15 @@ from cvms._description import counted
 from cvms._messages import argument
 from cvms._spelling import is_word
 from cvms.io._files import without_guard
-from cvms.io._source import Body, Format, Source, is_exact, reading
+from cvms.io._source import Format, Source, is_exact, reading
+
+
+class ParsePlan(NamedTuple):
+    """What pandas may take for numbers."""
+
+    numeric: Collection[int]
+    decimal: str
+    missing: Collection[str]
 
 
 class Text(Source):
@@ -39,35 +48,77 @@ class Text(Source):
             self.head = {k: [*map(without_guard, row)] for k, row in self.head.items()}
 
     def body(
-        self,
-        line: int,
-        names: list[str],
-        numeric: Collection[int],
-        decimal: str,
-        missing: Collection[str],
-        triangle: bool,
-    ) -> Body:
-        """Return the rows below a line; pandas parses the `numeric` columns."""
+        self, line: int, names: list[str], plan: ParsePlan, triangle: bool
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return the rows below a line, indexed by their lines, and which are empty.
+
+        pandas accepts some damage. But a short line leaves the last column empty, and a
+        runaway quotation mark fewer rows than lines; only then is text read again.
+        """
         lengths = [len(row) for row in self.below(line).values()]
         ragged = triangle and _is_staircase(lengths)
         width = self._shapes[:, 1].max() if ragged else self._width(line, names)
         first = next(k for k, n in self.widths.items() if k > line and n <= width)
-        head, text = self.columns(line), set(range(width)).difference(numeric)
-        types = {i: self._dtype(head[i] if i < len(head) else ()) for i in text}
         try:
-            columns = self._parse(first, width, types, decimal, missing)
-            floats = {i for i in text if columns[i].dtype.kind == "f"}
-            if lost := floats | {i for i, x in enumerate(columns) if not is_exact(x)}:
-                types |= dict.fromkeys(lost, "object")
-                columns = self._parse(first, width, types, decimal, missing)
+            frame = self._parse(first, width, plan)
         except pd.errors.ParserError as error:
             self._check_lengths(self._shapes[self._shapes[:, 0] >= first], width)
             raise ValueError(f"{self.path} cannot be read: {error}") from None
-        if b"'" in self.data:
-            columns = [
-                x if x.dtype.kind != "O" else x.map(without_guard) for x in columns
-            ]
-        return self._checked(columns, first, ragged)
+        if ragged or len(frame) != self.n_lines - first + 1:
+            shapes = self._shapes[self._shapes[:, 0] >= first]
+            frame.index = shapes[:, 0]
+        else:
+            frame.index += first
+            shapes = self._shapes_of(frame.index[frame[width - 1].isna()])
+        if not ragged:
+            self._check_lengths(shapes, width)
+        # An empty line is a row only if it has the table's number of fields.
+        empty, n_fields, _ = shapes[shapes[:, 2] == 0].T
+        if len(skipped := empty[n_fields.clip(1) != width]):
+            frame = frame.drop(skipped)
+        return frame, np.isin(frame.index, empty)
+
+    def _width(self, line: int, names: list[str]) -> int:
+        """Check that the head's rows fill the named columns and spill past none."""
+        rows = self.below(line)
+        n_named = max((i + 1 for i, name in enumerate(names) if name), default=0)
+        for number, row in rows.items():
+            if len(row) < n_named or (names and any(row[len(names) :])):
+                raise self._wrong_length(number, len(row), len(names))
+        width = statistics.mode(map(len, rows.values()))
+        self._check_lengths(np.array([*map(_shape, rows, rows.values())]), width)
+        return width
+
+    def _parse(self, first: int, width: int, plan: ParsePlan) -> pd.DataFrame:
+        head, text = self.columns(first - 1), set(range(width)).difference(plan.numeric)
+        types = {i: self._dtype(head[i] if i < len(head) else ()) for i in text}
+        # Each word costs pandas time in each column, so others are left to `Cells`.
+        missing = {""}.union(*self.head.values()).intersection(plan.missing)
+        by_column = {i: [""] if i in text else missing for i in range(width)}
+        is_padded = b" " in self.data and self._starts_field(self._bytes == ord(" "))
+        while True:
+            frame = pd.read_csv(
+                io.BytesIO(self.data.split(b"\n", first - 1)[-1]),
+                sep=self.separator,
+                decimal=plan.decimal,
+                names=range(width),
+                index_col=False,
+                keep_default_na=False,
+                skipinitialspace=is_padded,  # it is slow
+                skip_blank_lines=False,
+                low_memory=False,  # or a late word would leave a column half parsed
+                dtype={i: dtype for i, dtype in types.items() if dtype} or None,
+                na_values=by_column if text and len(missing) > 1 else missing,
+            )
+            respelled = (i for i in text if frame[i].dtype.kind == "f")
+            if not (
+                lost := {*respelled, *(i for i, x in frame.items() if not is_exact(x))}
+            ):
+                break
+            types |= dict.fromkeys(lost, "object")
+        for i in frame.select_dtypes(exclude="number") if b"'" in self.data else ():
+            frame[i] = frame[i].map(without_guard)
+        return frame
 
     def _dtype(self, head: Sequence[str]) -> str | None:
         """Return the quickest type that keeps a column's spelling; None lets pandas."""
@@ -75,70 +126,6 @@ class Text(Source):
             return "category" if 2 * len(set(head)) < len(head) else None
         is_whole = head and all(map(str.isdecimal, head))
         return None if is_whole and not self.has_leading_zeros else "object"
-
-    def _checked(self, columns: list[pd.Series], first: int, ragged: bool) -> Body:
-        """Refuse the damage that pandas accepts, and find each row's line.
-
-        A short line leaves the last column empty, and a runaway quotation mark leaves
-        fewer rows than lines. Only then is text read a second time.
-        """
-        lines, width = np.arange(first, self.n_lines + 1), len(columns)
-        if ragged or len(lines) != len(columns[-1]):
-            shapes = self._shapes[self._shapes[:, 0] >= first]
-            lines = shapes[:, 0]
-        elif (suspects := lines[columns[-1].isna().to_numpy()]).size:
-            shapes = self._shapes_of(suspects)
-        else:
-            return Body(columns, lines, np.zeros(len(lines), bool))
-        if not ragged:
-            self._check_lengths(shapes, width)
-        # An empty line is a row only if it has the table's number of fields.
-        empty, n_fields, _ = shapes[shapes[:, 2] == 0].T
-        if (skipped := np.isin(lines, empty[n_fields.clip(1) != width])).any():
-            columns, lines = [each[~skipped] for each in columns], lines[~skipped]
-        return Body(columns, lines, np.isin(lines, empty))
-
-    def _width(self, line: int, names: list[str]) -> int:
-        """Check that the head's rows fill the named columns and spill past none."""
-        rows = self.below(line)
-        width = statistics.mode(map(len, rows.values()))
-        n_named = max((i + 1 for i, name in enumerate(names) if name), default=0)
-        for number, row in rows.items():
-            if len(row) < n_named or (names and any(row[len(names) :])):
-                raise self._wrong_length(number, len(row), len(names))
-            if len(row) != width:
-                raise self._wrong_length(number, len(row), width)
-        return width
-
-    def _parse(
-        self,
-        first: int,
-        width: int,
-        types: dict[int, str | None],
-        decimal: str,
-        missing: Collection[str],
-    ) -> list[pd.Series]:
-        body = io.BytesIO(self.data)
-        for _ in range(first - 1):
-            body.readline()
-        # Each word costs pandas time in each column, so others are left to `Cells`.
-        missing = {""}.union(*self.head.values()).intersection(missing)
-        by_column = {i: [""] if i in types else missing for i in range(width)}
-        is_padded = b" " in self.data and self._starts_field(self._bytes == ord(" "))
-        frame = pd.read_csv(
-            body,
-            sep=self.separator,
-            decimal=decimal,
-            names=range(width),
-            index_col=False,
-            keep_default_na=False,
-            skipinitialspace=is_padded,  # it is slow
-            skip_blank_lines=False,
-            low_memory=False,  # or a late word would leave a column half parsed
-            dtype={i: dtype for i, dtype in types.items() if dtype} or None,
-            na_values=by_column if types and len(missing) > 1 else missing,
-        )
-        return [column for _, column in frame.items()]
 
     def _starts_field(self, found: np.ndarray) -> bool:
         """Say whether any of the bytes that a mask picks is the first of its field."""
@@ -192,12 +179,12 @@ class Text(Source):
             shapes = [_shape(*each) for each in self._records(self.data, strict=True)]
         return np.array(shapes)
 
-    def _shapes_of(self, numbers: np.ndarray) -> np.ndarray:
+    def _shapes_of(self, numbers: pd.Index) -> np.ndarray:
         """Return `_shapes` for some lines only, each of which is a whole record."""
-        lines = self.data.split(b"\n")
+        lines = self.data.split(b"\n") if len(numbers) else []
         some = b"".join(lines[number - 1] + b"\n" for number in numbers)
-        records = self._records(some, strict=False)
-        return np.array([_shape(numbers[k - 1], fields) for k, fields in records])
+        records = zip(numbers, self._records(some, strict=False), strict=True)
+        return np.array([_shape(k, row) for k, (_, row) in records], int).reshape(-1, 3)
 
     def _check_lengths(self, shapes: np.ndarray, width: int) -> None:
         lines, n_fields, filled = shapes.T

@@ -3,20 +3,19 @@
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-import numpy as np
 import pandas as pd
 
 from cvms._messages import argument
 from cvms._spelling import name_key, quoted, spell
-from cvms.io._source import Body, Format, Source, is_exact, note, reading
+from cvms.io._source import Format, Source, is_exact, note, reading
 
 # openpyxl's quick reader shows neither merged cells nor which values are formulas'.
 _MERGED = re.compile(rb'mergeCell ref="(\w+:\w+)"')
@@ -27,98 +26,79 @@ _FORMULA = re.compile(
 _WARNING_FILTERS = threading.Lock()  # two threads would restore each other's
 
 
-class Parquet(Source):
-    """Columns that have their names and types already."""
+class Typed(Source):
+    """A file that a library has read whole, into a frame indexed by row."""
 
-    def __init__(self, path: Path, format: Format) -> None:
-        from pyarrow import parquet, types
-
-        with reading(path, "Parquet file"):
-            table = parquet.read_table(path.resolve())
-            frame = table.to_pandas(integer_object_nulls=True)
-            described = (table.schema.pandas_metadata or {}).get("columns", [])
-        for name in (x.name for x in table.schema if types.is_nested(x.type)):
-            if name not in format.drop:
-                raise ValueError(
-                    f"{path}: {name!r} holds several values in a cell. Give "
-                    + argument("drop", [name])
-                    + "."
-                )
-            frame[name] = frame[name].map(str)
-        if any(frame.index.names) or frame.index.dtype.kind not in "iu":
-            index = frame.index.set_names([x or "" for x in frame.index.names])
-            index = index.to_frame(index=False).drop(
-                columns=frame.columns, errors="ignore"
-            )
-            frame = pd.concat([index, frame.reset_index(drop=True)], axis=1)
+    def __init__(
+        self, path: Path, format: Format, head: Iterable[Any], frame: pd.DataFrame
+    ) -> None:
+        rows = ((k, ["" if pd.isna(x) else str(x) for x in row]) for k, *row in head)
+        super().__init__(path, format, rows)
         self.frame = frame
-        text = [x["name"] for x in described if x["pandas_type"] == "categorical"]
-        text = [x for x in frame if str(x) in text or frame[x].dtype == "category"]
-        format = replace(format, header_line=1, text=[*format.text, *map(str, text)])
-        super().__init__(path, format, enumerate(self._rows(), start=1))
-
-    def _rows(self) -> Iterator[list[str]]:
-        yield list(map(str, self.frame))
-        for row in self.frame.itertuples(index=False, name=None):
-            yield ["" if pd.isna(x) is True else str(x) for x in row]
-
-    def body(self, line: int) -> Body:
-        """Return the rows below a line."""
-        frame = self.frame.iloc[line - 1 :]
-        columns = [
-            x if is_exact(x) else x.astype(object).map(spell, na_action="ignore")
-            for _, x in frame.items()
-        ]
-        rows = np.arange(len(frame)) + line  # the names are not counted
-        return Body(columns, rows, frame.isna().all(axis=1).to_numpy())
 
 
-class Workbook(Source):
-    """The sheet of an Excel workbook that holds the table."""
+def read_parquet(path: Path, format: Format) -> Typed:
+    """Read a file or a partitioned folder."""
+    from pyarrow import parquet, types
 
-    def __init__(self, path: Path, format: Format) -> None:
-        from openpyxl import load_workbook
-        from openpyxl.utils import range_boundaries
+    with reading(path, "Parquet file"):
+        table = parquet.read_table(path.resolve())
+        frame = table.to_pandas(integer_object_nulls=True)
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        names = [name or "" for name in frame.index.names]
+        index = (
+            frame.index.set_names(names)
+            .to_frame()
+            .drop(columns=frame.columns, errors="ignore")
+        )
+        frame = pd.concat([index, frame], axis=1)
+    nested = {field.name for field in table.schema if types.is_nested(field.type)}
+    for name in sorted(nested.difference(format.drop)):
+        cure = "Give " + argument("drop", [name]) + "."
+        raise ValueError(f"{path}: {name!r} holds several values in a cell. " + cure)
+    described = (table.schema.pandas_metadata or {}).get("columns", [])
+    coded = {x["name"] for x in described if x["pandas_type"] == "categorical"}
+    text = [*format.text]
+    for i, (name, column) in enumerate(frame.items()):
+        if str(name) in coded or column.dtype == "category":
+            text.append(str(name))
+        elif name in nested or not is_exact(column):
+            frame.isetitem(i, column.astype(object).map(spell, na_action="ignore"))
+    frame.index = range(1, len(frame) + 1)
+    head = chain([(0, *frame)], frame.itertuples(name=None))
+    # The names are known to come before the first row.
+    return Typed(path, replace(format, header_line=-1, text=text), head, frame)
 
-        with _WARNING_FILTERS, warnings.catch_warnings():
-            # It warns of styles and extensions, which change no value.
-            warnings.filterwarnings("ignore", module="openpyxl")
+
+def read_workbook(path: Path, format: Format) -> Typed:
+    """Read the sheet that holds the table."""
+    from openpyxl import load_workbook
+    from openpyxl.utils import range_boundaries
+
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
+        with reading(path, "Excel workbook"):
+            book = load_workbook(path, read_only=True, data_only=True)
+        with closing(book):
+            sheet = _choose_sheet(book.worksheets, path, format.sheet)
             with reading(path, "Excel workbook"):
-                book = load_workbook(path, read_only=True, data_only=True)
-            with closing(book):
-                sheet = _choose_sheet(book.worksheets, path, format.sheet)
-                with reading(path, "Excel workbook"):
-                    merged, unsaved = _look_inside(sheet, path)
-                    rows = dict(_filled_rows(sheet))
-        if unsaved:
-            raise ValueError(
-                f"{path}: the formula in cell {unsaved} has no saved value. "
-                "Recalculate the workbook in a spreadsheet program, and save it again."
-            )
-        width = max(map(len, rows.values()), default=0)
-        self.lines = np.array(list(rows), int)
-        self.grid = np.full((len(rows), width), "", object)
-        for cells, row in zip(self.grid, rows.values(), strict=True):
-            cells[: len(row)] = row
-        self.merged = [
-            self.grid[
-                slice(*self.lines.searchsorted([top, bottom + 1])), left - 1 : right
-            ]
-            for left, top, right, bottom in map(range_boundaries, merged)
-            if top in rows and left <= width
-        ]
-        for area in self.merged:  # not yet sideways, or a title would look like names
-            area[:, 0] = area[0, 0]
-        texts = ([*map(str, row)] for row in self.grid)
-        super().__init__(path, format, zip(rows, texts, strict=True))
-
-    def body(self, line: int) -> Body:
-        """Return the rows below a line."""
-        for area in self.merged:
-            area[:] = area[0, 0]
-        lines = np.arange(line, self.lines[-1]) + 1
-        rows = pd.DataFrame(self.grid, self.lines, dtype=object).reindex(lines)
-        return Body([x for _, x in rows.items()], lines, ~np.isin(lines, self.lines))
+                merged, unsaved = _look_inside(sheet, path)
+                rows = dict(_filled_rows(sheet))
+    if unsaved:
+        raise ValueError(
+            f"{path}: the formula in cell {unsaved} has no saved value. Recalculate "
+            "the workbook in a spreadsheet program, and save it again."
+        )
+    width = max(map(len, rows.values()), default=0)
+    for row in rows.values():
+        row += [None] * (width - len(row))
+    frame = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
+    for left, top, right, bottom in map(range_boundaries, merged):
+        if top in rows and left <= width:
+            frame.loc[top:bottom, left - 1 : right - 1] = rows[top][left - 1]
+    # In the head nothing is spread yet, or a merged title would look like names.
+    head = ((k, *row) for k, row in rows.items())
+    return Typed(path, format, head, frame.reindex(range(1, max(rows, default=0) + 1)))
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
@@ -126,7 +106,7 @@ def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
     sheet.reset_dimensions()  # they count cells that only have a colour
     for number, cells in enumerate(sheet.rows, start=1):
         row = list(map(_cell_value, cells))
-        while row and row[-1] == "":
+        while row and row[-1] is None:
             row.pop()
         if row:
             yield number, row
@@ -137,8 +117,8 @@ def _cell_value(cell: Any) -> object:
     if type(value) is int and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # shown as 007
     if isinstance(value, str):
-        return " ".join(value.splitlines()).strip()
-    return "" if value is None else value
+        return " ".join(value.splitlines()).strip() or None
+    return value
 
 
 def _look_inside(sheet: Any, path: Path) -> tuple[list[str], str | None]:
@@ -165,7 +145,8 @@ def _choose_sheet(sheets: list[Any], path: Path, name: str | None) -> Any:
         return (named or sheets)[0]
     with reading(path, "Excel workbook"):
         wide = [
-            (1 for _, x in _filled_rows(s) if len(x) - x.count("") > 1) for s in sheets
+            (1 for _, x in _filled_rows(s) if len(x) - x.count(None) > 1)
+            for s in sheets
         ]
         tables = [s for s, x in zip(sheets, wide, strict=True) if sum(islice(x, 2)) > 1]
     if name or len(tables) != 1:

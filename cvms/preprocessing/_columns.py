@@ -28,7 +28,7 @@ _TYPED = dict.fromkeys("fiu", "number") | {"M": "date", "m": "time"}
 _PLURAL = re.compile(r"(?<=[a-z]{2})s$")
 # A number and a word, two numbers, or a year: but not a name such as A11 or Week 3.
 _FIGURES = re.compile(r"^\W*\d+\W*\w*\W*$|\d\D+\d|\b(19|20)\d\d\b")
-_DAY = re.compile(r"\d\D+\d+\D+\d|\d\D{3,}(19|20)\d\d|(19|20)\d\d\D{3,}\d")
+_DAY = re.compile(r"\b\d+\D+\d\d?\D+\d|\d\D{3,}(19|20)\d\d|(19|20)\d\d\D{3,}\d")
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Cells:
             ) from None
         found = distinct.tolist() + [""] * bool(codes.min() < 0)  # where -1 points
         tidied = spelling.tidied(found)
-        if tidied == found and "" not in found[:-1] and codes.min() >= 0:
+        if tidied == found and codes.min() >= 0:
             return found, codes
         place = {value: i for i, value in enumerate(dict.fromkeys(tidied))}
         return list(place), np.array([place[value] for value in tidied])[codes]
@@ -116,10 +116,6 @@ class Cells:
     def codes(self) -> np.ndarray:
         """Each row's place in `values`."""
         return self._coded[1]
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return np.bincount(self.codes)
 
     @cached_property
     def _is_present(self) -> np.ndarray:
@@ -139,12 +135,12 @@ class Cells:
     def _sample(self) -> dict[object, int]:
         """An even sample of the present values, and how many rows hold each."""
         step = 1 + len(self.present) // _SAMPLE
-        counts = self._counts[self._is_present]
+        counts = np.bincount(self.codes)[self._is_present]
         return dict(zip(self.present[::step], counts[::step].tolist(), strict=True))
 
     def point_at(self, value: object) -> str:
         """Name a value, its first row and its column, to begin a message."""
-        row = int((self.codes == self.values.index(value)).argmax())
+        row = self.column.index[(self.codes == self.values.index(value)).argmax()]
         return f"{self.context.where(row)}: {quoted([spell(value)])} in {self.name!r}"
 
     @cached_property
@@ -190,21 +186,14 @@ class Cells:
         del shapes["text", ""]
         kind, unit = max(shapes, key=shapes.__getitem__, default=("number or date", ""))
         others = (x for x in self.present if _shape(x, lenient=True) != (kind, unit))
-        if strays := list(islice(others, _FEW)):
-            problem = f"is not a {kind}" + f" of {unit!r}" * bool(unit)
-        else:
-            problem = (
-                "has leading zeros or too many digits"
-                if self._code
-                else "may be a name"
-            )
+        strays = list(islice(others, _FEW))
+        problem = f"is not a {kind}" + f" of {unit!r}" * bool(unit)
+        if not strays:
+            problem = "has leading zeros or is too long" if self._code else "is a name"
         cell = self.point_at(strays[0] if strays else self._code or self.present[0])
-        few = (
-            list(map(spell, strays))
-            if len(strays) < min(_FEW, len(self.present) / 2)
-            else None
-        )
-        return f"{cell} {problem}, so the column is read as text.", kind, few
+        are_few = len(strays) < min(_FEW, len(self.present) / 2)
+        words = list(map(spell, strays)) if are_few else None
+        return f"{cell} {problem}, so the column is read as text.", kind, words
 
     def _holds_figures(self) -> bool:
         """Say whether most values are numbers or dates, if only in a rare spelling."""
@@ -241,15 +230,15 @@ class Cells:
 
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
         """Make "-999" stand for -999.0 too."""
-        codes = values.dtype == float and spelling.missing_codes(self.context.missing)
+        numbers = filter(None, map(spelling.any_number, self.context.missing))
+        codes = [x.value for x in numbers if not x.unit and values.dtype == float]
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def _typed(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
         column = self.column
         if self.typed == "number":
             values = self._without_codes(column.to_numpy(float, na_value=np.nan))
-            mark = self.context.mark if self.context.separator else None
-            return values, like or Meaning("number", decimal=mark)
+            return values, like or Meaning("number", decimal=self.context.mark)
         if self.typed == "time":
             return column.to_numpy("m8[us]"), like or Meaning("time")
         shown = column.dt.tz_localize(None).to_numpy("M8[us]")
@@ -288,9 +277,8 @@ class Cells:
             if not learned and usual == "." and "," not in "".join(self._texts):
                 return usual
         problem = f"is ambiguous: it could be {point.value:g} or {comma.value:g}."
-        cure = (
-            argument("decimal", ".") + " for the first, or " + argument("decimal", ",")
-        )
+        first, second = (argument("decimal", mark) for mark in ".,")
+        cure = first + " for the first, or " + second
         raise ValueError(f"{self.point_at(cell)} {problem} Give " + cure + ".")
 
     def _dates(self, like: Meaning | None) -> tuple[np.ndarray, Meaning]:
@@ -301,14 +289,13 @@ class Cells:
             for rival in rivals:
                 cure += " or " + argument("dates", rival)
             raise ValueError(f"{self.point_at(cell)} is ambiguous. Give " + cure + ".")
-        last = (like and like.last_year) or days.last_year(order)
-        shown, offsets = days.read(order, last)
+        shown, offsets, last = days.read(order, like.last_year if like else None)
         tzinfo = getattr(next(iter(self.present), None), "tzinfo", None)
         meaning = like or Meaning(
             "date",
             order=None if rivals else order,
             last_year=last,
-            remark=f"years {last - 99} to {last}" if days.has_short_years else "",
+            remark=f"years {last - 99} to {last}" if days.short_years else "",
             zone=dates.zone_of(offsets, tzinfo),
         )
         return self._in_zone(shown, offsets, meaning.zone), meaning
@@ -317,9 +304,9 @@ class Cells:
         moments = dates.in_zone(shown, offsets, zone)
         if (lost := np.isnat(moments) & ~np.isnat(shown)).any():
             k = lost.argmax()
-            cell = self.column.iloc[k] if self.typed else self.present[k]
+            cell = self.point_at((self.column.array if self.typed else self.present)[k])
             raise ValueError(
-                f"{self.point_at(cell)} is in another time zone than the training "
+                f"{cell} is in another time zone than the training "
                 f"rows, which had the offsets {zone}. Convert it to their local time."
             )
         return moments
@@ -355,15 +342,13 @@ class Cells:
         if known:
             names = spelling.respell(own, known)
         elif not exact and len(own) <= max(_SAMPLE, len(self.codes) / 2):  # or prose
-            names = _merged(own, self._counts[is_level])
+            names = _merged(own, np.bincount(self.codes)[is_level])
         levels = sorted(dict.fromkeys(names))
         place = dict(zip(levels, range(len(levels)), strict=True))
         places = np.full(len(spelled), -1, np.int32)
         places[np.array(is_level)] = list(map(place.__getitem__, names))
         pairs = zip(compress(self.values, is_level), own, names, strict=True)
-        changed = (
-            {x: new for x, old, new in pairs if old != new} if own != names else {}
-        )
+        changed = {x: new for x, old, new in pairs if old != new}
         return places.take(self.codes), levels, changed
 
 

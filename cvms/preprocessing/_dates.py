@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -73,11 +72,7 @@ class Dates:
         self._stamps = {cell: _split(cell) for cell in texts}
         days = dict.fromkeys(day for day, _ in self._stamps.values())
         self._days = {day: found for day in days if (found := _readings(day))}
-
-    @cached_property
-    def has_short_years(self) -> bool:
-        """Whether some year has two digits."""
-        return any(y < 100 for each in self._days.values() for y, *_ in each.values())
+        self.short_years = any(min(x.values())[0] < 100 for x in self._days.values())
 
     def orders(self, given: str | None, learned: str | None) -> list[str]:
         """Return the order of the option or the training data, or else all that fit."""
@@ -87,10 +82,10 @@ class Dates:
             fit = fit[:1]
         dotted = DAY_FIRST in fit and any(day[:3].count(".") for day in self._days)
         known = given or learned
-        if known and (known != YEAR_FIRST or self.has_short_years):
+        if known and (known != YEAR_FIRST or self.short_years):
             respelled = dotted and not given and known == MONTH_FIRST
             return [DAY_FIRST, known] if respelled else [known]
-        if self._days and {DAY_FIRST, YEAR_FIRST} <= set(fit) and self.has_short_years:
+        if self._days and {DAY_FIRST, YEAR_FIRST} <= set(fit) and self.short_years:
             years, _, days = np.array([x[DAY_FIRST] for x in self._days.values()]).T
             if days.max() >= _SHORTEST_MONTH and np.ptp(days) > np.ptp(years):
                 fit.remove(YEAR_FIRST)  # the first number runs to the end of a month
@@ -101,7 +96,7 @@ class Dates:
         days = {k for k, x in self._days.items() if len(set(map(x.get, orders))) > 1}
         return next((x for x, (day, _) in self._stamps.items() if day in days), None)
 
-    def last_year(self, order: str) -> int:
+    def _last_year(self, order: str) -> int:
         """Return the end of the century that has the column's years in its middle.
 
         Years of two digits are kept as close together as they can be, and near 2000.
@@ -111,14 +106,15 @@ class Dates:
             gaps = np.diff(short, append=short[0] + 100)
             return 2000 + (short[gaps.argmax()] + int(gaps.max()) // 2) % 100
         if self._plain is not None:
-            years = {self._plain.min().item().year, self._plain.max().item().year}
+            years = set(np.unique(self._plain.astype("M8[Y]").astype(int)) + 1970)
         years = years or {x.year for x in self.values if isinstance(x, date)} or {2000}
-        return (min(years) + max(years)) // 2 + 50
+        return int(np.median(list(years))) + 50
 
-    def read(self, order: str, last_year: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return what each value's clock showed, and its offset from UTC, or NaT."""
+    def read(self, order: str, last: int | None) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return what each clock showed, its offset from UTC, and the century's end."""
+        last_year = last or self._last_year(order)
         if self._plain is not None:
-            return self._plain, np.full(len(self._plain), None, "m8[us]")
+            return self._plain, np.full(len(self._plain), None, "m8[us]"), last_year
         days = {}
         for text, each in self._days.items():
             with suppress(KeyError, ValueError):  # another order, or 30 February
@@ -132,14 +128,13 @@ class Dates:
             if isinstance(value, str):
                 text, clock = self._stamps[value]
                 since, offsets[i] = clocks[clock]
-                shown[i] = (
-                    days[text] + since if text in days and since.days < 1 else None
-                )
+                if text in days and not since.days:
+                    shown[i] = days[text] + since
             elif isinstance(value, datetime):
                 shown[i], offsets[i] = value.replace(tzinfo=None), value.utcoffset()
             elif is_date(value):
                 shown[i] = getattr(value, "start_time", value)
-        return np.array(shown, "M8[us]"), np.array(offsets, "m8[us]")
+        return np.array(shown, "M8[us]"), np.array(offsets, "m8[us]"), last_year
 
 
 def zone_of(offsets: np.ndarray, tzinfo: object) -> str:
@@ -147,13 +142,7 @@ def zone_of(offsets: np.ndarray, tzinfo: object) -> str:
     name = getattr(tzinfo, "key", None) or getattr(tzinfo, "zone", None)  # pytz
     minutes = np.unique(offsets[~np.isnat(offsets)]).astype("m8[m]").astype(int)
     spelled = (f"{'+-'[int(x < 0)]}{abs(x) // 60:02}:{abs(x) % 60:02}" for x in minutes)
-    return name if name and minutes.any() else " ".join(spelled) or "local"
-
-
-def is_zone(zone: str) -> bool:
-    """Say whether `zone_of` could have given this."""
-    is_plain = re.fullmatch(r"local|(?:[-+]\d\d:[0-5]\d ?)+", zone)
-    return bool(is_plain) or zone in available_timezones()
+    return name or " ".join(spelled) or "local"
 
 
 def in_zone(shown: np.ndarray, offsets: np.ndarray, zone: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Read any array or frame as columns of numbers and columns of categories."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -39,8 +39,6 @@ class Table:
     strays : dict
         For the position of each column of numbers that was parsed from text, the
         values that could not be, and so count as missing.
-    settled : bool
-        Whether folds may share this reading, which the whole table decided without y.
     rows : ndarray of int
         The rows in view.
     doubts : list of str
@@ -54,9 +52,9 @@ class Table:
     codes: np.ndarray
     levels: list[list[str | None]]
     strays: dict[int, list[str]]
-    settled: bool
     rows: np.ndarray
-    doubts: list[str] = field(default_factory=list)
+    doubts: Sequence[str] = ()
+    settled = True  # folds may share this reading, which did not look at y
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return a view of some rows."""
@@ -73,7 +71,7 @@ class _ReadColumn(NamedTuple):
     values: np.ndarray  # numbers, or positions in `levels`
     levels: list[str | None] | None = None
     strays: list[str] | None = None
-    doubt: str = ""
+    doubt: str | None = None
 
 
 def as_table(
@@ -127,7 +125,6 @@ def as_table(
         np.array(codes, dtype=np.int32).reshape(-1, n_rows),
         [each.levels for each in read if each.levels is not None],
         {j: each.strays for j, each in enumerate(read) if each.strays is not None},
-        True,
         np.arange(n_rows),
         [each.doubt for each in read if each.doubt],
     )
@@ -151,10 +148,9 @@ def as_grid(X: Rows) -> np.ndarray | pd.DataFrame:
         frame = nw.from_native(collected(X), pass_through=True)
         if isinstance(frame, nw.DataFrame):
             X = pd.DataFrame({name: _to_pandas(frame[name]) for name in frame.columns})
-    if type(X) in (np.ndarray, pd.DataFrame) and X.ndim == 2 and X.size:
-        complex_array = isinstance(X, np.ndarray) and X.dtype.kind == "c"
-        if not complex_array:
-            return X
+    is_real = type(X) is pd.DataFrame or (type(X) is np.ndarray and X.dtype.kind != "c")
+    if is_real and X.ndim == 2 and X.size:
+        return X
     checked = check_array(X, dtype=None, ensure_all_finite=False)  # raises, as a rule
     return X if isinstance(X, pd.DataFrame) else checked
 
@@ -188,10 +184,7 @@ def _read(cells: Cells, like: Meaning | None) -> _ReadColumn:
     if respelled and not like:
         value, level = next(iter(respelled.items()))
         meaning = replace(meaning, remark=f"{value!r} read as {level!r}")
-    warning = ""
-    if not exact and (doubt := cells.doubt()):
-        warning = (
-            f"{doubt[0]} Convert it or, if it is text, give it the category dtype."
-        )
+    doubt = None if exact else cells.doubt()
+    cure = " Convert it or, if it is text, give it the category dtype."
     codes %= len(levels) + 1
-    return _ReadColumn(meaning, codes, [*levels, None], None, warning)
+    return _ReadColumn(meaning, codes, [*levels, None], None, doubt and doubt[0] + cure)

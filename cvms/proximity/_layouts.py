@@ -11,7 +11,7 @@ from narwhals.dependencies import is_into_dataframe
 from scipy.spatial.distance import pdist
 
 from cvms._messages import argument, phrase
-from cvms._spelling import spell
+from cvms._spelling import name_key, spell
 from cvms.proximity._labels import (
     MISSING,
     Labelled,
@@ -38,11 +38,7 @@ from cvms.proximity._pairs import (
     upper_triangle,
 )
 
-_KIND_OF_HEADER = {
-    "similarity": "similarity",
-    "dissimilarity": "dissimilarity",
-    "distance": "dissimilarity",
-}
+_NOT_JUDGED = ", and use " + MISSING + " for pairs that were not judged."
 
 
 def recognise(data: Layout) -> Labelled | pd.DataFrame | Mapping | np.ndarray:
@@ -123,10 +119,8 @@ def _is_long(frame: pd.DataFrame) -> bool:
     n_rows, n_columns = frame.shape
     if n_columns not in (3, 4) or n_rows == 0:
         return False
-    if n_rows <= n_columns:
-        also_above = locate(frame.iloc[:, 0], frame.columns[1:])
-        if any(place is not None for place in also_above):
-            return False
+    if n_rows <= n_columns and {*locate(frame.iloc[:, 0], frame.columns[1:])} - {None}:
+        return False  # its rows are named as its columns are
     objects = frame.iloc[:, -3], frame.iloc[:, -2]
     if all(map(holds_text, objects)):
         return True
@@ -182,9 +176,7 @@ def _align(own: Judgements, first: Judgements) -> Judgements:
     if unlabelled and own.n_objects != first.n_objects:
         raise ValueError(
             f"There are {first.n_objects} objects for {names[0]} but {own.n_objects} "
-            f"for {names[1]}; give all the same objects, with "
-            + MISSING
-            + " for the pairs that were not judged."
+            f"for {names[1]}; give all the same objects" + _NOT_JUDGED
         )
     if own.labels is first.labels or own.labels == first.labels:
         return own
@@ -208,9 +200,7 @@ def _same_objects(
         if None in (places := locate(own, other)):
             raise ValueError(
                 f"Object {spell(own[places.index(None)])!r} is in {has} but not in "
-                f"{lacks}. Objects are matched by label: spell them alike, and use "
-                + MISSING
-                + " for pairs that were not judged."
+                f"{lacks}. Objects are matched by label: spell them alike" + _NOT_JUDGED
             )
     return positions(wanted, found, other_name)
 
@@ -274,26 +264,19 @@ def not_square(matrix: Labelled) -> ValueError:
     """Return the error for a table that is not a matrix of proximities."""
     shape = matrix.values.shape
     lone = set(map(spell, matrix.rows or ())) ^ set(map(spell, matrix.columns or ()))
+    cure: str = "For objects by features, use " + argument("input", "features")
+    cure += phrase(python=", or SMACOF's metric=")
+    cure += "; for a contingency table, use " + argument("input", "counts")
+    cure += phrase(python="; for subjects by pairs, pass a list of the rows")
     if matrix.rows and matrix.columns and 0 < len(lone) < 3:
-        names = ", ".join(sorted(map(repr, lone)))
-        cure = f"Only one side has {names}; add or remove it"
-    else:
         cure = (
-            "For objects by features, use "
-            + argument("input", "features")
-            + phrase(python=", or SMACOF's metric=")
-            + "; for a contingency table, use "
-            + argument("input", "counts")
-            + phrase(python="; for subjects by pairs, pass a list of the rows")
+            f"Only one side has {', '.join(sorted(map(repr, lone)))}; add or remove it"
         )
-    size = " rows by ".join(map(str, shape)) + " columns"
-    return ValueError(
-        "Proximities must form a square matrix, but the shape is "
-        + phrase(python=str(shape), shell=size)
-        + ". "
-        + cure
-        + "."
+    size = phrase(
+        python=str(shape), shell=" rows by ".join(map(str, shape)) + " columns"
     )
+    problem = "Proximities must form a square matrix, but the shape is " + size
+    return ValueError(problem + ". " + cure + ".")
 
 
 def _read_long(frame: pd.DataFrame, kind: str | None) -> Iterator[Judgements]:
@@ -325,8 +308,8 @@ def _check_long(frame: pd.DataFrame, kind: str | None) -> None:
     *names, value = frame.columns.tolist()
     for name in names:
         check_complete(frame[name], f"column {name!r}")
-    stated = _KIND_OF_HEADER.get(str(value).strip().lower(), kind)
-    if kind and stated != kind:
+    stated = name_key(str(value)).replace("distance", "dissimilarity")
+    if kind and stated != kind and stated in ("similarity", "dissimilarity"):
         raise ValueError(
             f"The values are headed {value!r} but were passed as {kind!r}; use "
             + argument("input", stated)

@@ -29,77 +29,55 @@ _VALUE_NAMES = {"value", "dissimilarity", "similarity", "distance", "rating", "s
 _VALUE_NAMES |= {"count", "n", "freq", "frequency"}
 
 
-def is_long(names: list[str], head: Head, square: bool) -> bool:
-    """Tell a list from a matrix: its labels fill two columns, or mostly repeat."""
+def is_list(names: list[str], head: Head, square: bool) -> bool:
+    """Tell a list from a matrix: its labels fill two columns, or repeat down one."""
     columns = [cells for cells in head if any(cells)]
     text = [c for c in columns if _mostly_words(c) and 2 * c.count("") < len(c)]
-    if len(columns) < 2 or not (text or square or any(map(is_word, names))):
+    labels = text + [cells for cells in columns if all(map(str.isdecimal, cells))]
+    if len(labels) < 2 or not (text or square or any(map(is_word, names))):
         return False
-    first = (text or columns)[0]
-    if text and 2 * len({*map(name_key, names)} & {*map(name_key, first)}) > len(first):
+    first, n_rows = set(labels[0]), len(labels[0])
+    if text and 2 * len({*map(name_key, names)} & {*map(name_key, first)}) > n_rows:
         return False  # the labels of a square, which may have a column of remarks
-    repeats = len(first) > len(columns) and 2 * len(set(first)) <= len(first) + 1
-    if text:
-        return repeats or sum(len(set(cells)) > 1 for cells in text) > 1
-    n_whole = sum(all(map(str.isdecimal, cells)) for cells in columns)
-    return repeats and len(columns) - 1 <= n_whole <= (4 if square else 3)
-
-
-def starts_with_pairs(head: Head) -> bool:
-    """Say whether the first two columns hold labels that repeat, but never together."""
-    if not 2 < len(head) < len(head[0]) - 1:
-        return False
-    first, second = head[:2]
-    are_labels = all(cell.isdecimal() or is_word(cell) for cell in first + second)
-    pairs = set(zip(first, second, strict=True))
-    return are_labels and len(set(first)) < len(first) == len(pairs)
+    # In a table of counts, a label that repeats once is more likely a mistake.
+    repeats = len(first) < n_rows if square else 2 * len(first) <= n_rows + 1
+    is_tall = n_rows > len(columns) + square and (square or text or len(columns) < 4)
+    return bool(repeats and is_tall) or sum(len(set(cells)) > 1 for cells in text) > 1
 
 
 def holds_labels(first: list[str], below: list[list[str]], square: bool) -> bool | None:
     """Say whether a matrix's first line holds labels; None if it could be either."""
     corner, *across = first
     words, numbers = list(filter(is_word, across)), list(filter(is_number, across))
-    if len(words) >= len(numbers):
-        return bool(words)
-    if is_number(corner) or not below:
-        return False
+    if len(words) >= len(numbers) or is_number(corner) or not below:
+        return len(words) >= max(len(numbers), 1)
     values = [number.value for number in map(any_number, numbers) if number]
-    if not square:
-        could_be_counts = corner and is_word(below[0][0])
-        return not could_be_counts or _are_categories(values) or None
-    rising = bool((np.diff(values) > 0).all())
+    steps = set(np.diff(values))
+    if not square:  # labels such as 10, 20, 30 are too regular to be counts
+        is_regular = len(steps) == 1 and steps != {0}
+        if len(values) == 2:  # two counts often differ by 1, but are seldom 0 or years
+            is_regular = steps <= {1, -1} and (
+                min(values) <= 1 or 1900 <= values[0] <= 2100
+            )
+        return not (corner and is_word(below[0][0])) or is_regular or None
     down = {loose_key(row[0]) for row in below}
     if 2 * len(down.intersection(map(loose_key, words + numbers))) <= len(down):
         return False
-    if is_word(corner):
-        return rising or all(map(str.isdecimal, numbers))
     # The values of a symmetric matrix with an empty diagonal also run down as across.
     mirrored = below[0][2:3] + [row[1] for row in below[1:2] if len(row) > 1]
-    if _is_numbering(numbers) or sum(map(is_number, mirrored)) < 2:
+    if is_word(corner) or _is_numbering(numbers) or sum(map(is_number, mirrored)) < 2:
         return True
-    has_diagonal = is_number(below[0][1])
-    return rising if rising == has_diagonal else None
-
-
-def _are_categories(values: list[float]) -> bool:
-    """Say whether numbers such as 10, 20, 30 are too regular to be counts."""
-    steps = set(np.diff(values))
-    if len(values) == 2:  # two counts often differ by 1, but are seldom codes or years
-        return steps <= {1, -1} and (min(values) <= 1 or 1900 <= values[0] <= 2100)
-    return len(steps) == 1 and steps != {0}
+    rising = bool(min(steps, default=1) > 0)
+    return rising if rising == is_number(below[0][1]) else None
 
 
 def label_column(names: list[str], head: Head, square: bool) -> int | None:
     """Return the column that labels the rows of a matrix, if one does."""
     used = [i for i, cells in enumerate(head) if any(cells)]
-    if not used:
-        return None
+    worded = [i for i in used[:1] + used[-1:] if _mostly_words(head[i])]
+    if worded or not (used and names):
+        return next(iter(worded), None)
     first = used[0]
-    for i in first, used[-1]:
-        if _mostly_words(head[i]):
-            return i
-    if not names:
-        return None
     numbered = _is_numbering(head[first])
     if square:  # numbers label the rows if they also label the columns, or only count
         above = set(map(loose_key, filter(None, names)))
@@ -125,11 +103,9 @@ def values_last(names: list[str], head: Head, used: list[int]) -> list[int]:
     named = [i for i in numeric if name_key(names[i]) in _VALUE_NAMES]
     if len(used) == 2:  # a line for each individual, unless a column is missing
         return [] if named else used
-    if not numeric:
-        return []
     fractional = [i for i in numeric if not all(map(str.isdecimal, head[i]))]
-    values = (named or fractional or numeric)[-1]
-    return [*(i for i in used if i != values), values]
+    last = (named or fractional or numeric)[-1:]
+    return [*(i for i in used if i not in last), *last] if last else []
 
 
 def subject_first(labels: pd.DataFrame) -> list[str]:
@@ -145,24 +121,22 @@ def subject_first(labels: pd.DataFrame) -> list[str]:
     objects, subjects = [name for name in found if name != subject], found[subject]
     numeric = not named and len(subjects) > 1 and all(map(is_number, subjects))
     if numeric and not labels.duplicated(objects).any():
-        raise ValueError(
-            f"{subject!r} could hold subjects or values. Give each subject a line for "
-            "each pair; or list the columns to use with "
-            + argument("columns")
-            + ", in the order subject, object, object, value."
-        )
+        problem = f"{subject!r} could hold subjects or values."
+        raise ask_columns(problem, "subject, object, object, value")
     return [subject, *objects]
 
 
 def check_counts(name: str, cells: pd.DataFrame) -> None:
     """Refuse to add up what may be the ID or the age of each individual in a list."""
     if name_key(name) not in _VALUE_NAMES and cells.duplicated().any():
-        raise ValueError(
-            f"{name!r} may not hold counts, since a cell has several lines. List the "
-            "columns to use with "
-            + argument("columns")
-            + ": row, column and, unless each line is one individual, count."
-        )
+        problem = f"{name!r} may not hold counts, since a cell has several lines."
+        raise ask_columns(problem, "row, column and, unless a line is one case, count")
+
+
+def ask_columns(problem: str, order: str) -> ValueError:
+    """Return the error that asks what a list's columns are."""
+    cure = " List the columns to use with " + argument("columns")
+    return ValueError(problem + cure + f", in the order {order}.")
 
 
 def place_cells(block: Labelled, kind: str, first_label: str | None) -> Labelled:

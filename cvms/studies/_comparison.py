@@ -212,9 +212,15 @@ class Comparison(Described):
         }
         table = pd.concat([cells, pd.DataFrame(rows).T]).fillna("--")
         # Braces, since a row that starts with [ or * would continue the one before.
-        style = table.style.format_index("{{{}}}", escape="latex")
+        # pandas leaves < > |, which LaTeX's default font prints as other signs.
+        signs = str.maketrans(
+            {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+        )
+        style = table.style.format_index(
+            lambda name: "{" + str(name).translate(signs) + "}", escape="latex"
+        )
         lines = (
-            style.format_index(escape="latex", axis=1)
+            style.format_index(lambda x: str(x).translate(signs), 1, escape="latex")
             .to_latex(hrules=True, column_format="l" + "r" * table.shape[1])
             .splitlines()
         )
