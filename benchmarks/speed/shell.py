@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import chdir
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -134,6 +135,24 @@ def write_matrix(path, n_objects):
     pd.DataFrame(squareform(distances), labels, labels).to_csv(path)
 
 
+def write_customers(path, n):
+    """Add what is slow to read: an ID in each row, and dates."""
+    import numpy as np
+    import pandas as pd
+
+    write_table(path, n, numbers=5, words=2)
+    days = np.datetime64("2020-01-01") + np.random.default_rng(0).integers(1500, size=n)
+    more = pd.DataFrame({"id": [f"C{i:07}" for i in range(n)], "day": days})
+    more.join(pd.read_csv(path)).to_csv(path, index=False)
+
+
+def write_workbook(path, n_rows):
+    import pandas as pd
+
+    write_table(path.with_suffix(".csv"), n_rows)
+    pd.read_csv(path.with_suffix(".csv")).to_excel(path, index=False)
+
+
 def run(command, **variables):
     """Return a process's seconds, peak megabytes and standard output."""
     start = time.perf_counter()
@@ -174,17 +193,22 @@ def command(words, write, size, first=False):
     return job
 
 
-def reading(reader, write, size):
+def reading(reader, write, size, name):
     import pandas as pd
 
     from cvms import io
 
     folder = TemporaryDirectory()
-    write(Path(folder.name, "data.csv"), size)
-    read = getattr(pd if reader == "read_csv" else io, reader)
+    # Another process writes it, so that the peak of memory is the reader's.
+    writer = get_context("fork").Process(
+        target=write, args=(Path(folder.name, name), size)
+    )
+    writer.start()
+    writer.join()
+    read = getattr(io, reader, None) or getattr(pd, reader)
 
     def job():
-        read(Path(folder.name, "data.csv"))
+        read(Path(folder.name, name))
 
     return job
 
@@ -210,9 +234,9 @@ def grid_search(n_rows):
     return {"GridSearchCV script": partial(command, script, write_table, n_rows)}
 
 
-def reading_case(name, reader, write, size):
-    peers = {"pandas.read_csv": partial(reading, "read_csv", write, size)}
-    return Case("Reading a file", name, partial(reading, reader, write, size), peers)
+def reading_case(name, reader, write, size, peer="read_csv", file="data.csv"):
+    ours, theirs = (partial(reading, x, write, size, file) for x in (reader, peer))
+    return Case("Reading a file", name, ours, {f"pandas.{peer}": theirs})
 
 
 GROUP = "The shell, start to exit"
@@ -259,6 +283,15 @@ CASES = [
     reading_case("1,000 x 21, numbers", "read_dataset", write_numbers, 1000),
     reading_case("200,000 x 21, mixed", "read_dataset", write_table, 200_000),
     reading_case("1,000 x 21, mixed", "read_dataset", write_table, 1000),
+    reading_case("100,000 x 10, IDs, dates", "read_dataset", write_customers, 100_000),
+    reading_case(
+        "5,000 x 21, workbook",
+        "read_dataset",
+        write_workbook,
+        5000,
+        "read_excel",
+        "data.xlsx",
+    ),
     reading_case("matrix of 2,000 objects", "read_proximities", write_matrix, 2000),
     reading_case("list of 110,000 pairs", "read_proximities", write_ratings, 150),
 ]

@@ -333,7 +333,8 @@ def _open_list(
         valued = [i for i in header.wanted if i not in used]
     if len(roles) < len(used) or len(labelled) < 2 or (roles == _PAIRS and not valued):
         names, order = quoted(filter(None, header.names)), ", ".join(roles)
-        order += "; or only the objects, if each other is a subject" * (roles == _PAIRS)
+        if roles == _PAIRS:
+            order += ". If the others are a subject each, list only the two objects"
         problem = f"{source.path} is a list, but the roles of {names} are not clear."
         raise text_layouts.ask_columns(problem, order)
     sheet = Sheet(header, valued)

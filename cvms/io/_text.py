@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,8 +98,10 @@ class Text(Source):
         by_column = {i: [""] if i in text else missing for i in range(width)}
         is_padded = b" " in self.data and self._starts_field(self._bytes == ord(" "))
         while True:
+            body = io.BytesIO(self.data)
+            list(islice(body, first - 1))  # the lines above
             frame = pd.read_csv(
-                io.BytesIO(self.data.split(b"\n", first - 1)[-1]),
+                body,
                 sep=self.separator,
                 decimal=plan.decimal,
                 names=range(width),

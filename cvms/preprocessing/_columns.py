@@ -26,8 +26,8 @@ _FEW, _MANY = 20, 100  # distinct values, as of classes
 _LONE_SHARE = 0.1  # a quantity thins out into values that occur once; classes do not
 _TYPED = dict.fromkeys("fiu", "number") | {"M": "date", "m": "time"}
 _PLURAL = re.compile(r"(?<=[a-z]{2})s$")
-# A number and a word, two numbers, or a year: but not a name such as A11 or Week 3.
-_FIGURES = re.compile(r"^\W*\d+\W*\w*\W*$|\d\D+\d|\b(19|20)\d\d\b")
+# A number and a word, two numbers, a fraction or a year: not A11, Week 3 or INV-24-07.
+_FIGURES = re.compile(r"^\W*\d+(\W*\w*\W*$|\D+\d)|^\D{,5}\d+[.,'\s]\d|\s(19|20)\d\d\b")
 _DAY = re.compile(r"\b\d+\D+\d\d?\D+\d|\d\D{3,}(19|20)\d\d|(19|20)\d\d\D{3,}\d")
 
 
@@ -348,8 +348,8 @@ class Cells:
         places = np.full(len(spelled), -1, np.int32)
         places[np.array(is_level)] = list(map(place.__getitem__, names))
         pairs = zip(compress(self.values, is_level), own, names, strict=True)
-        changed = {x: new for x, old, new in pairs if old != new}
-        return places.take(self.codes), levels, changed
+        changed = own != names and {x: new for x, old, new in pairs if old != new}
+        return places.take(self.codes), levels, changed or {}
 
 
 def _merged(names: list[str], counts: np.ndarray) -> list[str]:

@@ -95,6 +95,12 @@ def read_sorts(data: Layout) -> list[Judgements]:
     return judges
 
 
+def rows_as_subjects(data: Layout) -> Layout:
+    """Where no table can be meant, take a wide array as a row for each subject."""
+    is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
+    return dict(enumerate(data)) if is_matrix and len(data) < data.shape[1] else data
+
+
 def _is_list_of_subjects(data: Layout) -> bool:
     """Tell a list of matrices, or of what `pdist` returns, from a list of rows."""
     if not (isinstance(data, list | tuple) and data):
