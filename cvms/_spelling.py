@@ -31,10 +31,11 @@ _MONEY = re.compile(
 )
 _NUMBER = {
     mark: re.compile(
-        rf"""([-+(]?) \s? (?:({_LETTER}+\.??) \s? ([-+(]?))? (?=[{mark}]?\d)
+        rf"""([-+(]?) \s? (?:({_LETTER}+ (?:(?<=\w)\.)?) \s? ([-+(]?))? (?=[{mark}]?\d)
         ([1-9]\d?\d? (?:[{group}\s']\d\d\d?)* [{group}\s']\d\d\d | \d*)
         (?:[{mark}] (?:--? | (\d*)))?  # 34,- is a round price
-        ([eE][-+]?\d+)? ([-)]?) (?:\s? ({_WORD} (?:\s{_WORD})?) (\)?))?""",
+        ([eE][-+]?\d+)? ([-)]?) (?!(?<=\d-)\w)  # 5-star is a name
+        (?:\s? ({_WORD} (?:\s{_WORD})?) (\)?))?""",
         re.VERBOSE,
     )
     for mark, group in (".,", ",.")
@@ -165,6 +166,5 @@ def respell(labels: Sequence[str], known: Collection[str]) -> list[str]:
     for label in exact:
         alike[loose_key(label)].append(label)
     matches = ([] if label in exact else alike[loose_key(label)] for label in labels)
-    return [
-        m[0] if len(m) == 1 else own for own, m in zip(labels, matches, strict=True)
-    ]
+    pairs = zip(labels, matches, strict=True)
+    return [found[0] if len(found) == 1 else own for own, found in pairs]

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -210,7 +211,6 @@ def _write_workbook(content: io.BytesIO, table: pd.DataFrame) -> None:
         for i, (_, column) in enumerate(printable.items()):
             printable.isetitem(i, _typed(column))
         printable.to_excel(writer, index=False)
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if isinstance(cell.value, str):
-                    cell.data_type = "s"  # openpyxl takes "=..." for a formula
+        for cell in chain.from_iterable(writer.book.active.rows):
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # openpyxl takes "=..." for a formula

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress, count
 from pathlib import Path
 
 from cvms._messages import argument
@@ -24,9 +24,7 @@ from cvms.io._text import Text
 from cvms.io._typed import Typed, read_parquet, read_workbook
 
 File = Text | Typed
-OR_HEADER_LINE = (
-    "; or, if they are on another line, give " + argument("header_line") + "."
-)
+OR_HEADER_LINE = "; or, if the line is wrong, give " + argument("header_line") + "."
 
 
 def open_source(path: StrPath, format: Format | None) -> File:
@@ -101,7 +99,7 @@ def table_header(
         _refuse_data_as_names(header)
     note_skipped(source, header.line)
     names, head = header.names, header.head
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+    if twice := [name for name, n in Counter(names).items() if name and n > 1]:
         raise ValueError(
             f"{source.where(header.line)}: the column name {quoted(twice)} is used "
             "twice. Rename one" + OR_HEADER_LINE
@@ -117,10 +115,7 @@ def first_wide_line(source: File) -> int:
     """Return the first line that is more than a title or a row of group names."""
     if source.format.header_line:
         return min(source.head)
-    filled = {
-        line: {i for i, cell in enumerate(row) if cell}
-        for line, row in source.head.items()
-    }
+    filled = {k: set(compress(count(), row)) for k, row in source.head.items()}
     widest = max(map(len, filled.values()))
     # Saved data frames leave the first column, their index, without a name.
     used = set(sorted(set().union(*filled.values()))[1:])
@@ -144,16 +139,11 @@ def note_skipped(source: File, first: int) -> None:
 
 def _refuse_data_as_names(header: Header) -> None:
     """Refuse names that are numbers above numbers, or that recur below themselves."""
-    n_numeric = n_text = n_recurring = 0
-    for name, below in zip(header.names, header.head, strict=False):
-        if mostly_numbers(below):
-            if is_word(name):
-                return
-            n_numeric += 1
-        elif name not in NO_VALUE:
-            n_text += 1
-            n_recurring += name in below
-    if (n_numeric or n_text) and 2 * n_recurring >= n_text:
+    columns = list(zip(header.names, header.head, strict=False))
+    numeric = [name for name, below in columns if mostly_numbers(below)]
+    named = [x for x in columns if x[0] not in NO_VALUE and not mostly_numbers(x[1])]
+    recur = 2 * sum(name in below for name, below in named) >= len(named)
+    if (numeric or named) and recur and not any(map(is_word, numeric)):
         raise unclear_names(header, "looks like data, not column names")
 
 

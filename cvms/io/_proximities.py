@@ -214,10 +214,9 @@ def read_hypotheses(
                 "one cluster. Remove the other columns."
             )
         return {name: OrderHypothesis.from_clusters(table.iloc[:, 0])}
-    is_wide = len(header.names) > 3 and len({*zip(*head[:2], strict=True)}) == len(
-        head[0]
-    )
-    several = is_wide and text_layouts.is_list(header.names, head, square=True)
+    pairs_differ = len(set(zip(*head[:2], strict=True))) == len(head[0])
+    is_list = text_layouts.is_list(header.names, head, square=True)
+    several = is_list and pairs_differ and len(header.names) > 3
     columns = header.names[:2] if several else ()
     data = read_proximities(path, signed=True, columns=columns, format=format)
     return {
@@ -338,11 +337,8 @@ def _open_list(
         problem = f"{source.path} is a list, but the roles of {names} are not clear."
         raise text_layouts.ask_columns(problem, order)
     sheet = Sheet(header, valued)
-    return (
-        sheet,
-        pd.DataFrame({sheet.name(i): sheet.labels(i) for i in labelled}),
-        valued,
-    )
+    labels = pd.DataFrame({sheet.name(i): sheet.labels(i) for i in labelled})
+    return sheet, labels, valued
 
 
 def _read_pairs(source: File, columns: Sequence[str]) -> pd.DataFrame:

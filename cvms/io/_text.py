@@ -113,10 +113,9 @@ class Text(Source):
                 dtype={i: dtype for i, dtype in types.items() if dtype} or None,
                 na_values=by_column if text and len(missing) > 1 else missing,
             )
-            respelled = (i for i in text if frame[i].dtype.kind == "f")
-            if not (
-                lost := {*respelled, *(i for i, x in frame.items() if not is_exact(x))}
-            ):
+            lost = {i for i, column in frame.items() if not is_exact(column)}
+            lost |= {i for i in text if frame[i].dtype.kind == "f"}
+            if not lost:
                 break
             types |= dict.fromkeys(lost, "object")
         for i in frame.select_dtypes(exclude="number") if b"'" in self.data else ():
@@ -165,14 +164,9 @@ class Text(Source):
 
     def _holds_dittos(self, fields: list[str]) -> bool:
         """Recognise whole lines of the table between two lone quotation marks."""
-        marks = (self.separator, "\n")
-        cells = [cell for cell in fields if "\n" in cell and cell.startswith(marks)]
-        per_line = len(fields) - 1
-        return any(
-            cell.endswith(marks)
-            and cell.count(self.separator) == per_line * cell.count("\n")
-            for cell in cells
-        )
+        ends, per_line = (self.separator, "\n"), len(fields) - 1
+        cut = (x for x in fields if "\n" in x and x[0] in ends and x[-1] in ends)
+        return any(x.count(self.separator) == per_line * x.count("\n") for x in cut)
 
     @cached_property
     def _shapes(self) -> np.ndarray:
@@ -211,15 +205,11 @@ def _shape(line: int, fields: list[str]) -> tuple[int, int, bool]:
 
 def _read_text(path: Path, encoding: str, compression: str | None) -> str:
     cure = " Save the file as UTF-8 CSV or as .xlsx, or name its encoding, such as "
-    cure += (
-        argument("encoding", "cp1252") + " or " + argument("encoding", "utf-16") + "."
-    )
-    with (
-        reading(path, "text file"),
-        path.open("rb") as file,
-        get_handle(file, "rb", compression=compression, is_text=False) as raw,
-    ):
-        content = raw.handle.read()
+    cure += argument("encoding", "cp1252") + " or " + argument("encoding", "utf-16")
+    with reading(path, "text file"), path.open("rb") as file:
+        unpacked = get_handle(file, "rb", compression=compression, is_text=False)
+        with unpacked:
+            content = unpacked.handle.read()
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except LookupError:
@@ -228,11 +218,11 @@ def _read_text(path: Path, encoding: str, compression: str | None) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         byte = f"{error.object[error.start]:#04x}"
         problem = f"{path}, line {line}: byte {byte} is not {encoding} text."
-        raise ValueError(problem + cure) from None
+        raise ValueError(problem + cure + ".") from None
     if "\0" in text:  # pandas would end the cell there
         line = text.count("\n", 0, text.index("\0")) + 1
         problem = f"{path}, line {line} has a NUL byte, so it is damaged or not text."
-        raise ValueError(problem + cure)
+        raise ValueError(problem + cure + ".")
     return text.removeprefix("\ufeff")
 
 

@@ -46,11 +46,8 @@ def read_parquet(path: Path, format: Format) -> Typed:
         frame = table.to_pandas(integer_object_nulls=True)
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "" for name in frame.index.names]
-        index = (
-            frame.index.set_names(names)
-            .to_frame()
-            .drop(columns=frame.columns, errors="ignore")
-        )
+        index = frame.index.set_names(names).to_frame()
+        index = index.drop(columns=frame.columns, errors="ignore")
         frame = pd.concat([index, frame], axis=1)
     nested = {field.name for field in table.schema if types.is_nested(field.type)}
     for name in sorted(nested.difference(format.drop)):
@@ -134,6 +131,11 @@ def _look_inside(sheet: Any, path: Path) -> tuple[list[str], str | None]:
     return [x.decode() for x in _MERGED.findall(xml)], next(unsaved, b"").decode()
 
 
+def _holds_table(sheet: Any) -> bool:
+    wide = (row for _, row in _filled_rows(sheet) if len(row) - row.count(None) > 1)
+    return len(list(islice(wide, 2))) == 2
+
+
 def _choose_sheet(sheets: list[Any], path: Path, name: str | None) -> Any:
     if not sheets:
         raise ValueError(
@@ -144,11 +146,7 @@ def _choose_sheet(sheets: list[Any], path: Path, name: str | None) -> Any:
     if named or (len(sheets) == 1 and not name):
         return (named or sheets)[0]
     with reading(path, "Excel workbook"):
-        wide = [
-            (1 for _, x in _filled_rows(s) if len(x) - x.count(None) > 1)
-            for s in sheets
-        ]
-        tables = [s for s, x in zip(sheets, wide, strict=True) if sum(islice(x, 2)) > 1]
+        tables = list(filter(_holds_table, sheets))
     if name or len(tables) != 1:
         raise ValueError(
             f"{path} has the sheets {quoted(sheet.title for sheet in sheets)}. "

@@ -25,6 +25,7 @@ _STRAY_SHARE = 0.1  # of a column of numbers or dates, at most, is something els
 _FEW, _MANY = 20, 100  # distinct values, as of classes
 _LONE_SHARE = 0.1  # a quantity thins out into values that occur once; classes do not
 _TYPED = dict.fromkeys("fiu", "number") | {"M": "date", "m": "time"}
+_REAL = Real | Decimal | np.bool_
 _PLURAL = re.compile(r"(?<=[a-z]{2})s$")
 # A number and a word, two numbers, a fraction or a year: not A11, Week 3 or INV-24-07.
 _FIGURES = re.compile(r"^\W*\d+(\W*\w*\W*$|\D+\d)|^\D{,5}\d+[.,'\s]\d|\s(19|20)\d\d\b")
@@ -404,18 +405,16 @@ def _shape(value: object, lenient: bool = False) -> tuple[str, str]:
     if isinstance(value, bool | np.bool_) or not any(map(str.isdecimal, str(value))):
         return "text", ""
     number = _number(value, ".", lenient) or _number(value, ",", lenient)
-    if number and not (lenient and dates.is_date(value)):
-        return "number", _PLURAL.sub("", number.unit)
-    if dates.is_date(value):
+    if (not number or number.unit) and dates.is_date(value):
         return "date", ""
+    if number and not (number.unit and dates.is_date(f"{value} 2000")):  # as 5 May
+        return "number", _PLURAL.sub("", number.unit)
     return "text" if dates.parse_time(value) is None else "time", ""
 
 
 def _number(value: object, decimal: str, lenient: bool = True) -> Number | None:
     if isinstance(value, str):
         return parse_number(value, decimal, lenient)
-    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(
-        value, np.timedelta64
-    ):
-        return Number(float(value), "")
-    return None
+    if isinstance(value, np.timedelta64):  # which NumPy counts among the integers
+        return None
+    return Number(float(value), "") if isinstance(value, _REAL) else None

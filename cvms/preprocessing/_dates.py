@@ -30,13 +30,13 @@ _DATES = [
         r"(?P<month>\d\d?) / (?P<year>(?:19|20)\d\d)",
     )
 ]
-_CLOCK = r"""(\d+):([0-5]\d) (?::([0-5]\d))? (\.\d+)? (?:\s?([AaPp])\.?[Mm]\.?)?
+_CLOCK = r"""(\d{1,6}):([0-5]\d) (?::([0-5]\d))? (\.\d+)? (?:\s?([AaPp])\.?[Mm]\.?)?
     (?:\s?(Z|UTC|GMT)? (?:([-+]\d\d?):?(\d\d)?)? | \s[A-Z]{2,4}T)"""
-_TIME = re.compile(rf"(?:(\d+)\sdays?,?\s)? {_CLOCK}", re.VERBOSE)
+_TIME = re.compile(rf"(?:(\d{{1,6}})\sdays?,?\s)? {_CLOCK}", re.VERBOSE)
 _STAMP = re.compile(rf"(?:,?\s|[-:T]) (?=\d\d?:) ({_CLOCK})\Z", re.VERBOSE)
 _ALL_ISO = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d[.\d]*)?)?\n)++")
 
-Day = tuple[int, int, int]  # year, month, day; the year may lack its century
+Day = tuple[int, int, int]  # year, month, day; a year of two digits is less 100
 
 
 def parse_time(value: object, minutes_first: bool = False) -> float | None:
@@ -72,7 +72,7 @@ class Dates:
         self._stamps = {cell: _split(cell) for cell in texts}
         days = dict.fromkeys(day for day, _ in self._stamps.values())
         self._days = {day: found for day in days if (found := _readings(day))}
-        self.short_years = any(min(x.values())[0] < 100 for x in self._days.values())
+        self.short_years = any(min(x.values())[0] < 0 for x in self._days.values())
 
     def orders(self, given: str | None, learned: str | None) -> list[str]:
         """Return the order of the option or the training data, or else all that fit."""
@@ -102,7 +102,7 @@ class Dates:
         Years of two digits are kept as close together as they can be, and near 2000.
         """
         years = {each[order][0] for each in self._days.values() if order in each}
-        if short := sorted(year for year in years if year < 100):
+        if short := sorted(year % 100 for year in years if year < 0):
             gaps = np.diff(short, append=short[0] + 100)
             return 2000 + (short[gaps.argmax()] + int(gaps.max()) // 2) % 100
         if self._plain is not None:
@@ -119,7 +119,7 @@ class Dates:
         for text, each in self._days.items():
             with suppress(KeyError, ValueError):  # another order, or 30 February
                 year, month, day = each[order]
-                year = year if year >= 100 else last_year - (last_year - year) % 100
+                year = year if year >= 0 else last_year - (last_year - year) % 100
                 days[text] = datetime(year, month, day)
         clocks = {x: _clock(x) for x in {clock for _, clock in self._stamps.values()}}
         shown: list[object] = [None] * len(self.values)
@@ -182,12 +182,13 @@ def _readings(text: str) -> dict[str, Day]:
     if not (match := next(filter(None, (x.fullmatch(text) for x in _DATES)), None)):
         return {}
     parts = match.groupdict()
-    year = int(parts["year"])
+    lack = 100 * (len(parts["year"]) == 2)
+    year = int(parts["year"]) - lack
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["second"])
         days = {DAY_FIRST: (year, second, first), MONTH_FIRST: (year, first, second)}
-        if len(parts["first"]) == len(parts["year"]):
-            days[YEAR_FIRST] = first, second, year
+        if lack and len(parts["first"]) == 2:
+            days[YEAR_FIRST] = first - lack, second, year + lack
     else:
         month = parts.get("month") or _MONTHS.find(parts["name"][:3].lower()) // 4 + 1
         days = dict.fromkeys(ORDERS, (year, int(month), int(parts.get("day") or 1)))

@@ -275,12 +275,10 @@ def not_square(matrix: Labelled) -> ValueError:
     cure += "; for a contingency table, use " + argument("input", "counts")
     cure += phrase(python="; for subjects by pairs, pass a list of the rows")
     if matrix.rows and matrix.columns and 0 < len(lone) < 3:
-        cure = (
-            f"Only one side has {', '.join(sorted(map(repr, lone)))}; add or remove it"
-        )
-    size = phrase(
-        python=str(shape), shell=" rows by ".join(map(str, shape)) + " columns"
-    )
+        names = ", ".join(sorted(map(repr, lone)))
+        cure = f"Only one side has {names}; add or remove it"
+    in_words = " rows by ".join(map(str, shape)) + " columns"
+    size = phrase(python=str(shape), shell=in_words)
     problem = "Proximities must form a square matrix, but the shape is " + size
     return ValueError(problem + ". " + cure + ".")
 

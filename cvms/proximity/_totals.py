@@ -6,7 +6,7 @@ import numpy as np
 
 from cvms.proximity._labels import Labelled
 
-_CHANCE = 0.003  # data match their own totals this well about once in 10,000 tables
+_CHANCE = 0.003  # under 1 in 1,000 small tables match their own totals this well
 _ROUNDING = 1e-3  # how far a sum may be from that of its rounded terms
 
 

@@ -10,15 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cvms._messages import argument
-from cvms._spelling import (
-    any_number,
-    is_number,
-    is_word,
-    loose_key,
-    mostly_numbers,
-    name_key,
-    spell,
-)
+from cvms._spelling import is_number, is_word, loose_key, mostly_numbers, name_key
 from cvms.proximity._labels import Labelled, check_unique
 from cvms.proximity._layouts import is_lower, is_triangle, not_square
 
@@ -51,14 +43,13 @@ def holds_labels(first: list[str], below: list[list[str]], square: bool) -> bool
     words, numbers = list(filter(is_word, across)), list(filter(is_number, across))
     if len(words) >= len(numbers) or is_number(corner) or not below:
         return len(words) >= max(len(numbers), 1)
-    values = [number.value for number in map(any_number, numbers) if number]
+    values = [key.value for key in map(loose_key, numbers) if not isinstance(key, str)]
     steps = set(np.diff(values))
     if not square:  # labels such as 10, 20, 30 are too regular to be counts
         is_regular = len(steps) == 1 and steps != {0}
         if len(values) == 2:  # two counts often differ by 1, but are seldom 0 or years
-            is_regular = steps <= {1, -1} and (
-                min(values) <= 1 or 1900 <= values[0] <= 2100
-            )
+            are_codes = min(values) <= 1 or 1900 <= values[0] <= 2100
+            is_regular = steps <= {1, -1} and are_codes
         return not (corner and is_word(below[0][0])) or is_regular or None
     down = {loose_key(row[0]) for row in below}
     if 2 * len(down.intersection(map(loose_key, words + numbers))) <= len(down):
@@ -112,11 +103,8 @@ def subject_first(labels: pd.DataFrame) -> list[str]:
     """Order a list's three columns of labels; the two of objects share theirs."""
     found = {name: set(column.unique()) for name, column in labels.items()}
     named = [name for name in found if name_key(name) in _SUBJECT_NAMES]
-    unshared = [
-        name
-        for name in found
-        if set.intersection(*(found[other] for other in found if other != name))
-    ]
+    others = {name: [x for k, x in found.items() if k != name] for name in found}
+    unshared = [name for name in found if set.intersection(*others[name])]
     subject = (named or unshared or list(found))[0]
     objects, subjects = [name for name in found if name != subject], found[subject]
     numeric = not named and len(subjects) > 1 and all(map(is_number, subjects))
@@ -177,7 +165,7 @@ def _mostly_words(cells: Sequence[str]) -> bool:
 
 def _is_numbering(labels: Sequence[Hashable]) -> bool:
     """Say whether labels count up from 0 or from 1."""
-    keys = list(map(spell, labels))
+    keys = list(map(str, labels))
     return any(keys == [str(i + first) for i in range(len(keys))] for first in (0, 1))
 
 

@@ -57,7 +57,6 @@ EXCEL_DATES = {
     "M/d/yyyy": "D",
     "MM-dd-yy": "D",
     "d-MMM-yy": "D",
-    "d-MMM": "D",
     "MMM-yy": "M",
     "M/d/yy H:mm": "m",
 }
@@ -166,11 +165,9 @@ def test_excel_s_dates(form, tick, tmp_path):
     rng, read = np.random.default_rng(0), []
     for _ in range(8):
         values = moments(rng, tick)
-        if form == "d-MMM":  # within one month these are numbers of "Aug"
-            values = values + np.arange(len(values)) * np.timedelta64(20, "D")
         cells = [dates.format_datetime(x, form, locale="en") for x in values.tolist()]
         read += outcomes(cells, values, tmp_path / "a.csv", "en")
-    assert any(read) == ("y" in form)
+    assert any(read)
 
 
 @pytest.mark.parametrize(("form", "tick"), [*EXCEL_TIMES.items(), ("mm:ss.S", 1)])
@@ -182,9 +179,10 @@ def test_excel_s_times(form, tick, tmp_path):
     assert all(outcomes(cells, values, tmp_path / "a.csv", "en"))
 
 
-def test_excel_s_fractions_and_long_minutes_are_named(tmp_path):
-    cells = [f"{i} {i % 3 + 1}/4" for i in range(30)]
-    assert not any(outcomes(cells, None, tmp_path / "a.csv", "en"))
+def test_excel_s_fractions_days_without_years_and_long_minutes_are_named(tmp_path):
+    for form in "{} 3/4", "{}-Aug", "{} Aug":
+        cells = [form.format(i + 1) for i in range(30)]
+        assert not any(outcomes(cells, None, tmp_path / "a.csv", "en"))
     with pytest.warns(UserWarning, match="'58:10' in 'x' .* .hours and minutes"):
         as_file(["58:10", "07:30"], tmp_path / "a.csv", ",")
 

@@ -117,6 +117,9 @@ def test_a_row_to_predict_is_units_only_if_training_had_them(save):
     ("cells", "values"),
     [
         ([" $ (214.10)", " $ 1,164.06 ", " $ -   "], [-214.1, 1164.06, 0]),
+        (["Rs.500", "Rs. 1,200.50"], [500, 1200.5]),
+        (["$.50", "$1.25"], [0.5, 1.25]),
+        (["3-star", "5-star"] * 2, ["3-star", "5-star"] * 2),
         (["1 year", "2 years", "18 years"], [1, 2, 18]),
         (["874 sq ft", "1,049.5 sq ft"], [874, 1049.5]),
     ],
@@ -287,6 +290,7 @@ def test_spelled_numbers_and_dates_are_typed_in_a_workbook(tmp_path):
 
 def test_the_end_of_time_and_an_empty_arrow_column(save):
     assert column(save, ["9999-12-31", "31 Jan 2024"])[0].year == 9999
+    assert column(save, ["0001-01-01", "31 Jan 2024"])[0].year == 1
     empty = pd.array([None, None], pd.ArrowDtype(pa.null()))
     frame = pd.DataFrame({"end": ["9999-12-31", "1970-01-02"], "none": empty})
     assert as_table(frame).numbers.T.tolist() == [[253402214400, 86400]]
