@@ -91,6 +91,8 @@ def spell(value: object) -> str:
 
 def is_number(cell: str) -> bool:
     """Say whether a cell is a bare number under either decimal mark."""
+    if PLAIN["."].fullmatch(cell):
+        return True
     number = any_number(cell)
     return number is not None and not number.unit
 

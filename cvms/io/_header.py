@@ -140,10 +140,11 @@ def note_skipped(source: File, first: int) -> None:
 def _refuse_data_as_names(header: Header) -> None:
     """Refuse names that are numbers above numbers, or that recur below themselves."""
     columns = list(zip(header.names, header.head, strict=False))
-    numeric = [name for name, below in columns if mostly_numbers(below)]
+    if any(is_word(name) and mostly_numbers(below) for name, below in columns):
+        return
     named = [x for x in columns if x[0] not in NO_VALUE and not mostly_numbers(x[1])]
     recur = 2 * sum(name in below for name, below in named) >= len(named)
-    if (numeric or named) and recur and not any(map(is_word, numeric)):
+    if recur and (named or any(map(mostly_numbers, header.head))):
         raise unclear_names(header, "looks like data, not column names")
 
 

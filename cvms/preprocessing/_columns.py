@@ -166,7 +166,7 @@ class Cells:
     def kind(self) -> str:
         """What nine in ten of the cells hold, or of the distinct values; else text."""
         if self.typed:
-            return self.typed if self.column.notna().any() else "empty"
+            return "empty" if pd.isna(self.column.array).all() else self.typed
         if not self.present:
             return "text" if set(self.values) - BLANK - UNKNOWN else "empty"
         (kind, alike), sample = self._commonest, self._sample
