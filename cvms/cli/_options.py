@@ -77,7 +77,7 @@ class Command:
     encoding: str | None = _reading("NAME", "The text's encoding, if not UTF-8.")
     separator: str | None = _reading("MARK", "Between fields; 'tab' for a tab.")
     decimal: str | None = _reading("MARK", "The decimal mark: '.' or ','.")
-    dates: str | None = _reading("ORDER", "day-first or month-first.")
+    dates: str | None = _reading("ORDER", "day-first, month-first or year-first.")
     header_line: int | None = _reading("N", "The line of names; 0 for none.", min=0)
     sheet: str | None = _reading("NAME", "The sheet of a workbook.")
     missing: list[str] = _reading("WORD", "Also means 'no value'. Repeatable.", [])

@@ -15,7 +15,13 @@ from cvms._compile import kernel
 from cvms._messages import argument, check_choice
 from cvms.order._hypothesis import OrderHypothesis, Seed, generator
 from cvms.order._pvalues import beta_mixture, monte_carlo_pvalue
-from cvms.proximity import Layout, Proximities, as_proximities, pair_objects
+from cvms.proximity import (
+    Layout,
+    Proximities,
+    as_proximities,
+    pair_objects,
+    rows_as_subjects,
+)
 
 Replication = tuple[np.ndarray, np.ndarray]
 
@@ -205,7 +211,7 @@ def order_test(
             f"hypothesis must be an OrderHypothesis, not {type(hypothesis).__name__}; "
             "build one with OrderHypothesis.from_configuration or from_distances."
         )
-    proximities = as_proximities(data, signed=True)
+    proximities = as_proximities(rows_as_subjects(data), signed=True)
     classes = hypothesis.classes_for(proximities.labels, proximities.n_objects)
     observations = Observations.of(proximities, normalize)
     result = assess(observations, classes, method, n_permutations, random_state)

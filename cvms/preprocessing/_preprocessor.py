@@ -67,6 +67,10 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         In each column, levels beyond this many of the commonest are pooled.
     keep : column name or list of them, optional
         Columns to use although they look like row numbers, such as the day of a trial.
+    decimal : {".", ","}, optional
+        The decimal mark of text such as ``1,234``, if no cell of its column shows it.
+    dates : {"day-first", "month-first", "year-first"}, optional
+        Likewise, how to read ``01/02/2024`` or ``21/05/10``.
 
     Attributes
     ----------
@@ -109,11 +113,19 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         min_count: int = 2,
         max_levels: int = 100,
         keep: Hashable | Sequence[Hashable] = None,
+        decimal: str | None = None,
+        dates: str | None = None,
     ) -> None:
         self.n_steps = n_steps
         self.min_count = min_count
         self.max_levels = max_levels
         self.keep = keep
+        self.decimal = decimal
+        self.dates = dates
+
+    def _as_table(self, X: Rows, meanings: list[Meaning] | None = None) -> Table:
+        """Return `X` as a table, under this decimal mark and order of dates."""
+        return as_table(X, meanings, decimal=self.decimal, dates=self.dates)
 
     def fit(self, X: Rows, y: object = None) -> Self:
         """Learn each column's meaning and encoding from `X`; `y` is ignored."""
@@ -127,7 +139,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
             return self
 
-        table = X if isinstance(X, Table) else as_table(X)
+        table = X if isinstance(X, Table) else self._as_table(X)
         self._names, self._meanings = table.columns or [], table.meanings
         self._strays = table.strays
         self._cycles = CycleEncoder.fit(table)
@@ -143,6 +155,8 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(table.columns, dtype=object)
         for j, strays in table.strays.items():
             _warn_of_strays(table.names[j], table.meanings[j], strays)
+        for doubt in table.doubts:
+            warnings.warn(doubt, stacklevel=2)
         return self
 
     def transform(self, X: Rows) -> np.ndarray | sparse.sparray:
@@ -152,7 +166,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Rows, y: object = None) -> np.ndarray | sparse.sparray:
         """Fit to `X` and return its features, reading it only once."""
-        table = X if isinstance(X, Table) or sparse.issparse(X) else as_table(X)
+        table = X if isinstance(X, Table) or sparse.issparse(X) else self._as_table(X)
         return self.fit(table)._encode(table)
 
     def get_feature_names_out(
@@ -279,7 +293,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
                 for level in each._categories.common[k] + each._categories.rare[k]
             )
             meanings[j] = replace(meanings[j], levels=tuple(filter(None, seen)))
-        table = as_table(grid, meanings)
+        table = self._as_table(grid, meanings)
         if any(table.strays.values()):
             for k in np.unique(self._numbers.columns):
                 self._check_strays(table, numbers[k], table.numbers[:, k])

@@ -14,6 +14,7 @@ from cvms.proximity._labels import (
     rows_by_object,
     split_labels,
 )
+from cvms.proximity._layouts import rows_as_subjects
 from cvms.proximity._pairs import (
     MAX_OBJECTS,
     check_connected,
@@ -42,8 +43,8 @@ from cvms.proximity._tables import (
     rescaled,
     row_distances,
     tally,
-    without_totals,
 )
+from cvms.proximity._totals import find_totals, without_totals
 
 __all__ = [
     "MAX_OBJECTS",
@@ -67,6 +68,7 @@ __all__ = [
     "check_size",
     "chi_square_distances",
     "count_objects",
+    "find_totals",
     "index_labels",
     "locate",
     "look_up",
@@ -76,6 +78,7 @@ __all__ = [
     "rescale",
     "rescaled",
     "row_distances",
+    "rows_as_subjects",
     "rows_by_object",
     "split_labels",
     "symmetrize",

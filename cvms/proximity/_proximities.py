@@ -193,8 +193,7 @@ def as_proximities(
     ----------
     X : array-like, data frame, list or dict
         A square matrix, either of its triangles or SciPy's condensed vector; a stack,
-        list or dict of those, one for each subject; an array of subjects by pairs that
-        is wider than tall, for 6 objects or more; or a long frame with the columns
+        list or dict of those, one for each subject; or a long frame with the columns
         (subject, object, object, value), where the subject is optional. Objects are
         matched by label. NaN and masked cells are missing.
     kind : {"dissimilarity", "similarity", "sorts"}, default="dissimilarity"

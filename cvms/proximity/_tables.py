@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
 from cvms._messages import argument, check_choice
-from cvms._spelling import TOTALS, name_key, spell
+from cvms._spelling import spell
 from cvms.proximity._labels import (
     Labelled,
     Labels,
@@ -22,6 +22,7 @@ from cvms.proximity._labels import (
     split_frame,
 )
 from cvms.proximity._pairs import check_size
+from cvms.proximity._totals import without_totals
 
 Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 Rescaling: TypeAlias = str | Sequence[str] | None
@@ -105,7 +106,8 @@ def as_counts(table: Layout, *, whole: bool = False) -> Counts:
         raise ValueError("Every count is 0; there is nothing to map.")
     rows = tuple(cells.rows or (f"row {i}" for i in range(values.shape[0])))
     columns = tuple(cells.columns or (f"column {j}" for j in range(values.shape[1])))
-    if totals := without_totals(Labelled(values, rows, columns))[1]:
+    labelled = Labelled(values, cells.rows, cells.columns)
+    if not isinstance(table, Counts) and (totals := without_totals(labelled)[1]):
         raise ValueError(f"The {totals[0]} holds totals; drop it.")
     return Counts(values, rows, columns)
 
@@ -147,27 +149,6 @@ def tally(rows: pd.Series, columns: pd.Series, counts: np.ndarray) -> Labelled:
     table = np.zeros((len(down), len(across)))
     np.add.at(table, (i, j), counts)
     return Labelled(table, down, across)
-
-
-def without_totals(table: Labelled) -> tuple[Labelled, list[str]]:
-    """Leave out a row and a column that are called totals and are; name them too."""
-    if not (table.rows and table.columns):
-        return table, []
-    values, sides, found = table.values, [list(table.rows), list(table.columns)], []
-    for axis, side in enumerate(["row", "column"]):
-        for i, label in enumerate(sides[axis]):
-            if name_key(str(label)) in TOTALS and _is_sum(values.swapaxes(0, axis), i):
-                values = np.delete(values, i, axis)
-                found.append(f"{side} {sides[axis].pop(i)!r}")
-                break
-    return Labelled(values, *sides), found
-
-
-def _is_sum(values: np.ndarray, row: int) -> bool:
-    """Say whether a row is the sum of the others, up to its rounding."""
-    given = ~np.isnan(values[row])
-    sums = np.nansum(values, axis=0) - values[row]
-    return given.sum() > 1 and np.allclose(sums[given], values[row, given], rtol=1e-3)
 
 
 def chi_square_distances(table: Layout) -> np.ndarray:

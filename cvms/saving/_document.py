@@ -4,10 +4,12 @@ Files outlive these classes: whatever changes in them, an older file must predic
 always did. What is read is checked, since the kernels trust their arguments.
 """
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -28,7 +30,7 @@ Fetch = Callable[[str], np.ndarray]
 
 _NULL = type(None)
 _KINDS = ("number", "date", "time", "text")
-_ORDERS = (None, "day-first", "month-first", "minutes-first")
+_ORDERS = (None, "day-first", "month-first", "year-first", "minutes-first")
 _CYCLES = ("hour", "weekday", "season")
 _OPTIONS = {
     "encoding": (str,),
@@ -111,13 +113,14 @@ def _numbers(values: Any, part: str, positive: bool = False) -> np.ndarray:
 def _meaning_as_json(name: object, meaning: Meaning) -> Json:
     plain = {
         "unit": meaning.unit,
-        "decimal": meaning.decimal,
         "order": meaning.order,
         "last_year": meaning.last_year,
         "remark": meaning.remark,
         "levels": meaning.levels,
+        "zone": meaning.kind == "date" and meaning.zone,
     }
-    return {"name": name, "kind": meaning.kind} | {k: v for k, v in plain.items() if v}
+    always = {"name": name, "kind": meaning.kind, "decimal": meaning.decimal}
+    return always | {k: v for k, v in plain.items() if v}
 
 
 def _meaning(column: Json, kinds: Collection[str] = _KINDS) -> Meaning:
@@ -129,8 +132,11 @@ def _meaning(column: Json, kinds: Collection[str] = _KINDS) -> Meaning:
         last_year=_typed(column.get("last_year"), int, _NULL),
         levels=tuple(_list(column.get("levels", []), str)),
         remark=_typed(column.get("remark", ""), str),
+        zone=_typed(column.get("zone", Meaning.zone), str),
     )
     known = meaning.order in _ORDERS and meaning.decimal in (None, ".", ",")
+    is_plain = re.fullmatch(r"local|(?:[-+]\d\d:[0-5]\d ?)+", meaning.zone)
+    _check(is_plain or meaning.zone in available_timezones(), "zone")
     _check(known and meaning.kind in kinds, "column")
     return meaning
 
@@ -142,6 +148,7 @@ def _schema_as_json(schema: Schema, unused: Collection[str]) -> Json:
     return {
         "target": schema.target,
         "separator": schema.separator,
+        "units": schema.units,
         "options": options,
         # The names and IDs that the model does not use are no business of the file's.
         "columns": [
@@ -165,6 +172,7 @@ def _schema(file: Json, labels: np.ndarray | None) -> Schema:
         "regression" if labels is None else "classification",
         Format(**options),
         _typed(file["separator"], str),
+        tuple(_list(file.get("units", []), str)),
     )
 
 
@@ -207,7 +215,9 @@ def _preprocessor(described: Json) -> TablePreprocessor:
     measured = [column for column in columns if column["kind"] != "text"]
     texts = [column for column in columns if column["kind"] == "text"]
     fitted._scales, fitted.n_features_in_ = None, len(columns)
-    fitted._meanings = list(map(_meaning, columns))
+    # Before version 3, a number without a decimal mark was read with a point.
+    marks = ({"decimal": "."} if x["kind"] == "number" else {} for x in columns)
+    fitted._meanings = [_meaning(a | b) for a, b in zip(marks, columns, strict=True)]
     names = [column["name"] for column in columns]
     fitted._names = _list(names, str, int, float) if set(names) != {None} else []
     _name(fitted, fitted._names)

@@ -58,11 +58,12 @@ class Data:
     ) -> Self:
         """Check that `estimator` can learn `y`, find its classes, and read `X`."""
         X, y = indexable(collected(X), y)
-        table = None
+        table, first = None, getattr(estimator, "steps", [(None, None)])[0][1]
+        told = {name: getattr(first, name, None) for name in ("decimal", "dates")}
         if not (sparse.issparse(X) or get_tags(estimator).input_tags.pairwise):
             with suppress(ValueError, TypeError):  # the estimator may know what it is
-                table = as_table(X)
-        data = cls(X, y, table=table, times=_times(time, X))
+                table = as_table(X, **told)
+        data = cls(X, y, table=table, times=_times(time, X, told))
         if y is None and get_tags(estimator).target_tags.required:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         if y is None or sparse.issparse(y):
@@ -156,7 +157,7 @@ def index_times(X: Any) -> np.ndarray | None:
     return None
 
 
-def _times(time: Hashable, X: Any) -> np.ndarray | None:
+def _times(time: Hashable, X: Any, told: dict[str, Any]) -> np.ndarray | None:
     """Read the `time=` argument."""
     if time is None or time is False:
         return None
@@ -170,7 +171,7 @@ def _times(time: Hashable, X: Any) -> np.ndarray | None:
     frame = pd.DataFrame(as_grid(X))
     if time not in frame.columns:
         raise ValueError(argument("time", time) + " is not the name of a column.")
-    column = as_table(frame[[time]])
+    column = as_table(frame[[time]], **told)
     if not column.is_number[0]:
         raise ValueError(argument("time", time) + " must hold dates or numbers.")
     if (missing := np.isnan(column.numbers[:, 0])).any():

@@ -87,6 +87,8 @@ class Experiment:
         """Check the arguments of `selector` and of its ``fit``."""
         is_default = selector.estimator is None
         estimator = base_estimator(selector.estimator, selector.task)
+        if is_default:
+            estimator[0].set_params(decimal=selector.decimal, dates=selector.dates)
         seed = selector.random_state
         seed = 0 if seed is None and selector.memory is not None else seed
         grid = sample_grid(selector.param_grid, selector.n_iter, seed)
@@ -98,10 +100,10 @@ class Experiment:
         if is_default:
             data.check_classes(assumed=selector.task is None)
             keep_columns(estimator, data, selector.keep, selector.time)
-        elif selector.keep is not None:
+        elif selector.keep is not None or selector.decimal or selector.dates:
             raise ValueError(
-                "keep is for the default estimator; in a pipeline of your own, give "
-                "it to TablePreprocessor."
+                "Each of keep, decimal and dates is for the default estimator; in a "
+                "pipeline of your own, give it to TablePreprocessor."
             )
         if grid is None and selector.architectures is None:
             grid = default_grid(estimator, blends, data, is_default)

@@ -102,6 +102,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     keep : column name or list of them, optional
         Columns that the default estimator should use although they look like row
         numbers. It always keeps the `time` column.
+    decimal, dates : str, optional
+        How the default estimator reads ambiguous text; see `TablePreprocessor`.
     refit : bool, str or callable, default=True
         Fit the chosen candidate on all rows. With several metrics, the name of the
         one to choose by. A function of ``cv_results_`` replaces `strategy`.
@@ -182,6 +184,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         cv: Any = "auto",
         time: Hashable = None,
         keep: Hashable | Sequence[Hashable] = None,
+        decimal: str | None = None,
+        dates: str | None = None,
         refit: Any = True,
         ensemble: bool | str = False,
         race: bool = False,
@@ -204,6 +208,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.cv = cv
         self.time = time
         self.keep = keep
+        self.decimal = decimal
+        self.dates = dates
         self.refit = refit
         self.ensemble = ensemble
         self.race = race

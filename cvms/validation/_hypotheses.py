@@ -17,7 +17,7 @@ from scipy.stats import false_discovery_control
 
 from cvms._description import Described, Description, TableSection, digits, probability
 from cvms.order import OrderHypothesis, OrderTestResult, assess, check_test, regress
-from cvms.proximity import Layout, as_proximities, pair_objects
+from cvms.proximity import Layout, as_proximities, pair_objects, rows_as_subjects
 from cvms.search import draw_seeds
 from cvms.validation._design import LEVEL, Design, Groups, Options, check_groups
 from cvms.validation._proximities import PairDesign, ProximityDesign, groups_by_matrix
@@ -155,7 +155,7 @@ def compare_hypotheses(
     {'width': ['height'], 'height': []}
     """
     count = check_test("permutation", n_permutations)
-    checked = as_proximities(data, signed=True)
+    checked = as_proximities(rows_as_subjects(data), signed=True)
     groups = groups_by_matrix(groups, data, checked)
     people = check_groups(groups, checked.n_subjects, "matrices")
     options = Options(2, "quantile", normalize, "permutation", count)  # no map is cut

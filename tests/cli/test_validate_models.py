@@ -60,7 +60,8 @@ def test_indscal_beside_hypotheses(cvms):
     assert "list only the two objects" in cvms("validate scans.csv").error
     words = "--model indscal --dimensions 1-2 --folds 3 --hypothesis models.csv"
     result = cvms(f"validate {WIDE} {words} --json --report map.html").json
-    assert result["stress"] == pytest.approx(INDSCAL().fit(SCANS).stress_, abs=1e-3)
+    expected = INDSCAL().fit(list(SCANS)).stress_
+    assert result["stress"] == pytest.approx(expected, abs=1e-3)
     assert result["hypotheses"]["true"]["beats"] == ["other"]
     assert "Stress against dimension" in Path("map.html").read_text(encoding="utf-8")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
@@ -116,7 +116,9 @@ def test_a_stray_word_among_numbers_is_missing():
 
 def test_codes_kept_as_text_stay_categories():
     codes = pd.DataFrame({"zip": [f"{i:05}" for i in range(20)] * 20})
-    assert encode(codes).shape == (400, 20)
+    with pytest.warns(UserWarning, match="'00000' in 'zip' has leading zeros"):
+        assert encode(codes).shape == (400, 20)
+    assert encode(codes.astype("category")).shape == (400, 20)
 
 
 def test_rare_and_unseen_levels_are_pooled():
@@ -249,7 +251,8 @@ def test_thousands_units_and_date_order_are_learned_once():
 
 def test_a_word_among_few_numbers_is_a_level_and_among_many_is_reported():
     few = pd.DataFrame({"doors": ["2", "3", "4", "5+"] * 2})
-    assert "doors_5+" in frame_of(few)
+    with pytest.warns(UserWarning, match=r"'5\+' in 'doors' is not a number"):
+        assert "doors_5+" in frame_of(few)
     with pytest.warns(UserWarning, match="'>99', which counts as missing"):
         fitted = TablePreprocessor().fit(
             pd.DataFrame({"x": [*map(str, range(30)), ">99"]})
@@ -328,20 +331,7 @@ def test_a_counter_is_no_feature_under_any_name():
 @given(st.integers(0, 999))
 def test_a_fold_of_a_table_read_once_learns_from_its_own_rows_alone(seed):
     rng = np.random.default_rng(seed)
-    words = [
-        "a",
-        "b",
-        "red",
-        "Red",
-        "NA",
-        None,
-        "3",
-        "4kg",
-        "2024-01-31",
-        "c",
-        "d",
-        "e",
-    ]
+    words = ["red", None, *"abcde"]  # kinds and spellings are the whole table's
     frame = pd.DataFrame(
         {
             "x": rng.lognormal(size=40),
@@ -350,7 +340,6 @@ def test_a_fold_of_a_table_read_once_learns_from_its_own_rows_alone(seed):
         }
     )
     table, train, test = as_table(frame), *np.split(rng.permutation(40), [8])
-    assume(table.settled)
     once = TablePreprocessor().fit(table.take(train))
     alone = TablePreprocessor().fit(frame.iloc[train])
     with warnings.catch_warnings(action="ignore"):
@@ -385,7 +374,8 @@ def test_new_dates_are_not_guessed_where_training_showed_no_order():
 
 def test_an_early_fold_keeps_the_order_of_day_and_month():
     days = pd.date_range("2024-01-01", periods=30).strftime("%d/%m/%Y")
-    assert as_table(pd.DataFrame({"day": days})).settled
+    early = as_table(pd.DataFrame({"day": days})).take(np.arange(9))
+    assert TablePreprocessor().fit(early).columns_["note"].tolist() == ["day-first"]
 
 
 def test_a_stray_is_missing_alone_as_among_other_rows():
@@ -411,8 +401,10 @@ def test_long_normal_columns_get_no_tail_but_a_skewed_one_does():
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y"])
 @pytest.mark.parametrize("step", ["MS", "QS"])
-def test_the_first_of_each_month_is_read_so_in_either_order(form, step):
+def test_the_first_of_each_month_needs_its_order_to_be_given(form, step):
     months = pd.date_range("2015-01-01", periods=30, freq=step)
     typed, written = (pd.DataFrame({"x": x}) for x in (months, months.strftime(form)))
-    encoder = TablePreprocessor()
+    with pytest.raises(ValueError, match=r"is ambiguous\. Give dates='day-first' or"):
+        encode(written)
+    encoder = TablePreprocessor(dates="day-first" if form[1] == "d" else "month-first")
     assert_array_equal(encoder.fit_transform(written), encoder.fit_transform(typed))

@@ -67,8 +67,9 @@ def test_only_the_order_of_negative_values_matters():
     assert_allclose(low.embedding_, high.embedding_)
     rows = np.linspace(mean.min(), mean.max(), 12)[None]
     assert_allclose(low.transform(rows), high.transform(rows - mean.min()))
-    shifted = INDSCAL(scale="ordinal").fit(data - data.min(axis=1, keepdims=True))
-    assert INDSCAL(scale="ordinal").fit(data).stress_ == pytest.approx(shifted.stress_)
+    shifted = INDSCAL(scale="ordinal").fit([row - row.min() for row in data])
+    signed = INDSCAL(scale="ordinal").fit(list(data))
+    assert signed.stress_ == pytest.approx(shifted.stress_)
     below, above = (OrderHypothesis.from_distances(mean + k) for k in (-9, 9))
     assert (below.classes == above.classes).all()
     validator = OrderHypothesisValidator(param_grid=ORDINAL, cv=4, random_state=0)
@@ -88,16 +89,16 @@ def test_other_uses_refuse_negative_values():
 
 def test_subjects_by_pairs():
     data = abs(study(0, n=6, people=3)[1])
-    assert_allclose(as_proximities(data).values, list(map(squareform, data)))
+    assert_allclose(as_proximities(list(data)).values, list(map(squareform, data)))
     with pytest.raises(ValueError, match="list of the rows"):
-        as_proximities(data.repeat(10, axis=0))
+        as_proximities(data)
 
 
 def test_the_validator_compares_its_hypotheses():
     theories, data = study(0, n=12)
     validator = OrderHypothesisValidator(SMACOF(scale="ordinal"), hypotheses=theories)
     expected = compare_hypotheses(theories, data).pvalues
-    assert_allclose(validator.fit(data).comparison_.pvalues, expected)
+    assert_allclose(validator.fit(list(data)).comparison_.pvalues, expected)
 
 
 def test_every_candidate_has_the_stress_of_its_own_fit():
@@ -106,7 +107,8 @@ def test_every_candidate_has_the_stress_of_its_own_fit():
     validator = OrderHypothesisValidator(
         maps, {"n_components": [1, 2]}, normalize=False, random_state=0
     )
-    stress, mean = validator.fit(data).summary_["stress"].to_numpy(), data.mean(axis=0)
+    stress = validator.fit(list(data)).summary_["stress"].to_numpy()
+    mean = data.mean(axis=0)
     assert_allclose(
         stress[:2], [SMACOF(k).fit(mean).stress_ for k in (1, 2)], atol=0.01
     )
