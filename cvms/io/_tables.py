@@ -1,6 +1,6 @@
 """Tables with a row for each case and a named column for each variable."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,18 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cvms._messages import argument, check_choice, phrase
-from cvms._spelling import (
-    NO_VALUE,
-    decimal_marks,
-    missing_codes,
-    name_key,
-    quoted,
-    spell,
-)
+from cvms._spelling import NO_VALUE, decimal_marks, name_key, quoted, spell
 from cvms.io._files import StrPath
-from cvms.io._sheet import Header, Sheet, open_source, table_header
-from cvms.io._source import Format
-from cvms.preprocessing import Cells, Meaning, names_rows
+from cvms.io._header import Header, open_source, table_header
+from cvms.io._sheet import Sheet
+from cvms.io._source import Format, note
+from cvms.preprocessing import Cells, Context, Meaning, names_rows
 
 _USUAL_TARGETS = ("class", "target", "label")
 _MAX_CLASS_CODES = 20
@@ -91,7 +85,7 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
     header = table_header(open_source(path, format))
     first, *others = header.names
     cells = list(filter(None, header.head[0])) if header.head else []
-    is_price_index = name_key(first) == "index" and decimal_marks(cells)
+    is_price_index = name_key(first) == "index" and any(decimal_marks(cells))
     is_id = names_rows(first) or name_key(first) == "object"
     indexed = bool(cells) and is_id and not is_price_index
     if indexed:
@@ -105,7 +99,7 @@ def read_features(path: StrPath, format: Format | None = None) -> pd.DataFrame:
             values[name] = sheet.numbers(i)
             cure = "Fill it in, remove the line, or give " + argument("drop", [name])
             sheet.refuse(i, np.isnan(values[name]), "has no value. " + cure)
-        elif labels is None and len(sheet.cells(i).values) == len(sheet.lines):
+        elif labels is None and len(sheet.columns[i].values) == len(sheet.frame):
             labels = sheet.spellings(i).tolist()
         else:
             raise ValueError(
@@ -135,6 +129,7 @@ class Schema:
     task: str
     format: Format
     separator: str
+    units: tuple[str, ...] = ()  # from a row of them below the names
 
     def read(self, path: StrPath, unused: Collection[Hashable] = ()) -> NewRows:
         """Read a file, which need not have the `unused` columns."""
@@ -154,12 +149,9 @@ class Schema:
             for name, i in places.items()
         }
         rest = {header.names[i]: sheet.spellings(i) for i in shown}
-        rows = pd.RangeIndex(len(sheet.lines))
-        return NewRows(
-            pd.DataFrame(X, rows).reindex(columns=list(self.meanings)),
-            pd.DataFrame(rest, rows),
-            self._target(sheet),
-        )
+        rows = pd.RangeIndex(len(sheet.frame))
+        frame = pd.DataFrame(X, rows).reindex(columns=list(self.meanings))
+        return NewRows(frame, pd.DataFrame(rest, rows), self._target(sheet))
 
     def _header(self, path: StrPath, wanted: list[str]) -> Header:
         # The names show where the new file starts, whatever line they were on before.
@@ -169,18 +161,17 @@ class Schema:
         first = name_key(source.separator.join(source.head[min(source.head)]))
         if len(wanted) == 1 and first == name_key(wanted[0]):  # a lone column
             source = open_source(path, replace(format, separator=self.separator))
-        header = table_header(source, expected=wanted)
+        header = table_header(source, wanted, self.units)
         width = len({*self.meanings, self.target, *format.drop})
         if line == 0 and len(header.names) < width:
             # Without names, count the columns as if the target were there.
             names = [*header.names, f"column{len(header.names) + 1}"]
             header = replace(header, names=[x for x in names if x != self.target])
         if lacking := [name for name in wanted if header.find(name) is None]:
+            drop = phrase(python=argument("drop", lacking[:3]), shell="use --drop")
             raise ValueError(
                 f"{header.source.path} lacks {quoted(lacking)}, which the training "
-                "file has. Add each such column, or train without it: "
-                + phrase(python=argument("drop", lacking[:3]), shell="use --drop")
-                + "."
+                "file has. Add each such column, or train without it: " + drop + "."
             )
         return header
 
@@ -192,7 +183,7 @@ class Schema:
         try:
             return sheet.numbers(i)
         except ValueError as error:  # which is no reason to withhold the predictions
-            sheet.note(str(error) + " The predictions are not scored.")
+            note(str(error) + " The predictions are not scored.")
             return None
 
     def conform(
@@ -204,28 +195,27 @@ class Schema:
         places = {name: found.get(name, found.get(name_key(name))) for name in wanted}
         if lacking := [name for name, place in places.items() if place is None]:
             raise ValueError(f"X lacks {quoted(lacking)}, which the training file has.")
-        X = {name: self._column(name, frame[place]) for name, place in places.items()}
+        context = Context(self.format.decimal, self.format.dates, self.format.missing)
+        X = {
+            name: _conformed(Cells(frame[place], name, context), self.meanings[name])
+            for name, place in places.items()
+        }
         return pd.DataFrame(X, frame.index).reindex(columns=list(self.meanings))
 
-    def _column(self, name: str, column: pd.Series) -> ArrayLike:
-        meaning, missing = self.meanings[name], self.format.missing
-        if meaning is None or meaning.kind == "empty":
-            return column.array
-        if meaning.kind == "number" and column.dtype.kind in "fiu":
-            return column.mask(column.isin(missing_codes(missing))).array
-        if meaning.kind != "text" and column.dtype.kind in "mM":
-            return column.array
-        cells = Cells(column, missing)
-        if meaning.kind == "text":
-            return pd.Categorical.from_codes(*cells.categories(meaning.levels)[:2])
-        order = self.format.dates if meaning.kind == "date" else None
-        values, strays = cells.read(replace(meaning, order=order or meaning.order))
-        if strays:
-            raise ValueError(
-                f"Column {name!r} held {meaning.kind}s in training, but now holds "
-                f"{spell(strays[0])!r}; correct it or leave it empty."
-            )
-        return values
+
+def _conformed(cells: Cells, like: Meaning | None) -> ArrayLike:
+    if like is None or like.kind == "empty":
+        return cells.column.array
+    if like.kind == "text":
+        return pd.Categorical.from_codes(*cells.categories(like.levels)[:2])
+    like = replace(like, unit="") if cells.typed else like  # the user took it off
+    values, _, strays = cells.measure(like.kind, like)
+    if strays:
+        raise ValueError(
+            f"Column {cells.name!r} held {like.kind}s in training, but now holds "
+            f"{spell(strays[0])!r}; correct it or leave it empty."
+        )
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -330,12 +320,11 @@ def read_dataset(
     header = table_header(source := open_source(path, format))
     named = {"groups": groups, "weights": weights}
     roles = {role: header.position(name) for role, name in named.items() if name}
-    outcome = _target_position(header, target, taken=roles.values())
-    for role, i in roles.items():
-        if i == outcome:
-            raise ValueError(
-                argument(role, named[role]) + " is the target; name another column."
-            )
+    usual = [i for i in map(header.find, _USUAL_TARGETS) if i is not None]
+    last = max(set(header.wanted).difference(roles.values()), default=0)
+    outcome = [*usual, last][0] if target is None else header.position(target)
+    for role in (role for role, i in roles.items() if i == outcome):
+        raise ValueError(argument(role, named[role]) + " is the target; name another.")
     features = [i for i in header.wanted if i not in (outcome, *roles.values())]
     if not features:
         raise ValueError(
@@ -350,14 +339,15 @@ def read_dataset(
     sheet = Sheet(header, measured)
     y, task = sheet.target(outcome, task, drop_unlabelled)
     X, meanings = _read_columns(sheet, features)
+    name = header.names[outcome]
     return Dataset(
         X,
         y,
-        sheet.labels(roles["groups"]) if groups else None,
-        header.names[outcome],
+        np.asarray(sheet.labels(roles["groups"]), object) if groups else None,
+        name,
         task,
         sheet.amounts(roles["weights"]) if weights else None,
-        Schema(meanings, header.names[outcome], task, source.format, source.separator),
+        Schema(meanings, name, task, source.format, source.separator, header.units),
     )
 
 
@@ -367,20 +357,10 @@ def _read_columns(
     _note_unnamed(sheet)
     values, meanings = {}, {}
     for i in wanted:
-        name = sheet.header.names[i]
-        values[name], meanings[name] = sheet.read(i)
-    return pd.DataFrame(values), meanings
+        values[sheet.name(i)], meanings[sheet.name(i)] = sheet.read(i)
+    return pd.DataFrame(values, copy=False), meanings
 
 
 def _note_unnamed(sheet: Sheet) -> None:
     for i in sheet.unnamed():
-        sheet.note(f"column {i + 1} has no name and is left out.")
-
-
-def _target_position(header: Header, target: str | None, taken: Iterable[int]) -> int:
-    if target is not None:
-        return header.position(target)
-    for name in _USUAL_TARGETS:
-        if (found := header.find(name)) is not None:
-            return found
-    return max(set(header.wanted).difference(taken), default=0)
+        note(f"{sheet.header.source.path}: column {i + 1} has no name and is left out.")

@@ -1,6 +1,6 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
-from cvms.preprocessing._columns import Cells, Meaning, infer_task
+from cvms.preprocessing._columns import Cells, Context, Meaning, infer_task
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,
     names_rows,
@@ -14,13 +14,12 @@ from cvms.preprocessing._roles import (
     is_sorted,
     named_columns,
 )
-from cvms.preprocessing._strict import StrictColumns
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
 __all__ = [
     "Cells",
+    "Context",
     "Meaning",
-    "StrictColumns",
     "Table",
     "TablePreprocessor",
     "are_dates",

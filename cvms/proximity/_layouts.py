@@ -11,7 +11,7 @@ from narwhals.dependencies import is_into_dataframe
 from scipy.spatial.distance import pdist
 
 from cvms._messages import argument, phrase
-from cvms._spelling import spell
+from cvms._spelling import name_key, spell
 from cvms.proximity._labels import (
     MISSING,
     Labelled,
@@ -38,12 +38,7 @@ from cvms.proximity._pairs import (
     upper_triangle,
 )
 
-_MIN_OBJECTS_BY_PAIR = 6  # narrower arrays of subjects by pairs look like features
-_KIND_OF_HEADER = {
-    "similarity": "similarity",
-    "dissimilarity": "dissimilarity",
-    "distance": "dissimilarity",
-}
+_NOT_JUDGED = ", and use " + MISSING + " for pairs that were not judged."
 
 
 def recognise(data: Layout) -> Labelled | pd.DataFrame | Mapping | np.ndarray:
@@ -64,7 +59,7 @@ def recognise(data: Layout) -> Labelled | pd.DataFrame | Mapping | np.ndarray:
         check_size(min(frame.shape))
         return _as_square(split_frame(frame, square=True))
     array = as_array(data)
-    if array.ndim == 3 or _is_subjects_by_pairs(array):
+    if array.ndim == 3:
         return dict(enumerate(array))
     return array if array.ndim == 1 else _as_square(Labelled(array))
 
@@ -100,6 +95,12 @@ def read_sorts(data: Layout) -> list[Judgements]:
     return judges
 
 
+def rows_as_subjects(data: Layout) -> Layout:
+    """Where no table can be meant, take a wide array as a row for each subject."""
+    is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
+    return dict(enumerate(data)) if is_matrix and len(data) < data.shape[1] else data
+
+
 def _is_list_of_subjects(data: Layout) -> bool:
     """Tell a list of matrices, or of what `pdist` returns, from a list of rows."""
     if not (isinstance(data, list | tuple) and data):
@@ -113,11 +114,6 @@ def _is_list_of_subjects(data: Layout) -> bool:
     return vectors and first.size != len(data) and count_objects(first.size) > 2
 
 
-def _is_subjects_by_pairs(array: np.ndarray) -> bool:
-    is_wide = array.ndim == 2 and array.shape[1] > len(array)
-    return is_wide and count_objects(array.shape[1]) >= _MIN_OBJECTS_BY_PAIR
-
-
 def _is_indexed_by_pair(data: Layout) -> bool:
     """Recognise one column under a pandas index of pairs, as ``groupby`` leaves it."""
     levels = getattr(getattr(data, "index", None), "nlevels", 1)
@@ -129,10 +125,8 @@ def _is_long(frame: pd.DataFrame) -> bool:
     n_rows, n_columns = frame.shape
     if n_columns not in (3, 4) or n_rows == 0:
         return False
-    if n_rows <= n_columns:
-        also_above = locate(frame.iloc[:, 0], frame.columns[1:])
-        if any(place is not None for place in also_above):
-            return False
+    if n_rows <= n_columns and {*locate(frame.iloc[:, 0], frame.columns[1:])} - {None}:
+        return False  # its rows are named as its columns are
     objects = frame.iloc[:, -3], frame.iloc[:, -2]
     if all(map(holds_text, objects)):
         return True
@@ -188,9 +182,7 @@ def _align(own: Judgements, first: Judgements) -> Judgements:
     if unlabelled and own.n_objects != first.n_objects:
         raise ValueError(
             f"There are {first.n_objects} objects for {names[0]} but {own.n_objects} "
-            f"for {names[1]}; give all the same objects, with "
-            + MISSING
-            + " for the pairs that were not judged."
+            f"for {names[1]}; give all the same objects" + _NOT_JUDGED
         )
     if own.labels is first.labels or own.labels == first.labels:
         return own
@@ -214,9 +206,7 @@ def _same_objects(
         if None in (places := locate(own, other)):
             raise ValueError(
                 f"Object {spell(own[places.index(None)])!r} is in {has} but not in "
-                f"{lacks}. Objects are matched by label: spell them alike, and use "
-                + MISSING
-                + " for pairs that were not judged."
+                f"{lacks}. Objects are matched by label: spell them alike" + _NOT_JUDGED
             )
     return positions(wanted, found, other_name)
 
@@ -280,26 +270,17 @@ def not_square(matrix: Labelled) -> ValueError:
     """Return the error for a table that is not a matrix of proximities."""
     shape = matrix.values.shape
     lone = set(map(spell, matrix.rows or ())) ^ set(map(spell, matrix.columns or ()))
+    cure: str = "For objects by features, use " + argument("input", "features")
+    cure += phrase(python=", or SMACOF's metric=")
+    cure += "; for a contingency table, use " + argument("input", "counts")
+    cure += phrase(python="; for subjects by pairs, pass a list of the rows")
     if matrix.rows and matrix.columns and 0 < len(lone) < 3:
         names = ", ".join(sorted(map(repr, lone)))
         cure = f"Only one side has {names}; add or remove it"
-    else:
-        cure = (
-            "For objects by features, use "
-            + argument("input", "features")
-            + phrase(python=", or SMACOF's metric=")
-            + "; for a contingency table, use "
-            + argument("input", "counts")
-            + phrase(python="; for subjects by pairs, pass a list of the rows")
-        )
-    size = " rows by ".join(map(str, shape)) + " columns"
-    return ValueError(
-        "Proximities must form a square matrix, but the shape is "
-        + phrase(python=str(shape), shell=size)
-        + ". "
-        + cure
-        + "."
-    )
+    in_words = " rows by ".join(map(str, shape)) + " columns"
+    size = phrase(python=str(shape), shell=in_words)
+    problem = "Proximities must form a square matrix, but the shape is " + size
+    return ValueError(problem + ". " + cure + ".")
 
 
 def _read_long(frame: pd.DataFrame, kind: str | None) -> Iterator[Judgements]:
@@ -331,8 +312,8 @@ def _check_long(frame: pd.DataFrame, kind: str | None) -> None:
     *names, value = frame.columns.tolist()
     for name in names:
         check_complete(frame[name], f"column {name!r}")
-    stated = _KIND_OF_HEADER.get(str(value).strip().lower(), kind)
-    if kind and stated != kind:
+    stated = name_key(str(value)).replace("distance", "dissimilarity")
+    if kind and stated != kind and stated in ("similarity", "dissimilarity"):
         raise ValueError(
             f"The values are headed {value!r} but were passed as {kind!r}; use "
             + argument("input", stated)

@@ -12,7 +12,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from cvms.preprocessing import Table, as_table, collected, find_identifiers
+from cvms.prediction import opened
+from cvms.preprocessing import Table, TablePreprocessor, collected, find_identifiers
 from cvms.selection._neighbours import as_points, sketch
 from cvms.selection._target import (
     NUMBERS,
@@ -69,11 +70,11 @@ class Data:
     @classmethod
     def _read(cls, estimator: BaseEstimator, X: Any, y: Any, time: Hashable) -> Self:
         X, y = indexable(collected(X), y)
-        table = None
+        table, reader = None, opened(estimator).preprocessor or TablePreprocessor()
         if not (sparse.issparse(X) or get_tags(estimator).input_tags.pairwise):
             with suppress(ValueError, TypeError):  # the estimator may know what it is
-                table = as_table(X)
-        data = cls(X, y, table=table, times=Times.of(time, X, n_rows(X)))
+                table = reader.as_table(X)
+        data = cls(X, y, table=table, times=Times.of(time, X, n_rows(X), reader))
         if y is None and get_tags(estimator).target_tags.required:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         if y is None or sparse.issparse(y):

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from cvms.network import CGNetwork
 from cvms.prediction import Responses, is_idle, opened
-from cvms.preprocessing import TablePreprocessor, as_table
+from cvms.preprocessing import TablePreprocessor
 from cvms.search import Outcome, Params, Problem, configure, unseeded
 from cvms.selection._candidates import Candidate
 from cvms.selection._data import Data, n_rows, take
@@ -380,8 +380,7 @@ def _read_once(data: Data, head: Steps) -> Data:
     X, y = data.X, data.y
     preprocesses = [type(step) for _, step in head] == [TablePreprocessor]
     if preprocesses and not sparse.issparse(X):
-        table = as_table(X) if data.table is None else data.table  # as_table raises
-        X = table if table.settled else X
+        X = data.table or head[0][1].as_table(X)  # which then says what is wrong
     if data.classes is not None:
         y = data.classes[data.codes]
     return replace(data, X=X, y=y)

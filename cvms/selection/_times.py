@@ -10,7 +10,7 @@ from scipy import sparse
 
 from cvms._description import counted
 from cvms._messages import argument
-from cvms.preprocessing import as_grid, as_table
+from cvms.preprocessing import TablePreprocessor, as_grid
 
 _SECONDS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
@@ -24,7 +24,9 @@ class Times:
     column: Hashable = None
 
     @classmethod
-    def of(cls, time: Hashable, X: Any, n_rows: int) -> Self | None:
+    def of(
+        cls, time: Hashable, X: Any, n_rows: int, reader: TablePreprocessor
+    ) -> Self | None:
         """Read the `time=` argument."""
         if time is None or time is False:
             return None
@@ -38,7 +40,7 @@ class Times:
         frame = pd.DataFrame(as_grid(X))
         if time not in frame.columns:
             raise ValueError(argument("time", time) + " is not the name of a column.")
-        column = as_table(frame[[time]])
+        column = reader.as_table(frame[[time]])
         if not column.is_number[0]:
             raise ValueError(argument("time", time) + " must hold dates or numbers.")
         if (missing := np.isnan(column.numbers[:, 0])).any():
