@@ -12,7 +12,8 @@ import cvms
 from benchmarks.harness import markdown
 from benchmarks.speed.shell import CVMS, write_table
 from benchmarks.speed.shell import run as execute
-from cvms.report._held_out import TrainingRows, importances
+from cvms.report import TrainingRows
+from cvms.report._columns import importances
 
 IMPORT = [sys.executable, "-c", "import sklearn.neural_network, pandas"]
 PREDICT = [*CVMS, "predict", "model.cvms", "new.csv", "--out", "out.csv"]

@@ -23,7 +23,11 @@ MODULES = {
         "Counts Proximities as_counts as_dissimilarity as_proximities check_connected "
         "chi_square_distances symmetrize to_dissimilarity"
     ),
-    "cvms.io": None,
+    "cvms.io": (
+        "Dataset FileWarning Format check_output read_counts read_dataset "
+        "read_features read_hypotheses read_proximities read_table read_variables "
+        "write_table write_text"
+    ),
     "cvms.datasets": None,
     "cvms.plotting": None,
     "cvms.report": "comparison_report paper_report selection_report validation_report",

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,17 +17,25 @@ import typer
 
 import cvms
 from cvms._messages import printable
-from cvms.cli._options import Benchmark, Command, Predict, Select, Validate, flag
+from cvms.cli._options import (
+    COVERAGE,
+    Benchmark,
+    Command,
+    Predict,
+    Select,
+    Validate,
+    flag,
+)
 
 INTERRUPTED = 130  # as shells report a Ctrl-C
 CONNECT_SECONDS = 10
 # The function that does each command's work; it is imported only when it is needed. It
-# returns a `Description`, and some sentences on the files that it wrote.
+# returns a `Description`, and sentences on its files, which may be written only then.
 _WORK: dict[type[Command], str] = {
-    Select: "cvms.cli._tables:select",
-    Predict: "cvms.cli._tables:predict",
+    Select: "cvms.cli._select:select",
+    Predict: "cvms.cli._predict:predict",
     Validate: "cvms.cli._validate:validate",
-    Benchmark: "cvms.cli._tables:benchmark",
+    Benchmark: "cvms.cli._benchmark:benchmark",
 }
 _OUTPUTS = ("out", "report", "save")
 _NOT_REPORTED = (*_OUTPUTS, "jobs", "cache", "scheduler", "json", "predict")
@@ -81,13 +90,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     reword: Callable[[str], str] = str
     try:
         parser = typer.main.get_command(app)
-        options = parser.main(arguments, "cvms", standalone_mode=False)
+        options = parser.main(
+            _with_defaults(sys.argv[1:] if arguments is None else arguments),
+            "cvms",
+            standalone_mode=False,
+        )
         if not isinstance(options, Command):  # the help or the version was shown
             return options
         reword = options.reword
-        with warnings.catch_warnings(action="default", category=UserWarning):
-            warnings.showwarning = lambda text, *_: _tell("Note", reword(str(text)))
-            _run(options)
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            notes: list[str] = []
+            warnings.showwarning = lambda text, *_: _note(reword(str(text)), notes)
+            _run(options, notes)
     except KeyboardInterrupt:
         _tell("Stopped", "interrupted before the end.")
         interrupted.set()
@@ -103,7 +117,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(options: Command) -> None:
+def _with_defaults(arguments: Sequence[str]) -> list[str]:
+    """Let --interval stand without a number, which typer cannot allow."""
+    following = [*arguments[1:], ""]
+    return [
+        f"{word}={COVERAGE}"
+        if word == "--interval" and not re.fullmatch(r"[-\d.]*\d%?", after)
+        else word
+        for word, after in zip(arguments, following, strict=False)
+    ]
+
+
+def _note(message: str, notes: list[str]) -> None:
+    if message not in notes:
+        notes.append(message)
+        _tell("Note", message)
+
+
+def _run(options: Command, notes: list[str]) -> None:
     given = vars(options)
     taken = list(filter(None, options.inputs()))
     for name in _OUTPUTS:  # refuse now what could not be written at the end
@@ -112,14 +143,19 @@ def _run(options: Command) -> None:
             taken.append(path)
     with _cluster(given.get("scheduler")):
         result, written = resolve_name(_WORK[type(options)])(options)
-    if path := given.get("report"):
-        cvms.io.write_text(path, cvms.report.page(result, _settings(options)))
-    if options.json:
-        print(result.json(), flush=True)
-        return
-    if written:
-        result.sections.append(" ".join(written))
-    result.show()
+    sentences: list[str] = []
+    try:  # the result of a long search is shown even if its files cannot be written
+        sentences.extend(written)
+        if path := given.get("report"):
+            cvms.io.write_text(path, cvms.report.page(result, _settings(options)))
+    finally:
+        if sentences:
+            result.sections.append(" ".join(sentences))
+        if options.json:
+            result.data["warnings"] = notes
+            print(result.json(), flush=True)
+        else:
+            result.show()
 
 
 def _settings(options: Command) -> dict[str, object]:

@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ _STRATEGY_HELP = (
     "How to choose: auto, significance, one_se or best. Put dissimilar or simplest "
     "first to try fewer candidates."
 )
+COVERAGE = 0.9
 _THRESHOLD_HELP = "Predict the positive class from this probability up."
 _RUNNING = "Running and output"
 # Python's parameters whose option has another name.
@@ -171,7 +173,43 @@ class Supervised(Searching):
 
 
 @dataclass
-class Select(Supervised):
+class Applying:
+    """The options of the commands that write predictions."""
+
+    threshold: float | None = option("P", _THRESHOLD_HELP)
+    recall: float | None = option("P", "Or choose it to find this share of them.")
+    precision: float | None = option("P", "Or so that this share of alarms is right.")
+    costs: str | None = option("A,B", "Or by the costs of a miss and a false alarm.")
+    interval: float | None = option(
+        "[P]",
+        f"Add a range that holds this share of the targets; by default {COVERAGE}.",
+    )
+    explain: bool = flag("--explain", "Add each row's main reasons.")
+    strict: bool = flag("--strict", "Fail if rows are unlike the training rows.")
+
+    def _check_predicting(self) -> None:
+        """Check these options, and put those that set a threshold into `aim`."""
+        shares = {
+            "threshold": self.threshold,
+            "recall": self.recall,
+            "precision": self.precision,
+        }
+        self.aim: dict[str, Any] = {k: v for k, v in shares.items() if v is not None}
+        for name, value in self.aim.items():
+            if not 0 <= value <= 1:
+                raise Misuse(f"--{name} must be a probability, from 0 to 1.")
+        if self.costs is not None:
+            self.aim["costs"] = _costs(self.costs)
+        if len(self.aim) > 1:
+            raise Misuse(
+                "Give only one of --threshold, --recall, --precision and --costs."
+            )
+        if self.interval is not None and not 0 < self.interval < 1:
+            raise Misuse("--interval must be a share between 0 and 1, such as 0.9.")
+
+
+@dataclass
+class Select(Applying, Supervised):
     """Choose and train a neural network for a table, and say how good it is."""
 
     file: Path | None = argument(
@@ -195,7 +233,6 @@ class Select(Supervised):
     blend: bool = flag("--blend", "Predict by a weighted mix of all the networks.")
     race: bool = flag("--race", "Save time: stop the candidates that fall behind.")
     max_time: float | None = option("SECONDS", "Choose among what is done by then.")
-    threshold: float | None = option("P", _THRESHOLD_HELP)
     nested: bool = flag("--nested", "Check the estimate by nested cross-validation.")
     predict: Path | None = option("FILE", "New rows to predict.")
     out: Path | None = option("FILE", "Where to write the predictions.")
@@ -206,11 +243,13 @@ class Select(Supervised):
             raise Misuse("--predict and --out need each other.")
         if not self.file:
             self._check_without("FILE", "predict", "time")
+        if (self.interval or self.explain or self.strict) and not self.predict:
+            raise Misuse("--interval, --explain and --strict need --predict.")
         if self.ensemble and self.blend:
             raise Misuse("Give --blend or --ensemble, not both.")
         if self.max_time is not None and not self.max_time > 0:
             raise Misuse("--max-time must be a number of seconds above 0.")
-        _check_threshold(self.threshold)
+        self._check_predicting()
         self.sizes = _sizes(self.architectures) if self.architectures else None
         self.grid = {"alpha": _decays(self.alpha)} if self.alpha else None
         self.rules = choices(self.strategy, "--strategy", _STRATEGIES)
@@ -220,20 +259,19 @@ class Select(Supervised):
 
 
 @dataclass
-class Predict(Command):
+class Predict(Applying, Command):
     """Predict new rows with a saved model, and score them if they have the target."""
 
     model: Path = argument("MODEL", "From cvms select --save, or cvms.save.", ...)
     file: Path = argument("FILE", "A CSV, Excel or Parquet table.", ...)
     out: Path = option("FILE", "Where to write the predictions.", ...)
-    threshold: float | None = option("P", _THRESHOLD_HELP)
     positive: str | None = option("CLASS", "The class that --threshold is for.")
     target: str | None = option("COLUMN", "Score against this. By default, as trained.")
 
     def __post_init__(self) -> None:
-        _check_threshold(self.threshold)
-        if self.positive is not None and self.threshold is None:
-            raise Misuse("--positive needs --threshold.")
+        self._check_predicting()
+        if self.positive is not None and not self.aim:
+            raise Misuse("--positive needs --threshold, or an option that chooses it.")
 
     def inputs(self) -> list[Path | None]:
         return [self.model, self.file]
@@ -458,6 +496,9 @@ def _decays(text: str) -> list[float]:
     return decays
 
 
-def _check_threshold(value: float | None) -> None:
-    if value is not None and not 0 <= value <= 1:
-        raise Misuse("--threshold must be a probability, from 0 to 1.")
+def _costs(text: str) -> tuple[float, float]:
+    with suppress(ValueError):
+        miss, false_alarm = map(float, text.split(","))
+        if 0 < miss < math.inf and 0 < false_alarm < math.inf:
+            return miss, false_alarm
+    raise Misuse("--costs needs what a miss and a false alarm cost, such as 5,1.")

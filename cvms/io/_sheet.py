@@ -235,7 +235,7 @@ class Sheet:
             unseen = np.isin(codes, [k for k, x in enumerate(levels) if x not in known])
             if unseen.any():
                 cell = cells.point_at(cells.values[cells.codes[unseen.argmax()]])
-                note(f"{cell} does not occur in the training file.")
+                note(f"{cell} does not occur in the training file, or hardly.")
         if respelled and not known:
             value, level = next(iter(respelled.items()))
             cure = "to keep them apart, give " + argument("text", [cells.name])

@@ -20,6 +20,7 @@ from cvms.network._training_set import (
     Targets,
     TrainingSet,
 )
+from cvms.preprocessing import rounded
 
 _AGAINST_AND_FOR = np.array([[-1.0], [1.0]])
 _TINY = np.finfo(float).tiny
@@ -174,8 +175,9 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
         Each layer's weights, in the units of `X` and of `y` or its logarithm.
     bounds_ : ndarray of shape (2, n_outputs)
         What `keep_sign` clips to: 0 on a side that no target was on, else infinity.
-    largest_ : ndarray of shape (n_outputs,)
-        With the Poisson loss, the largest training target.
+    largest_, knee_ : ndarray of shape (n_outputs,)
+        With the Poisson loss, the largest training target, and that rounded up to
+        three digits: where predictions turn linear.
     relevances_, loss_, loss_curve_, converged_, undertrained_
         As in `CGMLPClassifier`; the losses are those of the standardised `y`.
 
@@ -220,7 +222,7 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
 
     def _numbers(self, scores: np.ndarray) -> np.ndarray:
         if self.out_activation_ == "exp":
-            beyond = np.maximum(scores - np.log(self.largest_ + _TINY), 0)
+            beyond = np.maximum(scores - np.log(self.knee_ + _TINY), 0)
             scores = np.exp(scores - beyond) * (1 + beyond)
         if self.keep_sign:
             scores = np.minimum(np.maximum(scores, self.bounds_[0]), self.bounds_[1])
@@ -230,7 +232,10 @@ class CGMLPRegressor(CGNetwork, MLPRegressor):
         super()._describe(data)
         least, greatest = data.target_range
         if data.out_activation == "exp":
-            self.largest_ = greatest
+            self.largest_, self.knee_ = (
+                greatest,
+                rounded(greatest, greatest / 10, np.ceil),
+            )
         self.bounds_ = np.array(
             [np.where(least < 0, -np.inf, 0), np.where(greatest > 0, np.inf, 0)]
         )

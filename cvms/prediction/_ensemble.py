@@ -160,7 +160,8 @@ class FoldEnsemble(BaseEstimator):
         members = [Responses(m, lambda: X, self.classes) for m in self.estimators]
         if self._folds:
             firsts = [self._parts[fold[0]].transformers[0] for fold in self._folds]
-            rows = read_for_all(firsts, X)
+            are_ours = all(each.preprocessor for each in self._parts)
+            rows = read_for_all(firsts, X) if are_ours else X
             for first, fold in zip(firsts, self._folds, strict=True):
                 networks = [self._parts[i].last for i in fold]
                 method = (

@@ -43,7 +43,7 @@ class Parts(NamedTuple):
     def preprocessor(self) -> TablePreprocessor | None:
         """The one that reads the table, if any."""
         first = next(iter(self.transformers), None)
-        return first if isinstance(first, TablePreprocessor) else None
+        return first if type(first) is TablePreprocessor else None
 
     @property
     def allows_nan(self) -> bool:

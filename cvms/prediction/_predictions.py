@@ -79,11 +79,6 @@ class Predictions:
             return (self.values != y).astype(float)
         return -np.log(self.chances(y))
 
-    def decided(self, threshold: float, positive: int) -> Self:
-        """Predict the one of two classes at `positive` from `threshold` up."""
-        is_positive = self.expected[:, positive] >= threshold
-        return replace(self, values=np.where(is_positive, positive, 1 - positive))
-
     def as_model(self) -> BaseEstimator:
         """Return an estimator that answers with these, whatever it is asked."""
         return (_StoredRegressor if self.classes is None else _StoredClassifier)(self)

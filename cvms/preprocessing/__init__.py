@@ -3,7 +3,6 @@
 from cvms.preprocessing._columns import Cells, Context, Meaning, infer_task
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,
-    names_rows,
     read_for_all,
 )
 from cvms.preprocessing._roles import (
@@ -12,8 +11,12 @@ from cvms.preprocessing._roles import (
     column_of,
     find_identifiers,
     is_sorted,
+    least_count,
     named_columns,
+    names_rows,
+    rounded,
 )
+from cvms.preprocessing._state import meaning_as_json, meaning_from
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
 __all__ = [
@@ -31,7 +34,11 @@ __all__ = [
     "find_identifiers",
     "infer_task",
     "is_sorted",
+    "least_count",
+    "meaning_as_json",
+    "meaning_from",
     "named_columns",
     "names_rows",
     "read_for_all",
+    "rounded",
 ]

@@ -1,13 +1,12 @@
 """The scikit-learn transformer that learns what each column becomes."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,21 +17,24 @@ from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.sparsefuncs import inplace_column_scale
 from sklearn.utils.validation import check_is_fitted
 
-from cvms._description import counted
 from cvms._spelling import quoted
+from cvms._stored import NULL, Json, Shelf, finite, list_of, typed
+from cvms.preprocessing._categories import CategoryEncoder
 from cvms.preprocessing._columns import Meaning, is_measurement
-from cvms.preprocessing._encoders import (
-    CategoryEncoder,
-    CycleEncoder,
-    Features,
-    NumberEncoder,
+from cvms.preprocessing._cycles import CycleEncoder
+from cvms.preprocessing._encoder import Encoder, EncoderSettings, Features
+from cvms.preprocessing._numbers import NumberEncoder
+from cvms.preprocessing._roles import (
+    column_of,
+    find_identifiers,
+    least_count,
+    named_columns,
 )
-from cvms.preprocessing._roles import find_identifiers, least_count, named_columns
+from cvms.preprocessing._state import meaning_as_json, meaning_from
 from cvms.preprocessing._table import Rows, Table, as_grid, as_table
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|index|row|unnamed: 0)|.*[a-z]I[Dd]|"
-)
+# In the order of their features, which model files rely on.
+_ENCODERS: list[type[Encoder]] = [NumberEncoder, CycleEncoder, CategoryEncoder]
 _UNUSED = {
     "counter": "numbers the rows",
     "unique": "its values do not repeat",
@@ -40,11 +42,19 @@ _UNUSED = {
 }
 
 
+class _Reading(NamedTuple):
+    """What new rows are read by."""
+
+    meanings: list[Meaning]  # of text, with the levels that are known
+    rare_shares: dict[int, float]  # of the rows, by the position of each text column
+
+
 class TablePreprocessor(TransformerMixin, BaseEstimator):
     """Turn a raw table into numbers that a network can learn from.
 
     Numbers and dates are centred, scaled and smoothly squashed into (-3, 3), with a
-    further feature for a long tail; a missing one takes the centre and sets a flag.
+    further feature for a long tail; a missing one takes the median and sets a flag.
+    Beyond the training range, the features go on as straight lines.
     Dates and times also give their hour, weekday and season. Text such as ``76.5kg``,
     ``$1,234.50`` or ``31.01.2024`` is read as in a file, and new rows are read as the
     training rows were. Other text, categories and booleans are one-hot
@@ -63,7 +73,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         1,000 and 2,000 rows, or 25,000 and 50,000 numbers.
     min_count : int or "auto", default="auto"
         Levels seen fewer times than this are pooled, and a saved model does not hold
-        them. "auto" is 5, or in a table of under 50 rows a tenth of them, at least 2.
+        them. "auto" is 4, or in a table of under 40 rows a tenth of them, at least 2.
     max_levels : int, default=100
         In each column, levels beyond this many of the commonest are pooled.
     keep : column name or list of them, optional
@@ -149,21 +159,16 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         table = X if isinstance(X, Table) else self.as_table(X)
         self._names, self._meanings = table.columns or [], table.meanings
         self._strays = table.strays
-        self._cycles = CycleEncoder.fit(table)
         identifiers = self.identifiers
         if identifiers is None:
             identifiers = find_identifiers(table, self.keep, self.min_count)
         identifiers = named_columns("identifiers", identifiers, table.names)
         skip = np.array([name in identifiers for name in table.names])
-        self._counters = skip[table.is_number]
-        self._numbers = NumberEncoder.fit(table, self._counters, self.n_steps)
         least = least_count(self.min_count, len(table.rows))
-        self._categories = CategoryEncoder.fit(
-            table, skip[~table.is_number], least, self.max_levels
-        )
-        self.n_features_in_ = len(table.meanings)
-        if table.columns and all(isinstance(name, str) for name in table.columns):
-            self.feature_names_in_ = np.array(table.columns, dtype=object)
+        settings = EncoderSettings(skip, self.n_steps, least, self.max_levels)
+        self._encoders = [kind.fit(table, settings) for kind in _ENCODERS]
+        self._counters = np.flatnonzero(skip & table.is_number).tolist()
+        self._count_columns()
         for j, strays in table.strays.items():
             _warn_of_strays(table.names[j], table.meanings[j], strays)
         for doubt in table.doubts:
@@ -221,34 +226,104 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             self._names[j] if self._names else j: x for j, x in self._unused().items()
         }
 
-    def levels(self, column: int) -> list[str]:
-        """Return the values of a text column, given by position, that are known."""
-        texts = self._positions()[1]
-        common = self._categories.common[texts.index(column)] if column in texts else []
-        return [*filter(None, common), *self._meanings[column].levels]
+    @property
+    def n_features_out_(self) -> int:
+        """How many features it makes."""
+        return max(len(self._features()), 1)
 
-    def _positions(self) -> tuple[list[int], list[int]]:
-        """Return where the number columns stand, and the category columns."""
-        is_text = np.array([meaning.kind == "text" for meaning in self._meanings])
-        return np.flatnonzero(~is_text).tolist(), np.flatnonzero(is_text).tolist()
+    def levels(self, column: int) -> tuple[str, ...]:
+        """Return the known values of a column, given by position, if it holds text."""
+        return self._reading.meanings[column].levels
+
+    def plain_meaning(self, column: int) -> Meaning | None:
+        """Return how a column is read, if it holds bare numbers, dates or times."""
+        meaning = self._meanings[column]
+        is_plain = not (
+            self._strays.get(column) or meaning.unit or meaning.kind == "text"
+        )
+        return meaning if is_plain else None
+
+    def as_json(self, shelf: Shelf) -> Json:
+        """Describe the fitted state, for a model file."""
+        check_is_fitted(self)
+        if self._scales is not None:
+            return {"scales": self._scales}
+        names = self._names or [None] * self.n_features_in_
+        columns = list(map(meaning_as_json, names, self._meanings))
+        for j, strays in self._strays.items():  # such a word may be a private note
+            columns[j]["strays"] = [""] if strays else []
+        for j in self._counters:
+            columns[j]["counter"] = True
+        for encoder in self._encoders:
+            encoder.save([columns[j] for j in self._positions(encoder)], shelf)
+        return {"columns": columns, "decimal": self.decimal, "dates": self.dates}
+
+    @classmethod
+    def from_json(cls, described: Json, shelf: Shelf) -> Self:
+        """Undo `as_json`."""
+        fitted = cls(
+            **{x: typed(described.get(x), str, NULL) for x in ("decimal", "dates")}
+        )
+        if "scales" in described:
+            fitted._scales = finite(described["scales"], "scales", positive=True)
+            fitted.n_features_in_ = len(fitted._scales)
+            return fitted
+        columns, fitted._scales = described["columns"], None
+        # Before version 3, a number without a decimal mark was read with a point.
+        marks = ({"decimal": "."} if x["kind"] == "number" else {} for x in columns)
+        fitted._meanings = [
+            meaning_from(a | b) for a, b in zip(marks, columns, strict=True)
+        ]
+        names = [column["name"] for column in columns]
+        fitted._names = list_of(names, str, int, float) if set(names) != {None} else []
+        fitted._strays = {
+            j: list_of(x["strays"], str) for j, x in enumerate(columns) if "strays" in x
+        }
+        fitted._counters = [j for j, x in enumerate(columns) if x.get("counter")]
+        fitted._encoders = [
+            kind.load([columns[j] for j in fitted._positions(kind)], shelf)
+            for kind in _ENCODERS
+        ]
+        fitted._count_columns()
+        return fitted
+
+    def _count_columns(self) -> None:
+        """Set what follows from the columns and the encoders."""
+        self.n_features_in_ = len(self._meanings)
+        if self._names and all(isinstance(name, str) for name in self._names):
+            self.feature_names_in_ = np.array(self._names, dtype=object)
+        (categories,) = (x for x in self._encoders if isinstance(x, CategoryEncoder))
+        meanings, rare_shares = list(self._meanings), {}
+        for k, j in enumerate(self._positions(categories)):
+            known = (*filter(None, categories.common[k]), *meanings[j].levels)
+            meanings[j] = replace(meanings[j], levels=known)
+            rare_shares[j] = categories.rare_shares[k]
+        self._reading = _Reading(meanings, rare_shares)
+
+    def _positions(self, encoder: Encoder | type[Encoder]) -> list[int]:
+        """Return where the columns of an encoder's kind stand."""
+        kinds = enumerate(meaning.kind for meaning in self._meanings)
+        return [j for j, kind in kinds if (kind == "text") == encoder.takes_text]
 
     def _features(self) -> Features:
         if self._scales is not None:
             return [(j, "") for j in range(self.n_features_in_)]
-        numbers, texts = self._positions()
-        measured = self._numbers.features + self._cycles.features
-        return [(numbers[j], suffix) for j, suffix in measured] + [
-            (texts[j], suffix) for j, suffix in self._categories.features
-        ]
+        features = []
+        for encoder in self._encoders:
+            positions = self._positions(encoder)
+            features += [(positions[k], suffix) for k, suffix in encoder.features]
+        return features
 
     def _notes(self) -> list[list[str]]:
         notes = [meaning.habits() for meaning in self._meanings]
         for j, strays in self._strays.items():
             if strays:
-                notes[j].append(f"{quoted(strays, 3)} read as missing")
-        for j, size in zip(self._positions()[1], self._categories.n_rare, strict=True):
-            if size:
-                notes[j].append(f"{counted(size, 'rare level')} pooled")
+                words = quoted(strays, 3) if all(strays) else "some words"
+                notes[j].append(f"{words} read as missing")
+        for encoder in self._encoders:
+            positions = self._positions(encoder)
+            for k, note in encoder.notes().items():
+                notes[positions[k]].append(note)
         for j, reason in self._unused().items():
             notes[j].insert(0, _UNUSED[reason])
         return notes
@@ -256,11 +331,8 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     def _unused(self) -> dict[int, str]:
         if self._scales is not None:
             return {}
-        numbers, texts = self._positions()
-        reasons = dict.fromkeys(compress(numbers, self._counters), "counter")
-        reasons |= dict.fromkeys(
-            compress(texts, self._categories.rare_shares), "unique"
-        )
+        reasons = dict.fromkeys(self._counters, "counter")
+        reasons |= {j: "unique" for j, x in self._reading.rare_shares.items() if x}
         unused = set(range(self.n_features_in_)).difference(
             j for j, _ in self._features()
         )
@@ -269,15 +341,14 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     def _encode(self, X: Rows) -> np.ndarray | sparse.sparray:
         if self._scales is not None:
             return self._scale(X, self._scales)
-        table = X if isinstance(X, Table) else self._read(X)
-        encoders: list[NumberEncoder | CycleEncoder | CategoryEncoder]
-        encoders = [self._numbers, self._cycles, self._categories]
+        table = X if isinstance(X, Table) else read_for_all([self], X)
         # Features by rows, as a network wants them; with none, it learns the prior.
-        shape = max(sum(map(len, encoders)), 1), len(table.rows)
-        out, start = np.zeros(shape, np.float32), 0
-        for encoder in filter(len, encoders):
-            encoder.write(table, out[start : start + len(encoder)])
-            start += len(encoder)
+        sizes = list(map(len, self._encoders))
+        out, start = np.zeros((max(sum(sizes), 1), len(table.rows)), np.float32), 0
+        for encoder, size in zip(self._encoders, sizes, strict=True):
+            if size:
+                encoder.write(table, out[start : start + size])
+                start += size
         return out.T
 
     def _scale(self, X: Rows, scales: np.ndarray) -> np.ndarray | sparse.sparray:
@@ -302,20 +373,14 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         if self._names and isinstance(grid, pd.DataFrame):
             grid = self._in_fitted_order(grid)
         self._check_width(grid.shape[1])
-        (numbers, texts), meanings = self._positions(), list(self._meanings)
-        for k, j in enumerate(texts):
-            seen = dict.fromkeys(
-                level
-                for each in (self, *others)
-                for level in (*each._categories.common[k], *each._meanings[j].levels)
-            )
-            meanings[j] = replace(meanings[j], levels=tuple(filter(None, seen)))
+        meanings = list(self._reading.meanings)
+        for j in self._reading.rare_shares if others else ():
+            known = (level for each in (self, *others) for level in each.levels(j))
+            meanings[j] = replace(meanings[j], levels=tuple(dict.fromkeys(known)))
         table = self.as_table(grid, meanings)
         if any(table.strays.values()):
-            for k in np.unique(self._numbers.columns):
-                self._check_strays(table, numbers[k], table.numbers[:, k])
-        for k in {k for k, _ in self._categories.features}:
-            self._check_levels(table, k, table.names[texts[k]])
+            for j in table.strays.keys() - self._unused().keys():
+                self._check_strays(table, j, column_of(table, j))
         return table
 
     def _in_fitted_order(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -342,19 +407,24 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             )
         _warn_of_strays(table.names[j], meaning, new)
 
-    def _check_levels(self, table: Table, k: int, name: Hashable) -> None:
+    def _check_levels(self, table: Table) -> None:
         """Warn of far more unseen levels than the rare ones make likely."""
-        seen = {None, *self._categories.common[k]}
-        unseen = np.array([level not in seen for level in table.levels[k]])
-        n_rows, n_unseen = len(table.rows), unseen[table.codes[k]].sum()
-        expected = n_rows * self._categories.rare_shares[k]
-        if n_unseen > 2 * expected + 3 * np.sqrt(expected) + max(4, n_rows / 10):
-            levels = list(map(str, compress(table.levels[k], unseen)))
-            warnings.warn(
-                f"Column {name!r} holds levels that were not seen in training, such as "
-                f"{quoted(levels, 3)}, in {n_unseen:,} of {n_rows:,} rows.",
-                stacklevel=5,
+        n_rows = len(table.rows)
+        for k, (j, share) in enumerate(self._reading.rare_shares.items()):
+            seen, expected = {None, *table.meanings[j].levels}, n_rows * share
+            unseen = np.array([level not in seen for level in table.levels[k]])
+            n_unseen = unseen[table.codes[k]].sum()
+            is_many = n_unseen > 4 * expected + 3 * np.sqrt(expected) + max(
+                4, n_rows / 10
             )
+            if is_many and j not in self._unused():
+                levels = list(map(str, compress(table.levels[k], unseen)))
+                warnings.warn(
+                    f"Column {table.names[j]!r} holds levels that were not seen in "
+                    f"training, such as {quoted(levels, 3)}, in {n_unseen:,} of "
+                    f"{n_rows:,} rows.",
+                    stacklevel=5,
+                )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -363,21 +433,22 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         return tags
 
 
-def read_for_all(steps: Sequence[object], X: Rows) -> Rows:
-    """Return `X` read once, if all `steps` are fitted preprocessors that read alike."""
-    kept = [s for s in steps if type(s) is TablePreprocessor and s._scales is None]
+def read_for_all(steps: Sequence[object], X: Rows, *, warn: bool = True) -> Rows:
+    """Return `X` read once, if all `steps` are fitted preprocessors that read alike.
+
+    With `warn`, say so if it holds many unseen levels.
+    """
+    kept = [s for s in steps if isinstance(s, TablePreprocessor) and s._scales is None]
     if len(kept) < len(steps) or isinstance(X, Table):
         return X
     first, *others = kept
     habits = first._meanings, first._strays
-    if all((each._meanings, each._strays) == habits for each in others):
-        return first._read(X, *others)
-    return X
-
-
-def names_rows(name: Hashable) -> bool:
-    """Say whether a column is called what identifiers and saved indexes are called."""
-    return bool(_IDENTIFIER.fullmatch(str(name)))
+    if any((each._meanings, each._strays) != habits for each in others):
+        return X
+    table = first._read(X, *others)
+    if warn:
+        first._check_levels(table)
+    return table
 
 
 def _warn_of_strays(name: Hashable, meaning: Meaning, strays: list[str]) -> None:

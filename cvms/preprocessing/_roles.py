@@ -1,6 +1,8 @@
-"""Decide which columns only name or number the rows, from their values alone."""
+"""Decide which columns only name or number the rows, without a look at the target."""
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +11,34 @@ from scipy import stats
 from cvms._messages import argument
 from cvms.preprocessing._table import Table
 
-FEW_ROWS = 5  # a value that fewer rows hold could point at a person
+_ENOUGH_ROWS = 4  # a value that fewer rows hold could point at a person
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?id|id[\W_].*|index|row|unnamed: 0)|.*[a-z]I[Dd]|"
+)
 _NEARLY_ALL = 0.8
 _FEWEST_COUNTED = 16  # rows; fewer rise, or differ, by chance
+
+
+def names_rows(name: Hashable) -> bool:
+    """Say whether a column is called what identifiers and saved indexes are called."""
+    return bool(_IDENTIFIER.fullmatch(str(name)))
 
 
 def least_count(min_count: int | str, n_rows: int) -> int:
     """Read the `min_count=` argument; in a tiny table, no value has many rows."""
     if isinstance(min_count, str):
-        return int(np.clip(n_rows // (2 * FEW_ROWS), 2, FEW_ROWS))
+        return int(np.clip(n_rows // 10, 2, _ENOUGH_ROWS))
     return min_count
+
+
+def rounded(values: Any, spans: Any, how: Callable) -> np.ndarray:
+    """Round `values` to two digits of their `spans`, so that none is a row's own."""
+    with np.errstate(all="ignore"):
+        # Dividing by a whole power of ten gives the nearest float to each decimal.
+        digits = 1 - np.floor(np.log10(spans))
+        up, down = 10 ** np.maximum(digits, 0), 10 ** np.maximum(-digits, 0)
+        result = how(np.round(values * up / down, 6)) * down / up
+    return np.where(np.isfinite(result), result, values)
 
 
 def named_columns(
@@ -56,7 +76,11 @@ def find_identifiers(
         else:
             others.append(j)
     varied = (j for j in others if len(pd.unique(column_of(table, j))) > 1)
-    if len(counters) == 1 and next(varied, None) is None:
+    if (
+        len(counters) == 1
+        and not names_rows(table.names[counters[0]])
+        and next(varied, None) is None
+    ):
         counters = []  # it is all there is, so it is a dose or a day
     return [table.names[j] for j in sorted(counters + texts)]
 
@@ -98,18 +122,26 @@ def _is_counter(table: Table, j: int) -> bool:
 
     They give away the order of the file, and so the labels of one sorted by class.
     """
+    # Where the values cannot show it, as in a few rows, the user's word is taken.
+    is_named = names_rows(table.names[j])
 
     def could_count(values: np.ndarray) -> bool:
         n_distinct = np.count_nonzero(~np.isnan(np.unique(values)))
-        is_many = n_distinct >= max(_NEARLY_ALL * len(values), _FEWEST_COUNTED)
+        is_many = n_distinct >= max(
+            _NEARLY_ALL * len(values), 2 if is_named else _FEWEST_COUNTED
+        )
         return bool(is_many) and are_whole(values)
 
     # A look at the first rows clears nearly every column.
     if not could_count(column_of(table, j, slice(200))):
         return False
     values = column_of(table, j)
-    if not could_count(values) or are_dates(values):
-        return False
+    return could_count(values) and (
+        is_named or (not are_dates(values) and _counts_up(values))
+    )
+
+
+def _counts_up(values: np.ndarray) -> bool:
     distinct = np.unique(values[~np.isnan(values)])
     gaps, first, span = np.diff(distinct), distinct[0], np.ptp(distinct)
     if first < 0 or (gaps.min() == gaps.max() > 1 and first <= span):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
 from cvms._description import (
     Alert,
@@ -25,12 +26,11 @@ from cvms._description import (
 from cvms.network import CGMLPClassifier, CGMLPRegressor
 from cvms.plotting import SelectionDisplay
 from cvms.prediction import preprocessor_of
+from cvms.report._columns import can_shuffle, column_plots
 from cvms.report._held_out import (
-    Classified,
     TrainingRows,
-    can_shuffle,
+    forecast_plot,
     held_out_rows,
-    importance_plot,
 )
 
 if TYPE_CHECKING:
@@ -52,20 +52,16 @@ def describe_selection(
     nested: NestedResult | None = None,
     rows: TrainingRows | None = None,
     *,
-    threshold: float | None = None,
+    estimate: Any = None,
     reword: Callable[[str], str] = str,
 ) -> Description:
     """Say how good a fitted selector's model is, what to doubt, and why it was chosen.
 
-    The positive class is predicted from `threshold` up. `reword` puts a caution in the
-    reader's terms.
+    `estimate` replaces the selector's, as under a threshold. `reword` puts a caution in
+    the reader's terms.
     """
-    held_out = held_out_rows(selector, threshold)
-    if threshold is not None and isinstance(held_out, Classified):
-        description = _how_good(selector.estimate_.at_threshold(threshold))
-        _add_threshold(description, held_out, threshold)
-    else:
-        description = _how_good(selector.estimate_)
+    estimate = estimate or selector.estimate_
+    held_out, description = held_out_rows(selector, estimate), _how_good(estimate)
     if nested is not None:
         _add_nested(description, nested)
     description.data["cautions"] = []
@@ -78,46 +74,46 @@ def describe_selection(
         description.sections.append(Alert(f"Caution: {text}"))
         description.data["cautions"].append(data)
     if held_out:
+        if estimate.times and estimate.held_out and is_regressor(selector):
+            description.sections.append(
+                forecast_plot(estimate.held_out, estimate.times)
+            )
         description.sections += held_out.plots()
         if rows is not None and can_shuffle(selector, rows):
-            description.sections.append(importance_plot(selector, rows))
+            description.sections += column_plots(selector, rows)
     _add_choice(description, selector)
     return description
 
 
 def _how_good(estimate: Estimate) -> Description:
     own = estimate.description
-    (table,) = own.tables
+    table, *others = own.tables
     meanings = (_MEASURES[x] for x in estimate.table.index if x in _MEASURES)
-    name, (score, low, high, baseline) = next(table.frame.iterrows())
+    name = in_words(estimate.headline)[0]
+    score, low, high, baseline = table.frame.loc[name]
     facts = {
         f"{name} on new rows": score,
         "95% interval": f"{low} to {high}",
-        "a constant guess": baseline,
+        f"a {table.frame.columns[-1]}": baseline,
     }
+    data = {"estimate": own.data}
+    if estimate.threshold is not None:
+        rule = {"value": estimate.threshold, "positive": str(estimate.positive)}
+        data["threshold"] = rule | {
+            x: estimate.rates[x] for x in ("recall", "precision")
+        }
     explained = replace(table, only="html", note=" ".join(meanings), leads=True)
     return Description(
         "The model, and how far to trust it",
-        [estimate.sentence, replace(table, only="text"), explained],
-        {"estimate": own.data},
+        [
+            estimate.sentence,
+            replace(table, only="text"),
+            explained,
+            *(replace(each, leads=True) for each in others),
+        ],
+        data,
         {name: text for name, text in facts.items() if not text.endswith("-")},
     )
-
-
-def _add_threshold(
-    description: Description, labels: Classified, threshold: float
-) -> None:
-    real, flagged = labels.real, labels.flagged
-    recall, precision = labels.share(flagged, real), labels.share(real, flagged)
-    sentence = (
-        f"A row is called {labels.positive!r} from a probability of {threshold:g} up. "
-        f"On held-out rows, that finds {recall:.0%} of them (recall)"
-    )
-    if flagged.any():
-        sentence += f", and {precision:.0%} of such calls are right (precision)"
-    description.sections.insert(1, f"{sentence}.")
-    rule = {"value": threshold, "positive": labels.positive}
-    description.data["threshold"] = rule | {"recall": recall, "precision": precision}
 
 
 def _add_nested(description: Description, nested: NestedResult) -> None:

@@ -2,6 +2,9 @@
 
 import json
 import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from io import BytesIO
 from lzma import LZMAError
 from pathlib import Path
@@ -14,13 +17,15 @@ from sklearn.base import BaseEstimator
 from cvms import __version__
 from cvms._description import Description
 from cvms.io._files import StrPath, write_bytes
+from cvms.prediction import FinalModel
 from cvms.preprocessing import TablePreprocessor
-from cvms.saving._document import Arrays, document_of, model_from
-from cvms.saving._model import FinalModel
+from cvms.saving._document import document_of, model_from
+from cvms.saving._networks import members
 
 FORMAT, VERSION = "cvms model", 3
 DOCUMENT = "model.json"
 MAX_BYTES, MAX_DOCUMENT_BYTES = 2**31, 2**27  # once unpacked
+_BYTES_PER_ITEM = 128
 _DAMAGE = (
     *(BadZipFile, EOFError, LZMAError, OSError, RuntimeError, zlib.error),  # unpacking
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # content
@@ -30,6 +35,23 @@ _DAMAGE = (
 
 class _RefusalError(ValueError):
     """A file that may be whole, but that this release will not open."""
+
+
+@dataclass
+class _Arrays:
+    """The `Shelf` of a file that is being written, or being read."""
+
+    written: dict[str, np.ndarray] = field(default_factory=dict)
+    unread: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+
+    def put(self, name: str, array: np.ndarray) -> str:
+        name += f"-{len(self.written)}.npy" if f"{name}.npy" in self.written else ".npy"
+        self.written[name] = array
+        return name
+
+    def get(self, name: str) -> np.ndarray:
+        read = self.unread.pop(name)  # or one array, named often, could pass the limit
+        return np.lib.format.read_array(BytesIO(read()), allow_pickle=False)
 
 
 def save(model: BaseEstimator | FinalModel, path: StrPath) -> None:
@@ -59,14 +81,19 @@ def save(model: BaseEstimator | FinalModel, path: StrPath) -> None:
     array([0, 1, 2])
     """
     if type(model) not in (FinalModel, TablePreprocessor):
+        list(members(model))  # or it says why not
         model = FinalModel.of(model)
-    arrays: Arrays = {}
+    arrays = _Arrays()
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+    for each in getattr(model, "preprocessors", [model]):
+        _check_names(each.columns_.index)
+    if isinstance(model, FinalModel) and model.profile:
+        _check_names(model.profile.columns or ())
     text = Description("", [], document | document_of(model, arrays)).json()
     with ZipFile(content := BytesIO(), "w") as archive:
         # A bare ZipInfo has a fixed date, so that one model always gives one file.
         archive.writestr(ZipInfo(DOCUMENT), text, ZIP_DEFLATED)
-        for name, array in arrays.items():
+        for name, array in arrays.written.items():
             with archive.open(ZipInfo(name), "w") as file:
                 np.save(file, array, allow_pickle=False)
     try:
@@ -115,6 +142,15 @@ def load(path: StrPath) -> FinalModel | TablePreprocessor:
             ) from error
 
 
+def _check_names(names: Iterable[object]) -> None:
+    for name in names:
+        if not isinstance(name, str | int | float | np.integer):
+            raise ValueError(
+                f"The column name {name!r} cannot be saved. Name the columns by text "
+                "or numbers, as X.rename(columns=str) does, and fit again."
+            )
+
+
 def _read(file: IO[bytes]) -> FinalModel | TablePreprocessor:
     with ZipFile(file) as archive:
         # zipfile unpacks no more than an entry declares, and tests its checksum.
@@ -129,12 +165,11 @@ def _read(file: IO[bytes]) -> FinalModel | TablePreprocessor:
             with archive.open(name) as entry:
                 return entry.read(sizes[name] + 1)
 
-        def array(name: str) -> np.ndarray:
-            packed = BytesIO(content(name))
-            del sizes[name]  # or one array, named often, could pass the limit
-            return np.lib.format.read_array(packed, allow_pickle=False)
-
-        document = json.loads(content(DOCUMENT))
+        text = content(DOCUMENT)
+        # In memory, a list takes some forty times the three bytes of "[],".
+        if sum(map(text.count, b",[{")) * _BYTES_PER_ITEM > MAX_BYTES / 2:
+            raise _RefusalError(f"it is too large: {DOCUMENT} has too many items.")
+        document = json.loads(text)
         if document["format"] != FORMAT or not document["version"] >= 1:
             raise ValueError("its format is unknown")
         if document["version"] > VERSION:
@@ -142,4 +177,6 @@ def _read(file: IO[bytes]) -> FinalModel | TablePreprocessor:
                 f"it has format version {document['version']}, and cvms {__version__} "
                 f"reads up to {VERSION}. Upgrade cvms."
             )
-        return model_from(document, array)
+        return model_from(
+            document, _Arrays({}, {x: partial(content, x) for x in sizes})
+        )

@@ -6,11 +6,12 @@ from cvms.selection._candidates import Candidate
 from cvms.selection._data import Data, take
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
+from cvms.selection._held_out import OutOfFold, scores_of
 from cvms.selection._problem import FitProblem
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._selector import CVArchitectureSelector
 from cvms.selection._splits import Split, is_forecast, make_splits
-from cvms.selection._target import choose_positive
+from cvms.selection._times import Times
 from cvms.selection._trials import Blender, Trials
 
 __all__ = [
@@ -24,11 +25,13 @@ __all__ = [
     "FitProblem",
     "FoldEnsemble",
     "Metric",
+    "OutOfFold",
     "Scoring",
     "Split",
+    "Times",
     "Trials",
-    "choose_positive",
     "is_forecast",
     "make_splits",
+    "scores_of",
     "take",
 ]

@@ -12,13 +12,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from cvms.prediction import opened
+from cvms.prediction import choose_positive, opened
 from cvms.preprocessing import Table, TablePreprocessor, collected, find_identifiers
 from cvms.selection._neighbours import as_points, sketch
 from cvms.selection._target import (
     NUMBERS,
     check_units,
-    choose_positive,
     complete_target,
     encode,
 )

@@ -27,6 +27,7 @@ _MANY_ROWS = 2000  # five folds then measure the candidates finely enough
 _STEPPED_CELLS = 500_000  # in larger tables, steps would take too much time and memory
 # A column gets from 4 to 16 steps: as many as its rows can fit, and time allows.
 _ROWS_PER_STEP, _STEPS_IN_ALL, _STEP_RANGE = 60, 96, (4, 16)
+IMPLIED = ("max_iter", "n_steps")  # the grid holds them, but they need no mention
 
 
 def default_grid(data: Data, blends: bool) -> list[Params]:

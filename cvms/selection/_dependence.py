@@ -21,7 +21,7 @@ from cvms.selection._data import Data
 from cvms.selection._defaults import leaving_out
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._neighbours import nearest, sample_of
 from cvms.selection._splits import Split, is_number_of_folds
 from cvms.selection._times import Times
@@ -85,7 +85,7 @@ class Finished:
         return new.mean(rises) > max(bar, least)
 
 
-def _by_row(held_out: HeldOut, n_rows: int) -> np.ndarray:
+def _by_row(held_out: OutOfFold, n_rows: int) -> np.ndarray:
     """Return each row's squared error, or NaN if it was never held out."""
     rows, weights = held_out.rows, held_out.weights
     with np.errstate(invalid="ignore"):
@@ -93,7 +93,7 @@ def _by_row(held_out: HeldOut, n_rows: int) -> np.ndarray:
         return totals / np.bincount(rows, weights, n_rows)
 
 
-def _constant_error(held_out: HeldOut) -> float:
+def _constant_error(held_out: OutOfFold) -> float:
     return held_out.mean(held_out.constant().squared_errors) or 1
 
 
@@ -114,7 +114,7 @@ def check_dependence(search: Finished) -> tuple[Estimate, list[Caution]]:
     return replace(estimate, remarks=remarks), cautions + [x for x, _ in found]
 
 
-def _about_twins(search: Finished, held_out: HeldOut) -> Iterator[Caution]:
+def _about_twins(search: Finished, held_out: OutOfFold) -> Iterator[Caution]:
     """Speak of twins if looking them up would do much better than learning does."""
     data = search.experiment.data
     if (twins := data.twins) is None:

@@ -6,10 +6,27 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import get_scorer_names
 
-from cvms._description import Described, Description, TableSection, digits, in_words
-from cvms._messages import argument
-from cvms.selection._held_out import HeldOut
+from cvms._description import (
+    Described,
+    Description,
+    Section,
+    TableSection,
+    digits,
+    in_words,
+)
+from cvms.prediction import Aim, Ranges, positive_position
+from cvms.selection._decisions import (
+    about_ranking,
+    about_threshold,
+    condensed,
+    decided,
+    expanded,
+    rates,
+    trade_offs,
+)
+from cvms.selection._held_out import OutOfFold, usual_metrics
 from cvms.selection._intervals import (
     has_long_tail,
     interval,
@@ -17,9 +34,10 @@ from cvms.selection._intervals import (
     range_of_periods,
 )
 from cvms.selection._scoring import Scoring
-from cvms.selection._target import positive_position
+from cvms.selection._times import Times
 from cvms.strategies import standard_error
 
+_RARE = 0.1  # accuracy says little of a class with a smaller share
 _LAST_VALUE = "Repeating each one's last known value"
 
 
@@ -61,12 +79,15 @@ class Estimate(Described):
 
     metric: str
     _spec: Any  # the metric as a scoring of predictions, if it is one
-    held_out: HeldOut | None
+    held_out: OutOfFold | None
     _by_split: np.ndarray  # for a metric that is not
     positive: object = None
     horizon: str = ""  # how far ahead a forecast was scored, such as "7 days"
+    times: Times | None = None  # of a forecast, for each row of the table
     last_values: np.ndarray | None = None  # in a panel, for each of `held_out`
     remarks: tuple[str, ...] = ()  # what to expect of other kinds of new rows
+    threshold: float | None = None  # from which `positive` is predicted, if it was set
+    aim: Aim | None = None
 
     @property
     def score(self) -> float:
@@ -99,20 +120,28 @@ class Estimate(Described):
 
     def figures(self, metric: str | None = None) -> _Figures:
         """Return score, low, high and baseline, for any of scikit-learn's metrics."""
-        return self._figures if metric is None else self._from_predictions(metric)
+        if metric is None or metric == self._spec:
+            return self._figures
+        if metric not in self._others:
+            self._others[metric] = self._from_predictions(metric)
+        return self._others[metric]
+
+    @cached_property
+    def _others(self) -> dict[str, _Figures]:
+        return {}
 
     def _usual_metrics(self) -> list[str]:
         if self.held_out is None:
             return []
-        if (classes := self.held_out.classes) is None:
-            return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
-        names = ["accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"]
-        return [*names, "roc_auc"] if len(classes) == 2 else names
+        names = usual_metrics(self.held_out.classes)
+        if self.threshold is not None or self.is_rare:
+            names += ["recall", "precision"]
+        return names
 
     @cached_property
     def _figures(self) -> _Figures:
         figures = self._from_predictions(self._spec)
-        if not np.isnan(figures.score):
+        if not np.isnan(figures.score) or self.threshold is not None:
             return figures
         scores, size = self._by_split, len(self._by_split)
         error = float(standard_error(scores))
@@ -144,17 +173,105 @@ class Estimate(Described):
 
         That is by default the selector's ``positive_``.
         """
-        held_out = self.held_out
-        if not held_out or self.positive is None or held_out.predictions.proba is None:
-            raise ValueError("A threshold needs the probabilities of two classes.")
-        if not 0 <= threshold <= 1:
-            raise ValueError(argument("threshold", threshold) + " is no probability.")
-        classes = np.asarray(held_out.classes)
-        j = positive_position(classes, self.positive if positive is None else positive)
-        decided = replace(
-            held_out, predictions=held_out.predictions.decided(threshold, j)
+        return self.deciding(
+            Aim(threshold), self.positive if positive is None else positive
         )
-        return replace(self, held_out=decided, positive=classes.tolist()[j])
+
+    def deciding(self, aim: Aim, positive: object) -> Self:
+        """Return the estimate under the threshold that serves `aim`."""
+        held_out, _ = self._two_classes()
+        classes = np.asarray(held_out.classes)
+        j = positive_position(classes, positive)
+        threshold, held_out = decided(held_out, aim, j)
+        estimate = replace(
+            self,
+            held_out=held_out,
+            positive=classes.tolist()[j],
+            remarks=(),  # which were of other decisions
+            threshold=threshold,
+            aim=aim,
+        )
+        if np.isnan(estimate.score):  # its metric takes more than the decisions
+            return replace(estimate, metric="accuracy", _spec="accuracy")
+        return estimate
+
+    @property
+    def has_chances(self) -> bool:
+        """Whether there are held-out probabilities of two classes."""
+        held_out = self.held_out
+        return bool(
+            held_out
+            and self.positive is not None
+            and held_out.predictions.proba is not None
+        )
+
+    def _two_classes(self) -> tuple[OutOfFold, int]:
+        if self.held_out is None or not self.has_chances:
+            raise ValueError("A threshold needs the probabilities of two classes.")
+        classes = np.asarray(self.held_out.classes)
+        return self.held_out, positive_position(classes, self.positive)
+
+    @cached_property
+    def is_rare(self) -> bool:
+        """Whether the positive class is so rare that accuracy hides what is learned."""
+        if not self.has_chances:
+            return False
+        held_out, j = self._two_classes()
+        if (share := held_out.mean(held_out.y == j)) < _RARE:
+            return share > 0
+        accuracy = self.figures("accuracy")
+        is_hidden = accuracy.low <= accuracy.baseline
+        return share < 3 * _RARE and is_hidden and self.figures("roc_auc").low > 0.5
+
+    @cached_property
+    def thresholds(self) -> pd.DataFrame:
+        """A few thresholds, with the recall, precision and share flagged of each."""
+        return trade_offs(*self._two_classes())
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The recall, precision and share flagged, as the model decides now."""
+        return rates(*self._two_classes())
+
+    @cached_property
+    def ranges(self) -> Ranges | None:
+        """What gives each predicted number a range, if a row has one number."""
+        held_out = self.held_out
+        if (
+            not held_out
+            or held_out.classes is not None
+            or held_out.y.size != len(held_out)
+        ):
+            return None
+        if self.horizon:  # the errors of all periods are wanted, not those of one
+            held_out = replace(held_out, units=held_out.rows)
+        predicted, y = held_out.predictions.values.ravel(), held_out.y.ravel()
+        return Ranges.fit(predicted.astype(float), y, held_out.weights, held_out.size)
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of the held-out predictions; 0 if there are none."""
+        if self.held_out is None:
+            return 0.0
+        return float(np.sqrt(self.held_out.predictions.expected.var(axis=0).sum()))
+
+    def condensed(self) -> np.ndarray:
+        """Return what a model file needs, to score other thresholds."""
+        return condensed(*self._two_classes())
+
+    @classmethod
+    def of_condensed(
+        cls,
+        rows: np.ndarray,
+        classes: np.ndarray,
+        positive: object,
+        metric: str,
+        horizon: str,
+    ) -> Self:
+        """Undo `condensed`."""
+        held_out = expanded(rows, classes, positive_position(classes, positive))
+        metric = metric if metric in get_scorer_names() else "accuracy"
+        return cls(metric, metric, held_out, np.empty(0), positive, horizon)
 
     @cached_property
     def has_long_tail(self) -> bool:
@@ -167,20 +284,37 @@ class Estimate(Described):
         return f"{name} {digits([self.score], 3)(sign * (other or self).score)}"
 
     @property
+    def headline(self) -> str:
+        """The metric to lead with: of a rare class, what the model is good for."""
+        if self.metric == "accuracy" and self.is_rare:
+            return "roc_auc" if self.threshold is None else "recall"
+        return self.metric
+
+    @property
     def sentence(self) -> str:
         """The estimate, its interval and the baseline, in words."""
-        sign, write = in_words(self.metric)[1], digits([self.score], 3)
-        text = f"On new rows, expect {self.worded()}"
+        score, low, high, baseline = self.figures(
+            None if self.headline == self.metric else self.headline
+        )
+        (name, sign), write = in_words(self.headline), digits([score], 3)
+        text = f"On new rows, expect {name} {write(sign * score)}"
         if self.horizon:
             text += f" up to {self.horizon} ahead"
-        if not np.isnan(self.low):
-            low, high = map(write, sorted([sign * self.low, sign * self.high]))
+        if not np.isnan(low):
             what = "95% interval for one period" if self.horizon else "95% interval"
-            text += f" ({what} {low} to {high})"
+            text += " ({} {} to {})".format(
+                what, *map(write, sorted([sign * low, sign * high]))
+            )
         sentences = [f"{text}."]
-        if not np.isnan(self.baseline):
+        if not np.isnan(baseline) and self.headline != "recall":
             naive = "A constant guess" if self.last_values is None else _LAST_VALUE
-            sentences.append(f"{naive} gets {write(sign * self.baseline)}.")
+            sentences.append(f"{naive} gets {write(sign * baseline)}.")
+        if self.threshold is not None:
+            sentences.append(
+                about_threshold(*self._two_classes(), self.threshold, self.aim)
+            )
+        elif self.is_rare:
+            sentences.append(about_ranking(*self._two_classes()))
         if self.has_long_tail:
             sentences.append(
                 "With so long a tail, one extreme new row could make the score worse "
@@ -206,4 +340,18 @@ class Estimate(Described):
         )
         data = {"metric": self.metric, **self._figures._asdict()}
         data["table"] = self.table.to_dict("index")
-        return Description("Estimate", [self.sentence, table], data)
+        sections: list[Section] = [self.sentence, table]
+        if self.is_rare:
+            data["thresholds"] = self.thresholds.reset_index().to_dict("records")
+            sections.append(self._threshold_table())
+        return Description("Estimate", sections, data)
+
+    def _threshold_table(self) -> TableSection:
+        return TableSection(
+            f"Thresholds for {str(self.positive)!r}",
+            self.thresholds,
+            "Recall is the share of them that is found, and precision the share of the "
+            "flagged rows that is right.",
+            formats=dict.fromkeys(self.thresholds, "{:.0%}".format)
+            | {"threshold": "{:g}".format},
+        )

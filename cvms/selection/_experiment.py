@@ -34,6 +34,7 @@ from cvms.selection._candidates import (
 )
 from cvms.selection._data import Data
 from cvms.selection._defaults import (
+    IMPLIED,
     base_estimator,
     default_folds,
     default_grid,
@@ -41,7 +42,7 @@ from cvms.selection._defaults import (
     with_roles,
 )
 from cvms.selection._estimate import Estimate
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._problem import CallbackTask, FitArguments, FitProblem
 from cvms.selection._replay import estimate_choice
 from cvms.selection._scoring import Metric, Scoring
@@ -88,6 +89,7 @@ class Experiment:
     blends: bool
     race: bool
     max_time: float | None
+    implied: Sequence[str]  # parameters of the default grid that go without saying
 
     @classmethod
     def of(
@@ -158,6 +160,7 @@ class Experiment:
             blends,
             selector.race,
             selector.max_time,
+            IMPLIED if is_default and selector.param_grid is None else (),
         )
 
     @property
@@ -283,7 +286,14 @@ class Experiment:
             results = replace(results, weights=metric.weights(tests))
             complexity = self._complexity_given(results)
             return Trials(
-                results, splits, complexity, metric, self.data, stride, self.is_forecast
+                results,
+                splits,
+                complexity,
+                metric,
+                self.data,
+                stride,
+                self.is_forecast,
+                self.implied,
             )
 
         def tabulate(results: SearchResults) -> ScoreTable:
@@ -331,7 +341,9 @@ class Experiment:
         estimate = estimate_choice(trials, key, self.plan, units, usual)
         if not self.is_forecast:
             return estimate
-        estimate = replace(estimate, horizon=self.times.horizon(trials.splits))
+        estimate = replace(
+            estimate, horizon=self.times.horizon(trials.splits), times=self.times
+        )
         groups = self.split_params.get("groups")
         if groups is None or estimate.held_out is None:
             return estimate
@@ -353,7 +365,7 @@ class Experiment:
         return self.data.times or Times(np.arange(len(self.data)))
 
     def last_values(
-        self, held_out: HeldOut, splits: Sequence[Split], series: np.ndarray
+        self, held_out: OutOfFold, splits: Sequence[Split], series: np.ndarray
     ) -> np.ndarray:
         """Return the naive forecast: the last known target in each row's series."""
         y = held_out.predictions.as_expected(np.asarray(self.data.target))

@@ -1,11 +1,12 @@
 """Predictions for rows that the model had not seen, beside the truth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 from cvms.prediction import Predictions, Responses
 from cvms.search import held_warnings
@@ -18,7 +19,7 @@ _FROM_COUNTS = ("balanced_accuracy", "f1_macro", "roc_auc")
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class OutOfFold:
     """Held-out predictions. A row of the table may have several, or none."""
 
     predictions: Predictions
@@ -107,14 +108,47 @@ class HeldOut:
             guess = Predictions(np.full(len(self), mean.argmax()), means, self.classes)
         return replace(self, predictions=guess)
 
+    def groups(self, most: int) -> np.ndarray:
+        """Deal the units at random into so many groups, and return each row's."""
+        units = np.unique(self.units, return_inverse=True)[1]
+        return np.random.default_rng(0).permutation(units.max() + 1)[units] % most
+
+    @property
+    def size(self) -> float:
+        """How many independent rows these count as: between the units and the rows."""
+        codes = (np.unique(x, return_inverse=True)[1] for x in (self.rows, self.units))
+        totals = [np.bincount(each, self.weights) for each in codes]
+        rows, units = (each.sum() ** 2 / (each @ each) for each in totals)  # by Kish
+        return float(np.sqrt(rows * units))
+
     def jackknife(self, statistic: Callable[[Self], float]) -> tuple[float, int]:
         """Return a statistic's standard error, and from how many groups of units."""
-        units = np.unique(self.units, return_inverse=True)[1]
-        size = min(units.max() + 1, _JACKKNIFE_GROUPS)
-        if size < 2:
+        groups = self.groups(_JACKKNIFE_GROUPS)
+        if (size := groups.max() + 1) < 2:
             return np.nan, 1
-        groups = np.random.default_rng(0).permutation(units.max() + 1)[units] % size
         values = np.array([statistic(self[groups != k]) for k in range(size)])
         values = values[np.isfinite(values)]  # a group may hold all of a class
         error = np.sqrt((size - 1) * values.var()) if len(values) else np.nan
         return float(error), int(size)
+
+
+def usual_metrics(classes: np.ndarray | None) -> list[str]:
+    """Name those that are reported for any number, or for any such classes."""
+    if classes is None:
+        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+    names = ["accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"]
+    return [*names, "roc_auc"] if len(classes) == 2 else names
+
+
+def scores_of(
+    predictions: Predictions, y: np.ndarray, metrics: Iterable[str], positive: object
+) -> dict[str, float]:
+    """Score new rows by the usual metrics and by `metrics`, where they are defined."""
+    rows = np.arange(len(y))
+    new = OutOfFold(predictions, y, np.ones(len(y)), rows, 0 * rows, rows)
+    known = [name for name in metrics if name in get_scorer_names()]
+    names = dict.fromkeys([*known, *usual_metrics(new.classes)])
+    if not np.ptp(y):
+        names.pop("r2", None)
+    scores = {name: new.score(Scoring.of_stored(name, positive)) for name in names}
+    return {name: score for name, score in scores.items() if not np.isnan(score)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._scoring import Scoring
 
 # Folds share their training rows, which about doubles the variance of a cross-validated
@@ -14,7 +14,9 @@ _INFLATION = 2.0
 _LONG_TAIL = 7  # kurtosis; a normal distribution has 3, and Laplace's 6
 
 
-def interval(held_out: HeldOut, scoring: Scoring, score: float) -> tuple[float, float]:
+def interval(
+    held_out: OutOfFold, scoring: Scoring, score: float
+) -> tuple[float, float]:
     """Return one for the score on many new rows, within the metric's own range."""
     error, size = held_out.jackknife(lambda part: part.score(scoring))
     t = _quantile(size) * np.sqrt(_INFLATION)
@@ -47,7 +49,7 @@ def plain_interval(score: float, error: float, size: int) -> tuple[float, float]
 
 
 def range_of_periods(
-    held_out: HeldOut, scoring: Scoring, score: float
+    held_out: OutOfFold, scoring: Scoring, score: float
 ) -> tuple[float, float] | None:
     """Return where the next period's own score should lie, if periods have scores."""
     periods = [held_out[held_out.splits == k] for k in np.unique(held_out.splits)]
@@ -66,7 +68,7 @@ def range_of_periods(
     return float(low), float(high)
 
 
-def has_long_tail(held_out: HeldOut) -> bool:
+def has_long_tail(held_out: OutOfFold) -> bool:
     """Tell whether a few rows make the variance of a number, or of its errors.
 
     No interval from the sample then knows how large the next such row can be.
@@ -95,13 +97,13 @@ def _around_loss(score: float, half: float, best: float) -> tuple[float, float]:
     return float(best - loss * factor), float(best - loss / factor)
 
 
-def _two_more_of_the_worst(held_out: HeldOut) -> HeldOut:
+def _two_more_of_the_worst(held_out: OutOfFold) -> OutOfFold:
     """Add them, since a sample that was spared large errors also shows no variance."""
     worst = held_out.rows == held_out.rows[held_out.squared_errors.argmax()]
     return replace(held_out, weights=held_out.weights * (1 + 2 * worst))
 
 
-def _one_more_row(held_out: HeldOut, scoring: Scoring) -> np.ndarray:
+def _one_more_row(held_out: OutOfFold, scoring: Scoring) -> np.ndarray:
     """Return the scores with one more row, right or wrong, of the rarest class or not.
 
     Five cases that were all found show no variance, but a sixth could be missed. This

@@ -12,7 +12,7 @@ from cvms._caution import Caution, listed
 from cvms.prediction import shuffled_predictions
 from cvms.preprocessing import Table, column_of
 from cvms.selection._data import Data
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._twins import MATTERS
 
 # Of a constant's typical error, a leak leaves less than this. If other columns do about
@@ -24,7 +24,7 @@ _FEW_COLUMNS = 4  # a formula takes no more
 
 def about_leaks(
     data: Data,
-    held_out: HeldOut | None,
+    held_out: OutOfFold | None,
     model: BaseEstimator | None,
     unused: Collection[Hashable],
     units: np.ndarray | None,

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvms.network import CGNetwork
-from cvms.prediction import Responses, is_idle, opened
+from cvms.prediction import Responses, is_idle, opened, unchecked
 from cvms.preprocessing import TablePreprocessor
 from cvms.search import Outcome, Params, Problem, configure, unseeded
 from cvms.selection._candidates import Candidate
@@ -331,6 +331,7 @@ class FitProblem(Problem):
         task = self.callbacks.get((fold.split.number, candidate))
         return task.reporting(model, fold.training) if task else nullcontext()
 
+    @unchecked()
     def _outcome(
         self, fold: _PreparedSplit, model: BaseEstimator, fit_time: float
     ) -> Outcome:

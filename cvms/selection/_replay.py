@@ -12,7 +12,7 @@ import numpy as np
 
 from cvms.selection._data import take
 from cvms.selection._estimate import Estimate
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._scoring import Scoring
 from cvms.selection._trials import Trials
 from cvms.strategies import Plan, linearized
@@ -117,7 +117,7 @@ class _Replay:
         n_scored = np.isfinite(scores[self.eligible]).all(axis=0).sum()
         return scores if n_scored >= min(len(self.sizes), 2) else self.table.scores
 
-    def held_out(self, shares: np.ndarray) -> HeldOut | None:
+    def held_out(self, shares: np.ndarray) -> OutOfFold | None:
         """Return each held-out row's predictions by the choices made without it."""
         cells, counted = np.argwhere(shares @ self.scored.T), self.scored > 0
         return self._gather([(c, s, shares[c] * counted[s]) for c, s in cells])
@@ -130,7 +130,7 @@ class _Replay:
         means = np.average(scores, axis=0, weights=counts[:, used])
         return linearized(means, take(weights, used))
 
-    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> HeldOut | None:
+    def _gather(self, parts: list[tuple[int, int, np.ndarray]]) -> OutOfFold | None:
         """Join the predictions of (candidate, split, a weight for each block)."""
         cells = [(candidate, split) for candidate, split, _ in parts]
         if (held_out := self.trials.held_out(self.key, cells, self.units)) is None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from functools import wraps
 from numbers import Integral
 from time import perf_counter
 from typing import Any, Self
@@ -10,6 +12,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -20,20 +23,35 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cvms._caution import Caution
 from cvms._messages import check_choice
-from cvms.prediction import opened
+from cvms.prediction import FinalModel, Profile, examples_from, opened
 from cvms.preprocessing import collected
 from cvms.search import Status, draw_seeds, forget_fit, summarized_warnings
 from cvms.selection._candidates import typical_estimator
 from cvms.selection._cautions import find_cautions
+from cvms.selection._data import Data
 from cvms.selection._defaults import base_estimator
 from cvms.selection._dependence import Finished
+from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
 from cvms.selection._problem import CallbackTask
 from cvms.selection._scoring import Scoring
 from cvms.selection._splits import Split, is_number_of_folds
 from cvms.selection._trials import Blender, Trials
 from cvms.strategies import Complexity, Plan, Selection, Strategy, Tiers
+
+_CHECKED = ("predict", "predict_proba", "predict_log_proba")
+
+
+def _of_final_model(method: Callable) -> Callable:
+    """Make a method that the selector shares with a loaded model."""
+
+    @wraps(method)
+    def shared(self: "CVArchitectureSelector", *args: Any, **kwargs: Any) -> Any:
+        return method(self.final_model_, *args, **kwargs)
+
+    return shared
 
 
 def _delegated(name: str) -> Callable:
@@ -49,7 +67,9 @@ def _delegated(name: str) -> Callable:
     def method(self: "CVArchitectureSelector", X: Any) -> Any:
         if not hasattr(self, "best_estimator_"):  # the check costs more than one row
             check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(X)
+        return getattr(
+            self.final_model_ if name in _CHECKED else self.best_estimator_, name
+        )(X)
 
     method.__name__ = name
     method.__doc__ = f"Call ``{name}`` on the chosen estimator."
@@ -150,6 +170,9 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     best_estimator_, best_params_, best_score_, best_index_
         The chosen candidate, which need not have the best mean score. With a blend,
         the estimator, the score and the predictions are the blend's.
+    final_model_ : cvms.saving.FinalModel
+        That estimator with its estimate, as `cvms.load` would return it. The selector
+        predicts through it, and has its methods.
     predictions_ : DataFrame or None
         Its held-out predictions, in the order of the rows and with their index:
         ``split``, ``target``, ``prediction`` and any ``probability_<class>`` and
@@ -352,6 +375,10 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         estimate = experiment.estimate(trials if by_strategy else chosen, key)
         search = Finished(experiment, best, trials.splits, key, seeds, estimate)
         self.estimate_, self.cautions_ = find_cautions(search, model)
+        if model is not None:
+            self._final = _final_model(
+                model, experiment.data, self.estimate_, self.cautions_
+            )
 
     @property
     def _key(self) -> str:
@@ -394,6 +421,23 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     score_samples = _delegated("score_samples")
     transform = _delegated("transform")
     inverse_transform = _delegated("inverse_transform")
+
+    predict_interval = _of_final_model(FinalModel.predict_interval)
+    with_threshold = _of_final_model(FinalModel.with_threshold)
+    explain = _of_final_model(FinalModel.explain)
+    check = _of_final_model(FinalModel.check)
+
+    @property
+    def final_model_(self) -> FinalModel:
+        """The chosen estimator, with what was found out about it."""
+        if not hasattr(self, "best_estimator_"):
+            check_is_fitted(self)
+            raise NotFittedError("The selector has no model; fit it with refit=True.")
+        if (
+            self._final.estimator is not self.best_estimator_
+        ):  # the user has set another
+            return FinalModel(self.best_estimator_)
+        return self._final
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Score the chosen estimator: by `scoring`, or its own way under "auto"."""
@@ -453,6 +497,20 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         # A pipeline does not say what its input may hold.
         tags.input_tags.allow_nan = opened(self._estimator()).allows_nan
         return tags
+
+
+def _final_model(
+    model: BaseEstimator, data: Data, estimate: Estimate, cautions: list[Caution]
+) -> FinalModel:
+    notes = [f"Caution: {each}" for each in cautions]
+    final = FinalModel(model, positive=data.positive, promise=estimate, after=notes)
+    if data.table is None:
+        return final
+    profile = Profile.fit(data.table, data.times and data.times.column)
+    examples = (
+        None if final.preprocessors else examples_from(data.X, data.table, profile)
+    )
+    return replace(final, profile=profile, examples=examples)
 
 
 def _checked_index(index: object, trials: Trials) -> int:

@@ -10,7 +10,7 @@ from cvms._caution import Caution
 from cvms.preprocessing import column_of
 from cvms.selection._dependence import Finished
 from cvms.selection._estimate import Estimate
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.strategies import standard_error
 
 _USEFUL = 0.25  # the least correlation of prediction and truth that is of any use
@@ -45,7 +45,7 @@ def _is_clear(gains: np.ndarray) -> bool:
     return len(gains) > 1 and bool(gains.mean() > standard_error(gains))
 
 
-def _beats_a_constant(estimate: Estimate, held_out: HeldOut) -> bool:
+def _beats_a_constant(estimate: Estimate, held_out: OutOfFold) -> bool:
     """Ask for a gain of one standard error in the loss, or in the accuracy.
 
     A useful model can lose on those, as when it favours a rare class. So it also passes
@@ -64,7 +64,7 @@ def _beats_a_constant(estimate: Estimate, held_out: HeldOut) -> bool:
     return any(each.low > each.baseline for each in own)
 
 
-def _is_useless(held_out: HeldOut) -> bool:
+def _is_useless(held_out: OutOfFold) -> bool:
     """Tell whether the data rule out a useful correlation, with 95% confidence."""
     weights, n_units = held_out.weights, len(np.unique(held_out.units))
     if held_out.classes is not None:  # each class counts alike, and so the rarest most
@@ -85,7 +85,7 @@ def _is_useless(held_out: HeldOut) -> bool:
     return bool(max(correlation, 0) + margin < _USEFUL)
 
 
-def _about_last_values(search: Finished, held_out: HeldOut) -> Iterator[Caution]:
+def _about_last_values(search: Finished, held_out: OutOfFold) -> Iterator[Caution]:
     """Compare with the last value, which explains most of any random walk."""
     last, rival = search.estimate.last_values, "repeating each one's last known value"
     if last is None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvms._messages import argument, phrase
-from cvms._spelling import positive_class, respell, spell
+from cvms._messages import phrase
 from cvms.preprocessing import infer_task
 
 _TARGET = "The target" + phrase(python=" y")
@@ -88,35 +87,3 @@ def check_classes(classes: np.ndarray, codes: np.ndarray, assumed: bool) -> None
             + phrase(python='task="classification"', shell="--task classification")
             + "."
         )
-
-
-def choose_positive(
-    classes: np.ndarray | None, codes: np.ndarray | None, given: object
-) -> object:
-    """Read the `positive=` argument. By default it is a yes or a 1, or the rarer."""
-    if classes is None or codes is None or len(classes) != 2:
-        if given is not None:
-            has = "is a quantity" if classes is None else f"has {len(classes):,}"
-            raise ValueError(
-                argument("positive") + f" is for two classes, but the target {has}."
-            )
-        return None
-    if given is None:
-        names = map(spell, classes.tolist())
-        given = positive_class(dict(zip(names, np.bincount(codes), strict=True)))
-    return classes.tolist()[positive_position(classes, given)]
-
-
-def positive_position(classes: np.ndarray, positive: object) -> int:
-    """Find a label among two classes, however a shell or a spreadsheet spells it."""
-    labels = classes.tolist()
-    if positive in labels:
-        return labels.index(positive)
-    names = list(map(spell, labels))
-    (name,) = respell([spell(positive)], names)
-    if name not in names:
-        raise ValueError(
-            argument("positive", positive)
-            + f" is not a class; use {labels[0]!r} or {labels[1]!r}."
-        )
-    return names.index(name)

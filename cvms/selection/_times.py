@@ -59,10 +59,16 @@ class Times:
             index = index.to_timestamp()
         if not isinstance(index, pd.DatetimeIndex) or index.hasnans:
             return None
-        return cls((index - index.min()).total_seconds().to_numpy(), "second")
+        clock = index.tz_localize(None)
+        return cls((clock - pd.Timestamp(0)).total_seconds().to_numpy(), "second")
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The values, as dates if they are."""
+        return self.values.astype("M8[s]") if self.unit == "second" else self.values
 
     def horizon(self, splits: Sequence[Any]) -> str:
         """Say how far beyond its training rows a typical split was scored."""

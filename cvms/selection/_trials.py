@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from cvms.prediction import FoldEnsemble, Predictions, Responses
 from cvms.search import Outcome, SearchResults, split_overlap
 from cvms.selection._data import Data, take
-from cvms.selection._held_out import HeldOut
+from cvms.selection._held_out import OutOfFold
 from cvms.selection._scoring import Metric
 from cvms.selection._splits import Split
 from cvms.strategies import ScoreTable, describe
@@ -35,6 +35,7 @@ class Trials:
     data: Data
     stride: int  # of the predictions that were kept
     is_forecast: bool
+    implied: Sequence[str] = ()
 
     def on(self, positions: Sequence[int]) -> Self:
         """Keep some of the splits."""
@@ -70,6 +71,7 @@ class Trials:
             self.metric.scoring.name if metric == "score" else metric,
             weights=self.results.weights,
             dropped=~tried.all(axis=1) & ~failed,
+            implied=self.implied,
             fingerprints=np.array(
                 [
                     [each.extra.fingerprint if each.extra else np.nan for each in row]
@@ -98,7 +100,7 @@ class Trials:
 
     def held_out(
         self, metric: str, cells: Sequence[tuple[int, int]], units: np.ndarray
-    ) -> HeldOut | None:
+    ) -> OutOfFold | None:
         """Join the kept predictions of some (candidate, split), if all have any."""
         parts = [self.results.outcomes[c][split].predictions for c, split in cells]
         if self.data.target is None or any(each is None for each in parts):
@@ -106,7 +108,7 @@ class Trials:
         rows = np.concatenate([self.kept_rows(split) for _, split in cells])
         numbers = [self.splits[split].number for _, split in cells]
         weights = take(self.metric.row_weights(metric), rows)
-        return HeldOut(
+        return OutOfFold(
             Predictions.joined(parts),
             self.data.target[rows],
             np.ones(len(rows)) if weights is None else weights,

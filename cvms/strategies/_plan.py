@@ -142,7 +142,7 @@ class Selection(Described):
         """The choice, its score and the reason, without the table."""
         name, sign = in_words(self.metric)
         mean = figure(sign * self.tiers.means[self.tier])
-        choice = _in_prose(self.params)
+        choice = _in_prose(self._spoken(self.params))
         return f"Chose {choice}, whose mean {name} is {mean}. {self.reason}"
 
     @property
@@ -171,6 +171,10 @@ class Selection(Described):
         shown = np.concatenate([tiers.candidates, rows[source.failed]])
         return table.loc[shown[np.unique(levels[shown], return_index=True)[1]]]
 
+    def _spoken(self, params: dict[str, Any]) -> dict[str, Any]:
+        implied = self.tiers.table.implied
+        return {name: value for name, value in params.items() if name not in implied}
+
     def _against_simpler(self) -> np.ndarray:
         largest = np.full(len(self.tiers), np.nan)
         if self.tiers.table.complexity is not None:
@@ -196,7 +200,7 @@ class Selection(Described):
         import pandas as pd
 
         tiers = self.table
-        params = [self.tiers.table.params[row] for row in tiers.index]
+        params = [self._spoken(self.tiers.table.params[row]) for row in tiers.index]
         settings = parameter_columns(params).set_axis(tiers.index)
         name, sign = in_words(self.metric)
         tiers["mean"] *= sign

@@ -125,6 +125,7 @@ class ScoreTable:
     overlapping: bool = False  # whether any row is in two test sets
     weights: np.ndarray | None = None  # each split's share in the mean; None is equal
     dropped: np.ndarray | None = None  # the candidates that a race or max_time stopped
+    implied: Sequence[str] = ()  # parameters that go without saying
     fingerprints: np.ndarray | None = None  # like `scores`; equal for the same model
 
     @property

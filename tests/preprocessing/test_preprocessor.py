@@ -43,7 +43,7 @@ def test_estimator_checks(estimator, check):
 
 def test_numbers_are_scaled_squashed_and_flagged():
     x = np.array([1.0, 2.0, np.nan, 4.0, 13.0])
-    z = np.nan_to_num((x - np.nanmean(x)) / np.nanstd(x))
+    z = (np.nan_to_num(x, nan=3) - np.nanmean(x)) / np.nanstd(x)  # 3 is the median
     features = frame_of(pd.DataFrame({"x": x}))
     assert_allclose(features["x"], z / np.sqrt(1 + (z / 3) ** 2), rtol=1e-5)
     assert_array_equal(features["x_missing"], np.isnan(x))
@@ -125,7 +125,7 @@ def test_rare_and_unseen_levels_are_pooled():
     fitted = TablePreprocessor().fit(pd.DataFrame({"c": list("aabbxy")}))
     assert list(fitted.get_feature_names_out()) == ["c_a", "c_b", "c_rare"]
     new = fitted.transform(pd.DataFrame({"c": ["b", "x", "new", None]}))
-    assert new.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 1]]
+    assert new.tolist() == [[0, 1, 0], *[[0.5, 0.5, 1]] * 3]
 
 
 def test_an_unseen_level_takes_no_side():
@@ -304,7 +304,8 @@ def test_a_long_tail_stays_linear():
     fitted = TablePreprocessor().fit(x)
     line = LinearRegression().fit(fitted.transform(x), x)
     assert_allclose(line.predict(fitted.transform(1.2 * x)), 1.2 * x, atol=1e-3)
-    assert np.abs(fitted.transform(1e6 * x)).max() <= 3.001
+    farthest = line.predict(fitted.transform(1e6 * x))  # four ranges beyond the last
+    assert_allclose(farthest, x.max() + 4 * np.ptp(x), rtol=0.01)
 
 
 def test_a_counter_is_no_feature_under_any_name():

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from cvms import CVArchitectureSelector
 from cvms.report import TrainingRows, describe_selection, selection_report
-from cvms.report._held_out import _last_splits, importances
+from cvms.report._columns import _last_splits, importances
 from tests.report.test_pages import Page
 
 rng = np.random.default_rng(0)
@@ -21,6 +21,9 @@ Y = 2 * X["big"] + X["small"]
 QUICK = {"architectures": [2], "param_grid": {}, "cv": 3, "random_state": 0}
 TWO = ["Confusion matrix", "Finding 'True'", "Can the probabilities be believed?"]
 NUMBERS, COLUMNS = ["Predicted and true", "The errors"], "Which columns matter"
+
+
+EFFECTS = "Which way they act"
 
 
 def only(estimator, **options):
@@ -48,10 +51,14 @@ def test_a_model_that_only_memorises_has_no_important_column(time):
 @pytest.mark.parametrize(
     ("selector", "y", "plots"),
     [
-        (CVArchitectureSelector(**QUICK, ensemble="blend"), Y > 0, [*TWO, COLUMNS]),
+        (
+            CVArchitectureSelector(**QUICK, ensemble="blend"),
+            Y > 0,
+            [*TWO, COLUMNS, EFFECTS],
+        ),
         (CVArchitectureSelector(**QUICK, refit=False), Y > 3.5, TWO),
         (only(RidgeClassifier()), np.arange(300) % 20, [TWO[0], COLUMNS]),
-        (only(LinearRegression()), Y, [*NUMBERS, COLUMNS]),
+        (only(LinearRegression()), Y, [*NUMBERS, COLUMNS, EFFECTS]),
         (only(LinearRegression()), X, []),
         (only(KMeans(2)), Y, []),
     ],
@@ -81,7 +88,7 @@ def test_a_weight_counts_as_that_many_rows():
     weights = np.where(y, 1, 6) * (np.arange(300) % 3)  # they make True rare
     selector = only(LogisticRegression())
     selector.fit(X[["big", "small"]], y, sample_weight=weights)
-    found = describe_selection(selector, threshold=0.2)
+    found = describe_selection(selector, estimate=selector.estimate_.at_threshold(0.2))
     rows = selector.predictions_
     rows = rows.loc[rows.index.repeat(weights[rows.index])]
     truth, chances = rows["target"], rows["probability_True"]
@@ -95,7 +102,7 @@ def test_a_weight_counts_as_that_many_rows():
     assert_allclose(dot.get_xydata(), [point])
     assert_allclose(guess.get_ydata(), truth.mean())
     curve = drawn(found, TWO[2]).lines[0].get_xydata()
-    expected = calibration_curve(truth, chances, n_bins=5, strategy="uniform")
+    expected = calibration_curve(truth, chances, n_bins=4, strategy="quantile")
     assert_allclose(curve.T[::-1], expected, rtol=1e-6)
 
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -32,7 +32,9 @@ from cvms.saving import _file
 from tests.saving.simulated import mixed_table
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:Column ", "ignore::sklearn.exceptions.ConvergenceWarning"
+    "ignore:Column ",
+    "ignore:The rows are unlike",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
 )
 NUMBERS = np.random.default_rng(0).normal(size=(60, 3))
 TARGETS = {
@@ -89,7 +91,9 @@ def test_the_default_selector(seed, target, ensemble):
 def test_a_preprocessor_comes_back_with_all_that_it_holds(seed):
     def state(fitted):
         held = {k: v for k, v in vars(fitted).items() if k not in fitted.get_params()}
-        return {k: asdict(v) if is_dataclass(v) else v for k, v in held.items()}
+        # Which words stood among numbers is private.
+        held["_strays"] = {j: bool(words) for j, words in held["_strays"].items()}
+        return held | {"_encoders": list(map(asdict, held["_encoders"]))}
 
     X = mixed_table(80, seed)[0]
     X = [X, X.to_numpy(), X[["site"]], X.set_axis(range(13), axis=1)][seed]
@@ -97,7 +101,9 @@ def test_a_preprocessor_comes_back_with_all_that_it_holds(seed):
     loaded = again(fitted)
     assert_equal(state(loaded), state(fitted))
     assert_array_equal(loaded.transform(X), fitted.transform(X), strict=True)
-    pd.testing.assert_frame_equal(loaded.columns_, fitted.columns_)
+    pd.testing.assert_frame_equal(
+        loaded.columns_, fitted.columns_.replace("'lots'", "some words", regex=True)
+    )
 
 
 @pytest.mark.parametrize("kind", [CGMLPClassifier, CGMLPRegressor])
@@ -270,7 +276,7 @@ def test_no_value_of_a_few_rows_is_saved():
     X = pd.DataFrame(
         {
             "mail": [f"secret{i}@example.org" if i > 1 else "" for i in n],
-            "note": [f"Secret {i // 4}" if i % 3 else "" for i in n],
+            "note": [f"Secret {i // 3}" if i % 3 else "" for i in n],
             "town": np.where(
                 n < 8, ["secret", "SECRET", "Secreton"] * 66 + ["", ""], "Ulm"
             ),

@@ -179,6 +179,7 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.filterwarnings("ignore:The rows are unlike")  # once they are overwritten
 def test_best_reproduces_grid_search(case):
     estimator, grid, data, options = CASES[case]
     options = {"cv": CV, "return_train_score": True, **options}

@@ -103,7 +103,8 @@ def test_a_target_without_negative_values_gets_no_such_prediction(ensemble):
     selector = CVArchitectureSelector(
         task="regression", ensemble=ensemble, cv=3, random_state=0
     )
-    assert selector.fit(size, price).predict(size - 1).min() >= 0
+    with pytest.warns(UserWarning, match="outside its training range"):
+        assert selector.fit(size, price).predict(size - 1).min() >= 0
     assert selector.predictions_["prediction"].min() >= 0
 
 

@@ -124,6 +124,7 @@ def test_shared_steps_are_fitted_once_a_fold_on_training_rows_only():
     assert Spy.fits == [set(train) for train, _ in cv.split(X)]
 
 
+@pytest.mark.filterwarnings("ignore:The rows are unlike")
 def test_held_out_rows_change_no_fold_model():
     frame = pd.DataFrame(X).assign(kind=list("abc") * 50).rename(columns=str)
     train, test = np.arange(0, 150, 2), np.arange(1, 150, 2)

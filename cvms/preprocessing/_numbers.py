@@ -1,8 +1,4 @@
-"""Features from the columns of a `Table`.
-
-Each encoder is plain data, learned by `fit`. Its `write` fills an array of features by
-rows, and its `features` name the column and the suffix of each.
-"""
+"""Features from numbers: smooth steps, which go on as lines beyond the range."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from cvms._compile import kernel
+from cvms._stored import Json, Shelf, check, finite, typed
+from cvms.preprocessing._encoder import Encoder, EncoderSettings, Features
+from cvms.preprocessing._roles import rounded
 from cvms.preprocessing._table import Table
-
-Features = list[tuple[int, str]]
 
 _SQUASH = 3.0  # no feature goes beyond this many standard deviations
 _TAIL = 0.01  # this share at each end is winsorised before measuring a column
@@ -27,27 +24,22 @@ _N_STEPS, _STEP_HEIGHT = 4, 0.6
 _SMALL_ROWS, _SMALL_CELLS = 1000, 25_000
 _BLOCK = 256  # rows gathered at a time, so that either memory order reads well
 _SORTED_CELLS = 2**22  # bounds the memory that fitting takes
-# Two levels need one feature, not two. At this height a weight penalty sees no change.
-_BINARY = 0.5**0.5
-_DAY = 86_400.0
-# For each cycle: its period and its tick in seconds, and its number of harmonics.
-_CYCLES = {
-    "hour": (_DAY, 1.0, 3),
-    "weekday": (7 * _DAY, _DAY, 2),
-    "season": (365.2425 * _DAY, _DAY, 1),
-}
+_REACH = 4  # a trend goes on for so many times the training range
 
 
 @dataclass(frozen=True)
-class NumberEncoder:
+class NumberEncoder(Encoder):
     """Smooth steps along each number column, and flags for its missing values.
 
     A step is ``height * s(z)``, where ``s(z) = z / sqrt(1 + z**2)`` and
-    ``z = (x - centre) / width``; it is zero where x is missing. Each column gets a wide
+    ``z = (x - centre) / width``. Each column gets a wide
     one, which is nearly linear (the smooth clipping of Holzmüller et al., "Better by
     default", 2024), and narrow ones between its quantiles. A column with far values
     also gets ``z - s(z)``, the tail that its wide step cuts off, so that a sum of the
-    two is linear throughout. Columns are counted among the number columns.
+    two is linear throughout.
+
+    A missing number counts as the median. Beyond the training range, each feature goes
+    on with its mean slope in the nearer half of that range.
     """
 
     columns: np.ndarray  # (n_steps,)
@@ -56,10 +48,12 @@ class NumberEncoder:
     flagged: np.ndarray  # the columns that have gaps
     tails: np.ndarray  # the wide steps that have one
     reaches: np.ndarray  # the z at which each tail stops
+    bounds: np.ndarray  # (n_columns, 3): low, middle, high; NaN in older files
 
     @classmethod
-    def fit(cls, table: Table, skip: np.ndarray, n_steps: int | str) -> Self:
-        """Place the steps; columns that are constant or in `skip` get none."""
+    def fit(cls, table: Table, settings: EncoderSettings) -> Self:
+        """Place the steps; columns that are constant get none."""
+        skip, n_steps = settings.skip[table.is_number], settings.n_steps
         n_rows, n_columns = len(table.rows), table.numbers.shape[1]
         height = _STEP_HEIGHT
         if isinstance(n_steps, str):  # they fade out, so that folds and refit agree
@@ -71,19 +65,26 @@ class NumberEncoder:
         present, extents = np.zeros(n_columns, dtype=int), np.zeros(n_columns)
         steps = np.zeros((n_columns, 1 + n_steps, 3))
         steps[:, :, 2] = [_SQUASH] + [height] * n_steps
+        bounds = np.zeros((n_columns, 3))
         group = max(1, _SORTED_CELLS // n_rows)
         for j in range(0, n_columns, group):
             part = slice(j, j + group)
             values = np.array(table.numbers[table.rows, part].T, float, order="C")
             values.sort()
             _place(values, present[part], steps[part], extents[part])
+            bounds[part] = list(map(_ends_and_middle, values, present[part]))
         used = (steps[:, :, 1] > 0) & ~skip[:, None]
         columns, ranks = map(np.array, np.nonzero(used))
         flagged = np.flatnonzero((present > 0) & (present < n_rows) & ~skip)
         far = max(_FAR, -ndtri(_BY_CHANCE / len(table.rows)))
         tails = np.flatnonzero((ranks == 0) & (extents[columns] > far / _SQUASH))
         reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
-        return cls(columns, ranks, steps[used], flagged, tails, reaches)
+        # Rounded, so that no row's own value is kept.
+        for k, how in (0, np.floor), (2, np.ceil):
+            bounds[:, k] = rounded(bounds[:, k], steps[:, 0, 1] / _SQUASH, how)
+        bounds[~used.any(axis=1)] = np.nan
+        reaches = rounded(reaches, reaches, np.ceil)
+        return cls(columns, ranks, steps[used], flagged, tails, reaches, bounds)
 
     def __len__(self) -> int:
         return len(self.columns) + len(self.flagged) + len(self.tails)
@@ -100,134 +101,78 @@ class NumberEncoder:
 
     def write(self, table: Table, out: np.ndarray) -> None:
         """Fill `out`."""
-        numbers, rows = table.numbers, table.rows
+        self._write_within(table.numbers, table.rows, out)
+        _write_beyond(table.numbers, table.rows, self.bounds, *self._anchors, out)
+
+    def _write_within(
+        self, numbers: np.ndarray, rows: np.ndarray, out: np.ndarray
+    ) -> None:
         _write_steps(numbers, rows, self.columns, self.steps, self.flagged, out)
         if n_tails := len(self.tails):
             columns, steps = self.columns[self.tails], self.steps[self.tails]
             _write_tails(numbers, rows, columns, steps, self.reaches, out[-n_tails:])
 
-
-@dataclass(frozen=True)
-class CycleEncoder:
-    """Sines and cosines of the hour, weekday and season of each date or time.
-
-    A cycle is used if the training rows go nearly once round it, and differ along it.
-    """
-
-    waves: list[tuple[int, str, int]]  # column among the numbers, cycle, harmonic
-
-    @classmethod
-    def fit(cls, table: Table) -> Self:
-        """Choose the cycles."""
-        waves = []
-        kinds = (meaning.kind for meaning in table.meanings if meaning.kind != "text")
-        for j, kind in enumerate(kinds):
-            if kind == "number":
-                continue
-            seconds = table.numbers[table.rows, j]
-            seconds = seconds[~np.isnan(seconds)]
-            if not len(seconds) or (kind == "time" and seconds.max() >= _DAY):
-                continue  # a duration goes round nothing
-            for cycle, (period, tick, n_harmonics) in _CYCLES.items():
-                if np.ptp(seconds) >= 0.9 * period:
-                    places = np.floor(seconds / tick).astype(int) % int(period / tick)
-                    n_places = int(np.count_nonzero(np.bincount(places)))
-                    harmonics = range(1, min(n_harmonics, n_places // 2) + 1)
-                    waves += [(j, cycle, harmonic) for harmonic in harmonics]
-        return cls(waves)
-
-    def __len__(self) -> int:
-        return 2 * len(self.waves)
-
-    @property
-    def features(self) -> Features:
-        """A sine and a cosine for each wave."""
-        return [
-            (j, f"_{cycle}_{part}{harmonic}")
-            for j, cycle, harmonic in self.waves
-            for part in ("sin", "cos")
-        ]
-
-    def write(self, table: Table, out: np.ndarray) -> None:
-        """Fill `out`."""
-        for k, (j, cycle, harmonic) in enumerate(self.waves):
-            period, tick, _ = _CYCLES[cycle]
-            ticks = np.floor(table.numbers[table.rows, j] / tick)
-            turns = ticks * (harmonic * tick / period)
-            angles = (2 * np.pi * (turns - np.floor(turns))).astype(np.float32)
-            out[2 * k], out[2 * k + 1] = np.sin(angles), np.cos(angles)
-        out[np.isnan(out)] = 0
-
-
-@dataclass(frozen=True)
-class CategoryEncoder:
-    """A feature for each common level, and one that pools the rest.
-
-    A level never seen counts as rare; where nothing was rare, it sets no feature.
-    Columns are counted among the category columns.
-    """
-
-    common: list[list[str | None]]
-    n_rare: list[int]  # which they were is not kept, since they may be private
-    rare_shares: list[float]  # of the rows
-
-    @classmethod
-    def fit(
-        cls, table: Table, skip: np.ndarray, min_count: int, max_levels: int
-    ) -> Self:
-        """Count the levels; columns in `skip` get no feature."""
-        encoder = cls([], [], [])
-        limits = np.where(skip, 0, max_levels).tolist()
-        for codes, levels, most in zip(table.codes, table.levels, limits, strict=True):
-            counts = np.bincount(codes.take(table.rows))
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            n_common = min(most, int(np.count_nonzero(counts >= min_count)))
-            common = [levels[k] for k in order[:n_common].tolist()]
-            encoder.common.append(sorted(common, key=str))
-            encoder.n_rare.append(len(order) - n_common if n_common else 0)
-            encoder.rare_shares.append(
-                float(counts[order[n_common:]].sum() / len(table.rows))
-            )
-        return encoder
-
-    def __len__(self) -> int:
-        return len(self.features)
-
     @cached_property
-    def features(self) -> Features:
-        """One for each level, but one in all for two levels, and none for one."""
-        features = []
-        for j, (levels, share) in enumerate(
-            zip(self.common, self.rare_shares, strict=True)
-        ):
-            names = ["missing" if level is None else level for level in levels]
-            if share > 0:
-                names.append("rare")
-            if len(names) < 3:
-                names = names[1:]
-            features += [(j, f"_{name}") for name in names]
-        return features
+    def _anchors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's column, and its values at the bounds and midway."""
+        owners = np.r_[
+            self.columns, np.full_like(self.flagged, -1), self.columns[self.tails]
+        ]
+        midway = self.bounds[:, 0] / 2 + self.bounds[:, 2] / 2
+        anchors = np.zeros((len(self), 4), np.float32)
+        self._write_within(np.vstack([self.bounds.T, midway]), np.arange(4), anchors)
+        return owners, anchors
 
-    def write(self, table: Table, out: np.ndarray) -> None:
-        """Fill `out`, which starts as zeros."""
-        slots, first = [], 0  # the feature and the value of each level in the table
-        for found, common, share in zip(
-            table.levels, self.common, self.rare_shares, strict=True
-        ):
-            size = len(common) + 1 if share > 0 else len(common)
-            if size == 1:
-                own, n_features = [(first, 0.0)], 0
-            elif size == 2:
-                own, n_features = [(first, -_BINARY), (first, _BINARY)], 1
-            else:
-                own, n_features = [(first + k, 1.0) for k in range(size)], size
-            slot_of = dict(zip(common, own, strict=False))
-            other = own[-1] if share else (0, 0.0)
-            slots += [slot_of.get(level, other) for level in found]
-            first += n_features
-        features, values = map(np.array, zip(*slots, strict=True))
-        offsets = np.cumsum([0, *map(len, table.levels)])
-        _write_levels(table.codes, table.rows, offsets, features, values, out)
+    def save(self, columns: list[Json], shelf: Shelf) -> None:
+        """Add each column's steps, bounds, flag and tail."""
+        for j, rank, step in zip(self.columns, self.ranks, self.steps, strict=True):
+            columns[j].setdefault("steps", []).append([rank, *step])
+        for j in np.flatnonzero(~np.isnan(self.bounds[:, 0])).tolist():
+            columns[j]["bounds"] = self.bounds[j]
+        for j in self.flagged:
+            columns[j]["flag"] = True
+        for j, reach in zip(self.columns[self.tails], self.reaches, strict=True):
+            columns[j]["tail"] = reach
+
+    @classmethod
+    def load(cls, columns: list[Json], shelf: Shelf) -> Self:
+        """Undo `save`."""
+        owners: list[int] = []
+        ranks, tails, reaches = [], [], []
+        steps: list[float] = []
+        bounds = np.full((len(columns), 3), np.nan)
+        for j, column in enumerate(columns):
+            if "bounds" in column:
+                bounds[j] = finite(column["bounds"], "bounds")
+                check(bounds[j, 0] < bounds[j, 2], "bounds")
+            if "tail" in column:
+                check(column["steps"], "tail")
+                tails.append(len(owners))
+                reaches.append(column["tail"])
+            for rank, centre, width, height in column.get("steps", []):
+                check(width > 0, "step")
+                owners.append(j)
+                ranks.append(typed(rank, int))
+                steps += [centre, width, height]
+        return cls(
+            columns=np.array(owners, np.intp),
+            ranks=np.array(ranks, np.intp),
+            steps=finite(steps, "step").reshape(-1, 3),
+            flagged=np.flatnonzero([bool(column.get("flag")) for column in columns]),
+            tails=np.array(tails, np.intp),
+            reaches=finite(reaches, "tail", positive=True),
+            bounds=bounds,
+        )
+
+
+def _ends_and_middle(values: np.ndarray, n: int) -> tuple[float, float, float]:
+    """Of `n` sorted values, the middle is the mean of those around the median."""
+    n, outside = max(n, 1), n * 9 // 20
+    return (
+        values[0],
+        (values[outside : n - outside] / (n - 2 * outside)).sum(),
+        values[n - 1],
+    )
 
 
 @kernel(_nrt=False)
@@ -353,16 +298,25 @@ def _write_tails(
 
 
 @kernel(_nrt=False)
-def _write_levels(
-    codes: np.ndarray,
+def _write_beyond(
+    numbers: np.ndarray,
     rows: np.ndarray,
-    offsets: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
+    bounds: np.ndarray,
+    owners: np.ndarray,
+    anchors: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for j in range(len(codes)):
-        for i in range(len(rows)):
-            level = offsets[j] + codes[j, rows[i]]
-            if values[level]:
-                out[features[level], i] = values[level]
+    """Write again the features of cells that are missing, or outside their range."""
+    for row in range(len(rows)):
+        for j in range(len(bounds)):
+            x, low, high = numbers[rows[row], j], bounds[j, 0], bounds[j, 2]
+            if low <= x <= high or np.isnan(low):
+                continue
+            end = 0 if x < low else 2
+            ranges = min(abs(x - bounds[j, end]) / (high - low), _REACH)
+            for k in range(len(owners)):
+                if owners[k] == j:
+                    rise = 2 * ranges * (anchors[k, end] - anchors[k, 3])
+                    out[k, row] = (
+                        anchors[k, 1] if np.isnan(x) else anchors[k, end] + rise
+                    )

@@ -1,0 +1,198 @@
+"""Find what a model makes of new rows, by trying it on changed copies of them."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
+
+from cvms._caution import Caution
+from cvms.prediction._ensemble import FoldEnsemble
+from cvms.prediction._mixing import mixed_predictions, recombined, stacked
+from cvms.prediction._pipelines import opened
+from cvms.prediction._profile import Oddity, Profile
+from cvms.prediction._shapley import coalitions
+from cvms.preprocessing import (
+    Table,
+    TablePreprocessor,
+    as_grid,
+    as_table,
+    column_of,
+    read_for_all,
+)
+
+_TRIED = 50  # changed rows, which show whether a column matters
+_MATTERS = 0.1  # of the spread of the predictions; a smaller change does not
+_CELLS = 2**20  # are predicted at a time
+
+
+class ReadRows(NamedTuple):
+    """New rows, as the estimator takes them and as a table, if they are one."""
+
+    inputs: Any
+    table: Table | None
+
+
+def examples_from(X: Any, table: Table, profile: Profile) -> Any:
+    """Return the profile's examples in the training data's own cells."""
+    ideal, rows = (
+        profile.examples(_TRIED),
+        table.rows[:: 1 + len(table.rows) // _TRIED**2],
+    )
+    sources = np.empty((len(ideal.rows), len(table.names)), np.intp)
+    texts = zip(table.levels, ideal.levels, strict=True)
+    for j, is_number in enumerate(table.is_number):
+        values, wanted = column_of(table, j, rows), column_of(ideal, j)
+        if not is_number:
+            found, known = next(texts)
+            values = pd.Index(known, object).get_indexer(pd.Index(found, object))[
+                values
+            ]
+        distances = np.nan_to_num(abs(values - wanted[:, None]), nan=np.inf)
+        sources[:, j] = rows[distances.argmin(axis=1)]
+    return recombined(X, sources)
+
+
+@dataclass(frozen=True, eq=False)
+class Inspector:
+    """An estimator, beside what is known of its training rows."""
+
+    estimator: BaseEstimator
+    profile: Profile | None
+    examples: Any
+    spread: float  # the standard deviation of its held-out predictions
+
+    @property
+    def members(self) -> list[BaseEstimator]:
+        """The estimator, or those in an ensemble."""
+        is_ensemble = isinstance(self.estimator, FoldEnsemble)
+        return self.estimator.estimators if is_ensemble else [self.estimator]
+
+    @cached_property
+    def preprocessors(self) -> list[TablePreprocessor]:
+        """The members' preprocessors, each once; none unless all have one."""
+        parts = list(map(opened, self.members))
+        found = [
+            each.preprocessor for each in parts if each.preprocessor and each.is_plain
+        ]
+        return (
+            list({id(x): x for x in found}.values()) if len(found) == len(parts) else []
+        )
+
+    @property
+    def unused(self) -> set[Any]:
+        """The columns that no member looks at."""
+        unused = [set(each.unused_) for each in self.preprocessors]
+        return set.intersection(*unused) if unused else set()
+
+    def needing_profile(self) -> Self:
+        """Raise unless the training rows are known."""
+        if self.profile is None:
+            raise ValueError(
+                "This model does not know what its training rows were like. That takes "
+                "a dense table, and a selector of this release or a later one."
+            )
+        return self
+
+    def read(self, X: Any) -> ReadRows:
+        """Read rows once, for the estimator and for the check."""
+        if self.profile is None or sparse.issparse(X):
+            return ReadRows(X, None)
+        if self.preprocessors and isinstance(
+            table := read_for_all(self.preprocessors, X, warn=False), Table
+        ):
+            return ReadRows(table, table)
+        with suppress(ValueError, TypeError, KeyError):  # the estimator will say why
+            grid, names = as_grid(X), self.profile.columns
+            if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
+                grid = grid[names]
+            if grid.shape[1] == len(self.profile.meanings):
+                return ReadRows(X, as_table(grid, self.profile.meanings))
+        return ReadRows(X, None)
+
+    def check(self, rows: ReadRows) -> list[Caution]:
+        """List the oddities that change the predictions."""
+        if self.profile is None or rows.table is None:
+            return []
+        cautions = []
+        for odd in self.profile.oddities(rows.table):
+            if self._matters(odd, rows.inputs, len(rows.table.rows)):
+                name = self._names[odd.column]
+                message = f"Column {name!r} {odd.words}."
+                cautions.append(
+                    Caution(odd.kind, [name], message, rows=odd.rows.tolist())
+                )
+        return cautions
+
+    def _matters(self, odd: Oddity, inputs: Any, n_rows: int) -> bool:
+        """Give the odd cells values from training, and see if the predictions move."""
+        rows = odd.rows if len(odd.rows) else np.arange(n_rows)
+        rows = np.random.default_rng(0).choice(rows, _TRIED)
+        sources = np.tile(np.arange(_TRIED)[:, None], (2, len(self._names)))
+        sources[_TRIED:, odd.column] += _TRIED + 1
+        with suppress(Exception):  # an estimator that fails on these rows does mind
+            said = self._expected(self._with_examples(inputs, rows), sources)
+            changes = (said[:_TRIED] - said[_TRIED:]) ** 2
+            return not np.sqrt(changes.sum(axis=1).mean()) <= _MATTERS * self.spread
+        return True
+
+    def explain(self, rows: ReadRows, output: int | None) -> pd.DataFrame:
+        """Return the Shapley values of one `output`, or of each row's largest."""
+        if is_classifier(self.estimator) and not hasattr(
+            self.estimator, "predict_proba"
+        ):
+            raise ValueError("To explain a classifier, it must give probabilities.")
+        names, unused, inputs = self._names, self.unused, rows.inputs
+        used = np.array([name not in unused for name in names])
+        masks, weights = coalitions(int(used.sum()))
+        is_own = np.ones((len(masks), len(names)), bool)
+        is_own[:, used] = masks
+        everyone = np.arange(len(rows.table.rows if rows.table else as_grid(inputs)))
+        parts = []
+        for part in np.array_split(
+            everyone, min(1 + len(everyone) * is_own.size // _CELLS, len(everyone))
+        ):
+            # Each row is mixed with the typical one, which follows them.
+            sources = np.where(is_own, np.arange(len(part))[:, None, None], len(part))
+            pool = self._with_examples(inputs, part)
+            said = self._expected(pool, sources.reshape(-1, len(names)))
+            said = said.reshape(len(part), len(masks), -1)
+            if said.shape[2] > 1 and not is_classifier(self.estimator):
+                raise ValueError("Only one number a row can be explained.")
+            chosen = said[:, -1].argmax(axis=1) if output is None else output
+            parts.append(said[np.arange(len(part)), :, chosen])
+        values = np.concatenate(parts, dtype=float)
+        shares = np.zeros((len(values), len(names)))
+        shares[:, used] = (values - values[:, :1]) @ weights.T
+        return pd.DataFrame(
+            np.column_stack([values[:, 0], shares]), columns=["base", *names]
+        )
+
+    @property
+    def _names(self) -> list[Any]:
+        profile: Any = self.profile
+        return profile.columns or list(range(len(profile.meanings)))
+
+    @cached_property
+    def _ideal(self) -> Table:
+        profile: Any = self.profile
+        return profile.examples(_TRIED)
+
+    def _with_examples(self, inputs: Any, rows: np.ndarray) -> Any:
+        if isinstance(inputs, Table):
+            return stacked(inputs, rows, self._ideal)
+        return stacked(
+            inputs,
+            rows,
+            self._ideal.numbers if self.examples is None else self.examples,
+        )
+
+    def _expected(self, pool: Any, sources: np.ndarray) -> np.ndarray:
+        classes = self.estimator.classes_ if is_classifier(self.estimator) else None
+        with warnings.catch_warnings(action="ignore"):  # these rows are made up
+            return mixed_predictions(self.estimator, pool, sources, classes).expected

@@ -1,0 +1,246 @@
+"""What the training rows were like, and in which ways new rows are not."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import bdtrc
+
+from cvms._description import counted
+from cvms._spelling import quoted
+from cvms.preprocessing import Meaning, Table, column_of, least_count, rounded
+
+_SAMPLE = 10_000  # rows, from which a column's shares are known well enough
+_DECILES = np.linspace(0, 1, 11)
+_BY_CHANCE = 1e-5  # for each column and test, so that a whole table is seldom flagged
+_SHIFT = 0.15  # a smaller share of the rows may move without remark
+
+
+class Oddity(NamedTuple):
+    """One way in which a column of new rows is unlike the training rows."""
+
+    kind: str
+    column: int
+    rows: np.ndarray
+    words: str
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The training table's columns. It holds no value that only a few rows have."""
+
+    columns: list[Hashable] | None
+    meanings: list[Meaning]  # of text, with its common levels, the commonest first
+    n_rows: int
+    time: int | None  # the position of the column that is meant to move on
+    # For the columns of numbers:
+    edges: np.ndarray  # (n_columns, 11): deciles, rounded; the ends outwards
+    below: np.ndarray  # the share of the values up to each edge
+    blanks: np.ndarray  # the share of the rows without a value
+    # For each column of text, the shares of its levels, of blanks and of all others.
+    shares: list[np.ndarray]
+
+    @classmethod
+    def fit(cls, table: Table, time: Hashable = None) -> Self:
+        """Sum up a table."""
+        n_rows, meanings, shares = len(table.rows), list(table.meanings), []
+        texts = np.flatnonzero(~table.is_number).tolist()
+        for j, levels in zip(texts, table.levels, strict=True):
+            *counts, n_blank = np.bincount(column_of(table, j), minlength=len(levels))
+            order = np.argsort(np.negative(counts), kind="stable").tolist()
+            common = [k for k in order if counts[k] >= least_count("auto", n_rows)]
+            meanings[j] = Meaning("text", levels=tuple(str(levels[k]) for k in common))
+            known = [*(counts[k] for k in common), n_blank]
+            shares.append(np.array([*known, n_rows - sum(known)]) / n_rows)
+        numbers = table.numbers
+        sample = np.sort(numbers[:: 1 + n_rows // _SAMPLE].astype(float), axis=0).T
+        n_present = np.count_nonzero(~np.isnan(sample), axis=1)[:, None]
+        places = np.rint(_DECILES * np.maximum(n_present - 1, 0)).astype(int)
+        edges = np.take_along_axis(sample, places, axis=1)
+        low, high = (end.reduce(numbers).astype(float) for end in (np.fmin, np.fmax))
+        spans = np.where(
+            edges[:, -2] > edges[:, 1], edges[:, -2] - edges[:, 1], high - low
+        )
+        edges = rounded(edges, spans[:, None], np.rint)
+        edges[:, 0], edges[:, -1] = (
+            rounded(low, spans, np.floor),
+            rounded(high, spans, np.ceil),
+        )
+        names = list(table.names)
+        return cls(
+            table.columns,
+            meanings,
+            n_rows,
+            names.index(time) if time in names else None,
+            edges,
+            _shares_below(sample, edges),
+            np.isnan(numbers).mean(axis=0),
+            shares,
+        )
+
+    @cached_property
+    def is_number(self) -> np.ndarray:
+        """Which columns hold numbers, dates or times."""
+        return np.array([meaning.kind != "text" for meaning in self.meanings])
+
+    @cached_property
+    def _ends(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.edges[:, 0].copy(), self.edges[:, -1].copy()
+
+    @cached_property
+    def _known(self) -> list[dict[str | None, int]]:
+        """For each column of text, where its levels stand in `shares`."""
+        texts = (each for each in self.meanings if each.kind == "text")
+        return [{x: k for k, x in enumerate([*each.levels, None])} for each in texts]
+
+    def examples(self, n_rows: int) -> Table:
+        """Return a typical row, and `n_rows` whose columns are drawn as in training."""
+        draws = (np.arange(n_rows) + 0.5) / n_rows
+        places = (draws[:, None] > self.below[:, None, :-1]).sum(axis=2)
+        numbers = np.take_along_axis(
+            self.edges, np.insert(places, 0, 5, axis=1), axis=1
+        )
+        codes = [
+            [
+                each[:-1].argmax(),
+                *np.searchsorted(each[:-1].cumsum(), draws * each[:-1].sum()),
+            ]
+            for each in self.shares
+        ]
+        return Table(
+            self.columns,
+            self.meanings,
+            self.is_number,
+            numbers.T,
+            np.array(codes, np.int32).reshape(-1, n_rows + 1),
+            list(map(list, self._known)),
+            {},
+            np.arange(n_rows + 1),
+        )
+
+    def oddities(self, table: Table) -> Iterator[Oddity]:
+        """Yield what is odd about new rows, whether or not a model would mind."""
+        numbers, (low, high) = table.numbers, self._ends
+        # Nearly always, one pass shows that no column needs a closer look.
+        is_inside = (numbers >= low) & (numbers <= high)
+        is_odd = np.zeros(len(low), bool) if is_inside.all() else ~is_inside.all(axis=0)
+        moved = np.zeros(len(low))
+        if self._largest_move(len(numbers)) < 1:
+            sample = np.sort(numbers[:: 1 + len(numbers) // _SAMPLE], axis=0).T
+            moved = abs(_shares_below(sample, self.edges) - self.below).max(
+                axis=1, initial=0
+            )
+            is_odd |= moved > _SHIFT
+        if is_odd.any():
+            columns = np.flatnonzero(self.is_number)
+            for k in np.flatnonzero(is_odd).tolist():
+                yield from self._of_numbers(int(columns[k]), k, numbers[:, k], moved[k])
+        if self.shares:
+            for k, j in enumerate(np.flatnonzero(~self.is_number).tolist()):
+                yield from self._of_text(j, k, table.codes[k], table.levels[k])
+
+    def _of_numbers(
+        self, j: int, k: int, values: np.ndarray, moved: float
+    ) -> Iterator[Oddity]:
+        is_blank, edges = np.isnan(values), self.edges[k]
+        yield from self._of_blanks(j, is_blank, self.blanks[k])
+        is_beyond = (values < edges[0]) | (values > edges[-1])
+        n_trained, n_new = self.n_rows * (1 - self.blanks[k]), np.sum(~is_blank)
+        if j == self.time or not _is_more(is_beyond.sum(), n_new, 2 / (n_trained + 2)):
+            # A few new records are to be expected, unless they are far out.
+            lowest, highest = -_fence(-edges[::-1], n_trained), _fence(edges, n_trained)
+            is_beyond = (values < lowest) | (values > highest)
+        if is_beyond.any():
+            low, high, far = (
+                self._written(j, x) for x in (*edges[[0, -1]], values[is_beyond][0])
+            )
+            words = (
+                f"is outside its training range, about {low} to {high}, in "
+                f"{_some(is_beyond)} (such as {far})"
+            )
+            yield Oddity("range", j, np.flatnonzero(is_beyond), words)
+        elif j != self.time and moved > self._largest_move(n_new, n_trained):
+            before, now = (
+                self._written(j, x) for x in (edges[5], np.nanmedian(values))
+            )
+            words = (
+                f"is spread otherwise than in training (median {now}, then {before})"
+            )
+            yield Oddity("shift", j, np.arange(0), words)
+
+    def _of_text(
+        self, j: int, k: int, codes: np.ndarray, levels: list[str | None]
+    ) -> Iterator[Oddity]:
+        shares, known = self.shares[k], self._known[k]
+        places = np.array([known.get(level, len(known)) for level in levels])[codes]
+        counts = np.bincount(places, minlength=len(shares))
+        if counts[-2]:
+            yield from self._of_blanks(j, places == len(known) - 1, shares[-2])
+        if _is_more(counts[-1], len(codes), shares[-1]):
+            is_new = places == len(known)
+            new = quoted([str(levels[code]) for code in np.unique(codes[is_new])], 3)
+            words = f"has values that training hardly had, in {_some(is_new)} ({new})"
+            yield Oddity("unseen", j, np.flatnonzero(is_new), words)
+        elif (most := self._largest_move(len(codes))) < 1 and not counts[-2]:
+            changes = counts / len(codes) - shares
+            if abs(changes).max() > most:
+                words = "has its values in other shares than in training"
+                yield Oddity("shift", j, np.arange(0), words)
+
+    def _of_blanks(
+        self, j: int, is_blank: np.ndarray, usual: float
+    ) -> Iterator[Oddity]:
+        if _is_more(is_blank.sum(), len(is_blank), usual):
+            before = f"in {usual:.1%} of the rows" if usual else "never"
+            words = f"is blank in {_some(is_blank)} (in training, {before})"
+            yield Oddity("blank", j, np.flatnonzero(is_blank), words)
+
+    def _largest_move(self, n_new: float, n_trained: float | None = None) -> float:
+        """Return the share that may move: more than Kolmogorov and Smirnov allow."""
+        inverse = 1 / max(n_new, 1) + 1 / max(
+            self.n_rows if n_trained is None else n_trained, 1
+        )
+        return _SHIFT + (-np.log(_BY_CHANCE / 2) / 2 * inverse) ** 0.5
+
+    def _written(self, j: int, value: float) -> str:
+        if self.meanings[j].kind == "date":
+            return str(np.datetime64(int(value), "s").astype("M8[D]"))
+        return f"{value:,.6g}"
+
+
+def _shares_below(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return the share of each sorted row's values that are at most each edge."""
+    shares = np.zeros(edges.shape)
+    for k, values in enumerate(ordered):
+        *counts, total = values.searchsorted(
+            np.append(edges[k], np.inf).astype(values.dtype), "right"
+        )
+        shares[k] = np.divide(counts, total) if total else np.nan
+    return shares
+
+
+def _fence(edges: np.ndarray, n_rows: float) -> float:
+    """Return what no value should pass: twice the last tenth's length further on.
+
+    That may be short by chance, a tail that multiplies may multiply again, and no value
+    should change its sign.
+    """
+    middle, last, most = edges[[5, -2, -1]]
+    margin = max(2 * (most - last), (last - middle) * (1 + 100 / max(n_rows, 1)))
+    fence = most + (margin or most - edges[0])
+    if most <= 0:
+        return min(fence, 0)
+    return max(fence, most * min(most / last, 10)) if middle > 0 else fence
+
+
+def _is_more(count: int, n_rows: int, usual: float) -> bool:
+    """Tell whether something happens that never did, or over twice as often."""
+    if not count or not usual:
+        return bool(count)
+    return bdtrc(count - 1, n_rows, min(2 * usual, (1 + usual) / 2)) < _BY_CHANCE
+
+
+def _some(is_odd: np.ndarray) -> str:
+    return f"{is_odd.sum():,} of {counted(len(is_odd), 'row')}"

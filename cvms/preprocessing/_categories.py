@@ -1,0 +1,114 @@
+"""Features from categories."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cvms._description import counted
+from cvms._stored import NULL, Json, Shelf, check, finite, list_of, typed
+from cvms.preprocessing._encoder import Encoder, EncoderSettings, Features
+from cvms.preprocessing._table import Table
+
+# Two levels need one feature, not two. At this height a weight penalty sees no change.
+_BINARY = 0.5**0.5
+
+
+@dataclass(frozen=True)
+class CategoryEncoder(Encoder):
+    """A feature for each common level, and one that marks the rest.
+
+    Any other level counts as each common one, by its share of the training rows.
+    """
+
+    takes_text = True
+
+    common: list[list[str | None]]
+    shares: list[list[float]]  # of those, among themselves; none in older files
+    n_rare: list[int]  # which they were is not kept, since they may be private
+    rare_shares: list[float]  # of the rows
+
+    @classmethod
+    def fit(cls, table: Table, settings: EncoderSettings) -> Self:
+        """Count the levels."""
+        encoder = cls([], [], [], [])
+        limits = np.where(settings.skip[~table.is_number], 0, settings.max_levels)
+        for codes, levels, most in zip(table.codes, table.levels, limits, strict=True):
+            counts = np.bincount(codes.take(table.rows))
+            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            n_common = int(min(most, np.count_nonzero(counts >= settings.min_count)))
+            common = sorted(order[:n_common].tolist(), key=lambda k: str(levels[k]))
+            encoder.common.append([levels[k] for k in common])
+            encoder.shares.append((counts[common] / counts[common].sum()).tolist())
+            encoder.n_rare.append(len(order) - n_common if n_common else 0)
+            encoder.rare_shares.append(
+                float(counts[order[n_common:]].sum() / len(table.rows))
+            )
+        return encoder
+
+    @cached_property
+    def features(self) -> Features:
+        """One for each level, but one in all for two levels, and none for one."""
+        features = []
+        for j, (levels, share) in enumerate(
+            zip(self.common, self.rare_shares, strict=True)
+        ):
+            names = ["missing" if level is None else level for level in levels]
+            if share > 0:
+                names.append("rare")
+            if len(names) < 3:
+                names = names[1:]
+            features += [(j, f"_{name}") for name in names]
+        return features
+
+    @cached_property
+    def _places(self) -> list[dict[str | None, int]]:
+        return [{level: k for k, level in enumerate(each)} for each in self.common]
+
+    def write(self, table: Table, out: np.ndarray) -> None:
+        """Fill `out`."""
+        first = 0
+        for j, known in enumerate(self._places):
+            shares, has_rare = self.shares[j], self.rare_shares[j] > 0
+            if (size := len(known) + has_rare) < 2:
+                continue
+            places = np.array([known.get(x, len(known)) for x in table.levels[j]])
+            places = places[table.codes[j].take(table.rows)]
+            if size == 2:
+                other = shares[1] - shares[0] if len(shares) == 2 else 0
+                out[first] = (_BINARY * np.array([-1, 1, other]))[places]
+                first += 1
+                continue
+            own, first = out[first : first + size], first + size
+            (rows,) = (places < size).nonzero()
+            own[places[rows], rows] = 1
+            if (is_other := places == len(known)).any():
+                own[: len(shares), is_other] = np.reshape(shares, (-1, 1))
+
+    def notes(self) -> dict[int, str]:
+        """Count the levels that are pooled."""
+        pooled = ((j, size) for j, size in enumerate(self.n_rare) if size)
+        return {j: f"{counted(size, 'rare level')} pooled" for j, size in pooled}
+
+    def save(self, columns: list[Json], shelf: Shelf) -> None:
+        """Add each column's common levels."""
+        for j, column in enumerate(columns):
+            column["common"], column["shares"] = self.common[j], self.shares[j]
+            column["n_rare"], column["rare_share"] = self.n_rare[j], self.rare_shares[j]
+
+    @classmethod
+    def load(cls, columns: list[Json], shelf: Shelf) -> Self:
+        """Undo `save`."""
+        encoder = cls(
+            [list_of(x["common"], str, NULL) for x in columns],
+            [finite(x.get("shares", []), "levels").tolist() for x in columns],
+            [typed(x.get("n_rare", len(x.get("rare", []))), int) for x in columns],
+            finite([x["rare_share"] for x in columns], "levels").tolist(),
+        )
+        for common, shares, rare in zip(
+            encoder.common, encoder.shares, encoder.rare_shares, strict=True
+        ):
+            check(rare > 0 or (common and not rare), "levels")
+            check(len(shares) in (0, len(common)), "levels")
+        return encoder

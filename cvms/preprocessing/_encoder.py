@@ -1,0 +1,56 @@
+"""What each way of making features from the columns of a `Table` can do."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cvms._stored import Json, Shelf
+from cvms.preprocessing._table import Table
+
+Features = list[tuple[int, str]]
+
+
+class EncoderSettings(NamedTuple):
+    """The preprocessor's parameters, resolved for one table."""
+
+    skip: np.ndarray  # the columns that are to give no feature
+    n_steps: int | str
+    min_count: int
+    max_levels: int
+
+
+class Encoder(ABC):
+    """Plain data, learned by `fit`. It counts columns among those of its own kind."""
+
+    takes_text = False  # or else numbers, dates and times
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, table: Table, settings: EncoderSettings) -> Self:
+        """Learn from the rows in view."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Features:
+        """The column and the suffix of each feature."""
+
+    @abstractmethod
+    def write(self, table: Table, out: np.ndarray) -> None:
+        """Fill `out`, features by rows, which starts as zeros."""
+
+    @abstractmethod
+    def save(self, columns: list[Json], shelf: Shelf) -> None:
+        """Add its state to the descriptions of its columns."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, columns: list[Json], shelf: Shelf) -> Self:
+        """Undo `save`."""
+
+    def notes(self) -> dict[int, str]:
+        """Say what a user should know of any column."""
+        return {}
+
+    def __len__(self) -> int:
+        return len(self.features)
