@@ -1,6 +1,7 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
 from cvms.preprocessing._columns import Cells, Context, Meaning, infer_task
+from cvms.preprocessing._components import are_collinear
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,
     read_for_all,
@@ -25,6 +26,7 @@ __all__ = [
     "Meaning",
     "Table",
     "TablePreprocessor",
+    "are_collinear",
     "are_dates",
     "are_whole",
     "as_grid",

@@ -1,5 +1,6 @@
 """Features from categories."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -13,6 +14,16 @@ from cvms.preprocessing._table import Table
 
 # Two levels need one feature, not two. At this height a weight penalty sees no change.
 _BINARY = 0.5**0.5
+
+
+def ranked_levels(
+    table: Table, settings: EncoderSettings
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield each column's codes, those that are common (most first), and all counts."""
+    for column, skip in zip(table.codes, settings.skip[~table.is_number], strict=True):
+        counts = np.bincount(codes := column.take(table.rows))
+        n_common = 0 if skip else np.count_nonzero(counts >= settings.min_count)
+        yield codes, np.argsort(-counts, kind="stable")[:n_common], counts
 
 
 @dataclass(frozen=True)
@@ -33,18 +44,18 @@ class CategoryEncoder(Encoder):
     def fit(cls, table: Table, settings: EncoderSettings) -> Self:
         """Count the levels."""
         encoder = cls([], [], [], [])
-        limits = np.where(settings.skip[~table.is_number], 0, settings.max_levels)
-        for codes, levels, most in zip(table.codes, table.levels, limits, strict=True):
-            counts = np.bincount(codes.take(table.rows))
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            n_common = int(min(most, np.count_nonzero(counts >= settings.min_count)))
-            common = sorted(order[:n_common].tolist(), key=lambda k: str(levels[k]))
-            encoder.common.append([levels[k] for k in common])
-            encoder.shares.append((counts[common] / counts[common].sum()).tolist())
-            encoder.n_rare.append(len(order) - n_common if n_common else 0)
-            encoder.rare_shares.append(
-                float(counts[order[n_common:]].sum() / len(table.rows))
+        ranked = ranked_levels(table, settings)
+        for levels, (codes, frequent, counts) in zip(table.levels, ranked, strict=True):
+            common = frequent[: settings.max_levels].tolist()
+            common.sort(key=lambda k: str(levels[k]))
+            n_rare, n_rows = (
+                np.count_nonzero(counts) - len(common),
+                counts[common].sum(),
             )
+            encoder.common.append([levels[k] for k in common])
+            encoder.shares.append((counts[common] / n_rows).tolist())
+            encoder.n_rare.append(int(n_rare) if common else 0)
+            encoder.rare_shares.append(float((len(codes) - n_rows) / len(codes)))
         return encoder
 
     @cached_property
@@ -85,6 +96,10 @@ class CategoryEncoder(Encoder):
             own[places[rows], rows] = 1
             if (is_other := places == len(known)).any():
                 own[: len(shares), is_other] = np.reshape(shares, (-1, 1))
+
+    def known(self, column: int) -> list[str | None]:
+        """Return the common levels."""
+        return self.common[column]
 
     def notes(self) -> dict[int, str]:
         """Count the levels that are pooled."""

@@ -1,6 +1,7 @@
 """What each way of making features from the columns of a `Table` can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,16 @@ Features = list[tuple[int, str]]
 class EncoderSettings(NamedTuple):
     """The preprocessor's parameters, resolved for one table."""
 
-    skip: np.ndarray  # the columns that are to give no feature
+    skip: np.ndarray  # the columns that are to give no feature of their own
+    rotated: np.ndarray  # of those, the ones that principal components stand for
+    n_components: int
     n_steps: int | str
     min_count: int
     max_levels: int
+    outcomes: Callable[[], np.ndarray | None]  # the target, which few tables need
+    # An encoder that learns from it leaves the training rows' features here, each coded
+    # without the row's own target.
+    cross_fitted: dict[type, list[np.ndarray]]
 
 
 class Encoder(ABC):
@@ -35,6 +42,11 @@ class Encoder(ABC):
     def features(self) -> Features:
         """The column and the suffix of each feature."""
 
+    @property
+    def used(self) -> set[int]:
+        """The columns that any feature depends on."""
+        return {column for column, _ in self.features}
+
     @abstractmethod
     def write(self, table: Table, out: np.ndarray) -> None:
         """Fill `out`, features by rows, which starts as zeros."""
@@ -47,6 +59,10 @@ class Encoder(ABC):
     @abstractmethod
     def load(cls, columns: list[Json], shelf: Shelf) -> Self:
         """Undo `save`."""
+
+    def known(self, column: int) -> list[str | None]:
+        """Return the levels of a column of text that it tells apart."""
+        return []
 
     def notes(self) -> dict[int, str]:
         """Say what a user should know of any column."""

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 from numbers import Integral
 from typing import NamedTuple, Self
@@ -21,9 +22,13 @@ from cvms._spelling import quoted
 from cvms._stored import NULL, Json, Shelf, finite, list_of, typed
 from cvms.preprocessing._categories import CategoryEncoder
 from cvms.preprocessing._columns import Meaning, is_measurement
+from cvms.preprocessing._components import ComponentEncoder
 from cvms.preprocessing._cycles import CycleEncoder
 from cvms.preprocessing._encoder import Encoder, EncoderSettings, Features
+from cvms.preprocessing._means import MeanEncoder
 from cvms.preprocessing._numbers import NumberEncoder
+from cvms.preprocessing._outcomes import as_outcomes
+from cvms.preprocessing._prose import ProseEncoder
 from cvms.preprocessing._roles import (
     column_of,
     find_identifiers,
@@ -34,7 +39,14 @@ from cvms.preprocessing._state import meaning_as_json, meaning_from
 from cvms.preprocessing._table import Rows, Table, as_grid, as_table
 
 # In the order of their features, which model files rely on.
-_ENCODERS: list[type[Encoder]] = [NumberEncoder, CycleEncoder, CategoryEncoder]
+_ENCODERS: list[type[Encoder]] = [
+    NumberEncoder,
+    CycleEncoder,
+    CategoryEncoder,
+    MeanEncoder,
+    ProseEncoder,
+    ComponentEncoder,
+]
 _UNUSED = {
     "counter": "numbers the rows",
     "unique": "its values do not repeat",
@@ -59,8 +71,12 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
     ``$1,234.50`` or ``31.01.2024`` is read as in a file, and new rows are read as the
     training rows were. Other text, categories and booleans are one-hot
     coded, with missing as a level, rare levels pooled and unseen ones accepted.
-    Constant and empty columns give no feature, and nor do identifiers: text that hardly
-    repeats, or a frame's column that numbers the rows.
+    Constant and empty columns give no feature, and nor do identifiers: short text that
+    hardly repeats, or a frame's column that numbers the rows.
+
+    Prose, and the levels beyond `max_levels`, are coded by what they say of the target.
+    `fit_transform` codes each row without its own target, so for such columns it
+    differs from `fit` and then `transform`, as scikit-learn's ``TargetEncoder`` does.
 
     It takes NumPy arrays and pandas and polars frames, whose columns it matches by
     name. A sparse matrix stays sparse, and is only scaled into [-1, 1].
@@ -72,10 +88,15 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         which a small network can bend it. "auto" gives 4, and fades them out between
         1,000 and 2,000 rows, or 25,000 and 50,000 numbers.
     min_count : int or "auto", default="auto"
-        Levels seen fewer times than this are pooled, and a saved model does not hold
-        them. "auto" is 4, or in a table of under 40 rows a tenth of them, at least 2.
+        Levels and words in fewer rows than this are pooled or ignored, and a saved
+        model does not hold them. "auto" is 4, or in a table of under 40 rows a tenth of
+        them, at least 2.
     max_levels : int, default=100
-        In each column, levels beyond this many of the commonest are pooled.
+        In each column, levels beyond this many of the commonest share their features:
+        a flag, and their mean target. Without a target, prose gives this many features.
+    n_components : int, default=0
+        If above 0, the numbers give only so many principal components, each of variance
+        1. That suits many columns that move together, such as a spectrum.
     keep : column name or list of them, optional
         Columns to use although they look like row numbers, such as the day of a trial.
     identifiers : list of column names, optional
@@ -126,6 +147,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         n_steps: int | str = "auto",
         min_count: int | str = "auto",
         max_levels: int = 100,
+        n_components: int = 0,
         keep: Hashable | Sequence[Hashable] = None,
         identifiers: Sequence[Hashable] | None = None,
         decimal: str | None = None,
@@ -134,6 +156,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         self.n_steps = n_steps
         self.min_count = min_count
         self.max_levels = max_levels
+        self.n_components = n_components
         self.keep = keep
         self.identifiers = identifiers
         self.decimal = decimal
@@ -144,17 +167,23 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         return as_table(X, meanings, decimal=self.decimal, dates=self.dates)
 
     def fit(self, X: Rows, y: object = None) -> Self:
-        """Learn each column's meaning and encoding from `X`; `y` is ignored."""
+        """Learn each column's meaning and encoding from `X`, and any target `y`."""
+        self._fit(X, y)
+        return self
+
+    def _fit(self, X: Rows, y: object) -> dict[type, list[np.ndarray]]:
+        """Fit, and return the features of `X` that are cross-fitted, by encoder."""
         if self.n_steps != "auto":
             check_scalar(self.n_steps, "n_steps", Integral, min_val=0, max_val=100)
         if self.min_count != "auto":
             check_scalar(self.min_count, "min_count", Integral, min_val=1)
         check_scalar(self.max_levels, "max_levels", Integral, min_val=1)
+        check_scalar(self.n_components, "n_components", Integral, min_val=0)
         self.__dict__.pop("feature_names_in_", None)
         self._scales = MaxAbsScaler().fit(X).scale_ if sparse.issparse(X) else None
         if self._scales is not None:
             self.n_features_in_ = X.shape[1]
-            return self
+            return {}
 
         table = X if isinstance(X, Table) else self.as_table(X)
         self._names, self._meanings = table.columns or [], table.meanings
@@ -165,25 +194,37 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         identifiers = named_columns("identifiers", identifiers, table.names)
         skip = np.array([name in identifiers for name in table.names])
         least = least_count(self.min_count, len(table.rows))
-        settings = EncoderSettings(skip, self.n_steps, least, self.max_levels)
+        outcomes = cache(lambda: as_outcomes(y, len(table.rows)))
+        is_plain = np.array([meaning.kind == "number" for meaning in table.meanings])
+        rotated = is_plain & ~skip & (self.n_components > 0)
+        settings = EncoderSettings(
+            skip | rotated,
+            rotated,
+            self.n_components,
+            self.n_steps,
+            least,
+            self.max_levels,
+            outcomes,
+            cross_fitted={},
+        )
         self._encoders = [kind.fit(table, settings) for kind in _ENCODERS]
         self._counters = np.flatnonzero(skip & table.is_number).tolist()
         self._count_columns()
         for j, strays in table.strays.items():
             _warn_of_strays(table.names[j], table.meanings[j], strays)
         for doubt in table.doubts:
-            warnings.warn(doubt, stacklevel=2)
-        return self
+            warnings.warn(doubt, stacklevel=3)
+        return settings.cross_fitted
 
     def transform(self, X: Rows) -> np.ndarray | sparse.sparray:
         """Return the features as float32, shape (n_rows, n_features)."""
         check_is_fitted(self)
-        return self._encode(X)
+        return self._encode(X, {})
 
     def fit_transform(self, X: Rows, y: object = None) -> np.ndarray | sparse.sparray:
         """Fit to `X` and return its features, reading it only once."""
         table = X if isinstance(X, Table) or sparse.issparse(X) else self.as_table(X)
-        return self.fit(table)._encode(table)
+        return self._encode(table, self._fit(table, y))
 
     def get_feature_names_out(
         self, input_features: Sequence[str] | None = None
@@ -295,7 +336,8 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         (categories,) = (x for x in self._encoders if isinstance(x, CategoryEncoder))
         meanings, rare_shares = list(self._meanings), {}
         for k, j in enumerate(self._positions(categories)):
-            known = (*filter(None, categories.common[k]), *meanings[j].levels)
+            coded = (level for each in self._encoders for level in each.known(k))
+            known = (*filter(None, coded), *meanings[j].levels)
             meanings[j] = replace(meanings[j], levels=known)
             rare_shares[j] = categories.rare_shares[k]
         self._reading = _Reading(meanings, rare_shares)
@@ -333,12 +375,15 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
             return {}
         reasons = dict.fromkeys(self._counters, "counter")
         reasons |= {j: "unique" for j, x in self._reading.rare_shares.items() if x}
-        unused = set(range(self.n_features_in_)).difference(
-            j for j, _ in self._features()
-        )
+        unused = set(range(self.n_features_in_))
+        for encoder in self._encoders:
+            positions = self._positions(encoder)
+            unused -= {positions[k] for k in encoder.used}
         return {j: reasons.get(j, "constant") for j in sorted(unused)}
 
-    def _encode(self, X: Rows) -> np.ndarray | sparse.sparray:
+    def _encode(
+        self, X: Rows, ready: dict[type, list[np.ndarray]]
+    ) -> np.ndarray | sparse.sparray:
         if self._scales is not None:
             return self._scale(X, self._scales)
         table = X if isinstance(X, Table) else read_for_all([self], X)
@@ -346,9 +391,11 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         sizes = list(map(len, self._encoders))
         out, start = np.zeros((max(sum(sizes), 1), len(table.rows)), np.float32), 0
         for encoder, size in zip(self._encoders, sizes, strict=True):
-            if size:
+            if type(encoder) in ready:
+                out[start : start + size] = ready[type(encoder)]
+            elif size:
                 encoder.write(table, out[start : start + size])
-                start += size
+            start += size
         return out.T
 
     def _scale(self, X: Rows, scales: np.ndarray) -> np.ndarray | sparse.sparray:

@@ -1,7 +1,8 @@
-"""Decide which columns only name or number the rows, without a look at the target."""
+"""Decide which columns name the rows, and which are prose, without the target."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ _IDENTIFIER = re.compile(
 )
 _NEARLY_ALL = 0.8
 _FEWEST_COUNTED = 16  # rows; fewer rise, or differ, by chance
+_FEWEST_WORDS = 5  # names and addresses have fewer
+_WORD = re.compile(r"(?<!\S)[^\s\d]{2,}(?!\S)")  # so not a code, or an initial
 
 
 def names_rows(name: Hashable) -> bool:
@@ -60,17 +63,19 @@ def named_columns(
 def find_identifiers(
     table: Table, keep: object, min_count: int | str
 ) -> list[Hashable]:
-    """Name the columns that count a frame's rows, and text that hardly repeats."""
+    """Name the columns that count a frame's rows, and short text that hardly repeats."""
     kept = named_columns("keep", keep, table.names)
     least = least_count(min_count, len(table.rows))
     counters: list[int] = []
     texts: list[int] = []
     others: list[int] = []
+    all_levels = iter(table.levels)
     for j, (name, meaning) in enumerate(zip(table.names, table.meanings, strict=True)):
         if meaning.kind == "text":
-            counts = np.bincount(column_of(table, j))
+            counts, levels = np.bincount(codes := column_of(table, j)), next(all_levels)
             is_unique = np.count_nonzero(counts) > 1 and counts.max() < least
-            (texts if is_unique else others).append(j)
+            is_name = is_unique and not is_prose(codes, levels, least)
+            (texts if is_name else others).append(j)
         elif table.columns and meaning.kind == "number" and name not in kept:
             (counters if _is_counter(table, j) else others).append(j)
         else:
@@ -83,6 +88,17 @@ def find_identifiers(
     ):
         counters = []  # it is all there is, so it is a dose or a day
     return [table.names[j] for j in sorted(counters + texts)]
+
+
+def is_prose(codes: np.ndarray, levels: Sequence[str | None], least: int) -> bool:
+    """Tell whether most values are too rare to be levels, and are sentences."""
+    counts = np.bincount(codes, minlength=len(levels))[:-1]  # the last is missing
+    rare = np.flatnonzero((counts > 0) & (counts < least))
+    if 2 * counts[rare].sum() <= counts.sum():
+        return False
+    # Words are counted only as far as it matters.
+    words = (islice(_WORD.finditer(str(levels[k])), _FEWEST_WORDS) for k in rare)
+    return 2 * sum(len(list(each)) == _FEWEST_WORDS for each in words) > len(rare)
 
 
 def column_of(
