@@ -32,8 +32,12 @@ def check_can_vote(estimator: BaseEstimator) -> None:
 
 def preprocessor_of(model: BaseEstimator) -> TablePreprocessor | None:
     """Return the one that a fitted model, or an ensemble's first, begins with."""
-    member = model.estimators[0] if isinstance(model, FoldEnsemble) else model
-    return opened(member).preprocessor
+    return opened(members_of(model)[0]).preprocessor
+
+
+def members_of(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the models in an ensemble, or else the model alone."""
+    return model.estimators if isinstance(model, FoldEnsemble) else [model]
 
 
 def _members_have(method: str) -> Callable:

@@ -12,11 +12,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
 from cvms._caution import Caution
-from cvms.prediction._ensemble import FoldEnsemble
-from cvms.prediction._mixing import mixed_predictions, recombined, stacked
+from cvms.prediction._ensemble import members_of
+from cvms.prediction._mixing import recombined, stacked
 from cvms.prediction._pipelines import opened
+from cvms.prediction._predictions import Responses
 from cvms.prediction._profile import Oddity, Profile
 from cvms.prediction._shapley import coalitions
+from cvms.prediction._trends import straightened
 from cvms.preprocessing import (
     Table,
     TablePreprocessor,
@@ -26,8 +28,9 @@ from cvms.preprocessing import (
     read_for_all,
 )
 
-_TRIED = 50  # changed rows, which show whether a column matters
+_TRIED = 200  # changed rows, which show whether a column matters
 _MATTERS = 0.1  # of the spread of the predictions; a smaller change does not
+_FEW_ROWS = 5  # times as much, at most
 _CELLS = 2**20  # are predicted at a time
 
 
@@ -35,14 +38,15 @@ class ReadRows(NamedTuple):
     """New rows, as the estimator takes them and as a table, if they are one."""
 
     inputs: Any
-    table: Table | None
+    table: Table | None = None
+    counts: Any = None  # the profile's, of that table
 
 
 def examples_from(X: Any, table: Table, profile: Profile) -> Any:
     """Return the profile's examples in the training data's own cells."""
     ideal, rows = (
         profile.examples(_TRIED),
-        table.rows[:: 1 + len(table.rows) // _TRIED**2],
+        table.rows[:: 1 + len(table.rows) * _TRIED // _CELLS],
     )
     sources = np.empty((len(ideal.rows), len(table.names)), np.intp)
     texts = zip(table.levels, ideal.levels, strict=True)
@@ -50,11 +54,12 @@ def examples_from(X: Any, table: Table, profile: Profile) -> Any:
         values, wanted = column_of(table, j, rows), column_of(ideal, j)
         if not is_number:
             found, known = next(texts)
-            values = pd.Index(known, object).get_indexer(pd.Index(found, object))[
-                values
-            ]
-        distances = np.nan_to_num(abs(values - wanted[:, None]), nan=np.inf)
-        sources[:, j] = rows[distances.argmin(axis=1)]
+            codes = {level: code for code, level in enumerate(known)}
+            values = np.array([codes.get(level, np.nan) for level in found])[values]
+        order = np.argsort(values)[: max(np.count_nonzero(~np.isnan(values)), 1)]
+        # The first cell that is at least what is wanted, or else the largest.
+        places = np.searchsorted(values[order], wanted).clip(max=len(order) - 1)
+        sources[:, j] = rows[order[places]]
     return recombined(X, sources)
 
 
@@ -67,16 +72,10 @@ class Inspector:
     examples: Any
     spread: float  # the standard deviation of its held-out predictions
 
-    @property
-    def members(self) -> list[BaseEstimator]:
-        """The estimator, or those in an ensemble."""
-        is_ensemble = isinstance(self.estimator, FoldEnsemble)
-        return self.estimator.estimators if is_ensemble else [self.estimator]
-
     @cached_property
     def preprocessors(self) -> list[TablePreprocessor]:
         """The members' preprocessors, each once; none unless all have one."""
-        parts = list(map(opened, self.members))
+        parts = list(map(opened, members_of(self.estimator)))
         found = [
             each.preprocessor for each in parts if each.preprocessor and each.is_plain
         ]
@@ -102,25 +101,26 @@ class Inspector:
     def read(self, X: Any) -> ReadRows:
         """Read rows once, for the estimator and for the check."""
         if self.profile is None or sparse.issparse(X):
-            return ReadRows(X, None)
+            return ReadRows(X)
         if self.preprocessors and isinstance(
             table := read_for_all(self.preprocessors, X, warn=False), Table
         ):
-            return ReadRows(table, table)
+            return ReadRows(table, table, self.profile.count(table))
         with suppress(ValueError, TypeError, KeyError):  # the estimator will say why
             grid, names = as_grid(X), self.profile.columns
             if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
                 grid = grid[names]
             if grid.shape[1] == len(self.profile.meanings):
-                return ReadRows(X, as_table(grid, self.profile.meanings))
-        return ReadRows(X, None)
+                table = as_table(grid, self.profile.meanings)
+                return ReadRows(X, table, self.profile.count(table))
+        return ReadRows(X)
 
     def check(self, rows: ReadRows) -> list[Caution]:
         """List the oddities that change the predictions."""
         if self.profile is None or rows.table is None:
             return []
         cautions = []
-        for odd in self.profile.oddities(rows.table):
+        for odd in self.profile.oddities(rows.table, rows.counts):
             if self._matters(odd, rows.inputs, len(rows.table.rows)):
                 name = self._names[odd.column]
                 message = f"Column {name!r} {odd.words}."
@@ -132,13 +132,15 @@ class Inspector:
     def _matters(self, odd: Oddity, inputs: Any, n_rows: int) -> bool:
         """Give the odd cells values from training, and see if the predictions move."""
         rows = odd.rows if len(odd.rows) else np.arange(n_rows)
+        # A few rows must each move further, since any file has some odd ones.
+        least = _MATTERS * min(np.sqrt(n_rows / len(rows)), _FEW_ROWS)
         rows = np.random.default_rng(0).choice(rows, _TRIED)
         sources = np.tile(np.arange(_TRIED)[:, None], (2, len(self._names)))
         sources[_TRIED:, odd.column] += _TRIED + 1
         with suppress(Exception):  # an estimator that fails on these rows does mind
             said = self._expected(self._with_examples(inputs, rows), sources)
             changes = (said[:_TRIED] - said[_TRIED:]) ** 2
-            return not np.sqrt(changes.sum(axis=1).mean()) <= _MATTERS * self.spread
+            return not np.sqrt(changes.sum(axis=1).mean()) <= least * self.spread
         return True
 
     def explain(self, rows: ReadRows, output: int | None) -> pd.DataFrame:
@@ -195,4 +197,9 @@ class Inspector:
     def _expected(self, pool: Any, sources: np.ndarray) -> np.ndarray:
         classes = self.estimator.classes_ if is_classifier(self.estimator) else None
         with warnings.catch_warnings(action="ignore"):  # these rows are made up
-            return mixed_predictions(self.estimator, pool, sources, classes).expected
+            mixed = recombined(pool, sources)
+            said = Responses(self.estimator, lambda: mixed, classes)
+            expected = said.predictions(len(sources)).expected
+        if isinstance(mixed, Table) and self.profile and classes is None:
+            return straightened(expected, self.estimator, mixed, self.profile)
+        return expected

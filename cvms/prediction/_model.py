@@ -22,12 +22,14 @@ from cvms._description import Described, Description
 from cvms._messages import argument
 from cvms._spelling import respell, spell
 from cvms.io import NewRows, Schema, StrPath
+from cvms.prediction._ensemble import members_of
 from cvms.prediction._files import read_rows
 from cvms.prediction._inspection import Inspector, ReadRows
 from cvms.prediction._pipelines import opened
 from cvms.prediction._profile import Profile
 from cvms.prediction._promise import Quoted
 from cvms.prediction._thresholds import Aim, choose_positive
+from cvms.prediction._trends import straightened
 from cvms.preprocessing import TablePreprocessor, as_grid
 
 if TYPE_CHECKING:
@@ -359,14 +361,14 @@ class FinalModel(Described):
 
     @property
     def _first_step(self) -> BaseEstimator:
-        _, transformers, last, _ = opened(self._inspector.members[0])
+        _, transformers, last, _ = opened(members_of(self.estimator)[0])
         return transformers[0] if transformers else last
 
     @property
     def _has_two_classes(self) -> bool:
         if not (is_classifier(self) and hasattr(self, "predict_proba")):
             return False
-        n_outputs = getattr(opened(self._inspector.members[0]).last, "n_outputs_", 1)
+        n_outputs = getattr(opened(members_of(self.estimator)[0]).last, "n_outputs_", 1)
         return len(self.classes_) == 2 and n_outputs == 1
 
     def _ask(self, method: str, X: Rows) -> np.ndarray:
@@ -376,6 +378,9 @@ class FinalModel(Described):
             self._inspector.check(rows) if rows is not X and _checks.get() else []
         )
         answer = getattr(self.estimator, method)(rows.inputs)
+        is_far = rows.inputs is rows.table and rows.counts[:, 2].any()
+        if is_far and self.profile:
+            answer = straightened(answer, self.estimator, rows.inputs, self.profile)
         if cautions:
             why = " ".join(map(str, cautions))
             warnings.warn(f"The rows are unlike the training rows. {why}", stacklevel=3)

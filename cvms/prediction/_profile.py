@@ -8,13 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import bdtrc
 
+from cvms._compile import kernel
 from cvms._description import counted
 from cvms._spelling import quoted
 from cvms.preprocessing import Meaning, Table, column_of, least_count, rounded
 
-_SAMPLE = 10_000  # rows, from which a column's shares are known well enough
+_SAMPLE = 4000  # rows, from which a column's shares are known well enough
 _DECILES = np.linspace(0, 1, 11)
 _BY_CHANCE = 1e-5  # for each column and test, so that a whole table is seldom flagged
+_FAR = 0.25  # of the training range, beyond it
+_BLOCK = 256  # rows at a time, so that either memory order reads well
 _SHIFT = 0.15  # a smaller share of the rows may move without remark
 
 
@@ -86,8 +89,31 @@ class Profile:
         return np.array([meaning.kind != "text" for meaning in self.meanings])
 
     @cached_property
-    def _ends(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.edges[:, 0].copy(), self.edges[:, -1].copy()
+    def _limits(self) -> np.ndarray:
+        """For each column of numbers: its range, its fences, and where far begins."""
+        edges, n_trained = self.edges, self.n_rows * (1 - self.blanks)
+        low, high = edges[:, 0], edges[:, -1]
+        slack = 1e-6 * np.maximum(abs(low), abs(high)).clip(max=high - low)  # float32's
+        lowest, highest = (
+            -_fences(-edges[:, ::-1], n_trained),
+            _fences(edges, n_trained),
+        )
+        far = _FAR * np.where(high > low, high - low, np.inf)
+        lower, upper = (
+            [low - slack, lowest - slack, low - far],
+            [high + slack, highest + slack, high + far],
+        )
+        return np.ascontiguousarray(np.transpose([lower, upper], (2, 1, 0)))
+
+    def count(self, table: Table) -> np.ndarray:
+        """Count each number column's cells outside each limit, and its blanks."""
+        counts = np.zeros((len(self.edges), 4), np.intp)
+        _count_outside(table.numbers, self._limits, counts)
+        return counts
+
+    def far_limits(self) -> np.ndarray:
+        """Return the values, below and above, from which a number is far out."""
+        return self._limits[:, 2].T
 
     @cached_property
     def _known(self) -> list[dict[str | None, int]]:
@@ -120,39 +146,37 @@ class Profile:
             np.arange(n_rows + 1),
         )
 
-    def oddities(self, table: Table) -> Iterator[Oddity]:
+    def oddities(self, table: Table, counts: np.ndarray) -> Iterator[Oddity]:
         """Yield what is odd about new rows, whether or not a model would mind."""
-        numbers, (low, high) = table.numbers, self._ends
-        # Nearly always, one pass shows that no column needs a closer look.
-        is_inside = (numbers >= low) & (numbers <= high)
-        is_odd = np.zeros(len(low), bool) if is_inside.all() else ~is_inside.all(axis=0)
-        moved = np.zeros(len(low))
-        if self._largest_move(len(numbers)) < 1:
-            sample = np.sort(numbers[:: 1 + len(numbers) // _SAMPLE], axis=0).T
-            moved = abs(_shares_below(sample, self.edges) - self.below).max(
-                axis=1, initial=0
-            )
-            is_odd |= moved > _SHIFT
-        if is_odd.any():
-            columns = np.flatnonzero(self.is_number)
-            for k in np.flatnonzero(is_odd).tolist():
-                yield from self._of_numbers(int(columns[k]), k, numbers[:, k], moved[k])
+        numbers = table.numbers
+        can_move = self._largest_move(len(numbers)) < 1
+        if can_move or counts.any():
+            moved = np.zeros(len(counts))
+            if can_move:
+                sample = np.sort(numbers[:: 1 + len(numbers) // _SAMPLE], axis=0).T
+                changes = _shares_below(sample, self.edges) - self.below
+                moved = abs(changes).max(axis=1, initial=0)
+            columns = np.flatnonzero(self.is_number).tolist()
+            for k in np.flatnonzero(counts.any(axis=1) | (moved > _SHIFT)).tolist():
+                yield from self._of_numbers(
+                    columns[k], k, numbers[:, k], counts[k], moved[k]
+                )
         if self.shares:
             for k, j in enumerate(np.flatnonzero(~self.is_number).tolist()):
                 yield from self._of_text(j, k, table.codes[k], table.levels[k])
 
     def _of_numbers(
-        self, j: int, k: int, values: np.ndarray, moved: float
+        self, j: int, k: int, values: np.ndarray, counts: np.ndarray, moved: float
     ) -> Iterator[Oddity]:
-        is_blank, edges = np.isnan(values), self.edges[k]
-        yield from self._of_blanks(j, is_blank, self.blanks[k])
-        is_beyond = (values < edges[0]) | (values > edges[-1])
-        n_trained, n_new = self.n_rows * (1 - self.blanks[k]), np.sum(~is_blank)
-        if j == self.time or not _is_more(is_beyond.sum(), n_new, 2 / (n_trained + 2)):
-            # A few new records are to be expected, unless they are far out.
-            lowest, highest = -_fence(-edges[::-1], n_trained), _fence(edges, n_trained)
-            is_beyond = (values < lowest) | (values > highest)
-        if is_beyond.any():
+        (n_beyond, n_fenced_out, _, n_blank), edges = counts, self.edges[k]
+        if _is_more(n_blank, len(values), self.blanks[k]):
+            yield _blank(j, np.isnan(values), self.blanks[k])
+        n_trained, n_new = self.n_rows * (1 - self.blanks[k]), len(values) - n_blank
+        # A few new records are to be expected, unless they are beyond the fences.
+        are_many = j != self.time and _is_more(n_beyond, n_new, 4 / (n_trained + 4))
+        if are_many or n_fenced_out:
+            lower, upper = self._limits[k, 0 if are_many else 1]
+            is_beyond = (values < lower) | (values > upper)
             low, high, far = (
                 self._written(j, x) for x in (*edges[[0, -1]], values[is_beyond][0])
             )
@@ -174,12 +198,13 @@ class Profile:
         self, j: int, k: int, codes: np.ndarray, levels: list[str | None]
     ) -> Iterator[Oddity]:
         shares, known = self.shares[k], self._known[k]
-        places = np.array([known.get(level, len(known)) for level in levels])[codes]
-        counts = np.bincount(places, minlength=len(shares))
-        if counts[-2]:
-            yield from self._of_blanks(j, places == len(known) - 1, shares[-2])
+        places = np.array([known.get(level, len(known)) for level in levels])
+        by_code = np.bincount(codes, minlength=len(levels))
+        counts = np.bincount(places, by_code, len(shares)).astype(int)
+        if _is_more(counts[-2], len(codes), shares[-2]):
+            yield _blank(j, places[codes] == len(known) - 1, shares[-2])
         if _is_more(counts[-1], len(codes), shares[-1]):
-            is_new = places == len(known)
+            is_new = places[codes] == len(known)
             new = quoted([str(levels[code]) for code in np.unique(codes[is_new])], 3)
             words = f"has values that training hardly had, in {_some(is_new)} ({new})"
             yield Oddity("unseen", j, np.flatnonzero(is_new), words)
@@ -188,14 +213,6 @@ class Profile:
             if abs(changes).max() > most:
                 words = "has its values in other shares than in training"
                 yield Oddity("shift", j, np.arange(0), words)
-
-    def _of_blanks(
-        self, j: int, is_blank: np.ndarray, usual: float
-    ) -> Iterator[Oddity]:
-        if _is_more(is_blank.sum(), len(is_blank), usual):
-            before = f"in {usual:.1%} of the rows" if usual else "never"
-            words = f"is blank in {_some(is_blank)} (in training, {before})"
-            yield Oddity("blank", j, np.flatnonzero(is_blank), words)
 
     def _largest_move(self, n_new: float, n_trained: float | None = None) -> float:
         """Return the share that may move: more than Kolmogorov and Smirnov allow."""
@@ -221,18 +238,27 @@ def _shares_below(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _fence(edges: np.ndarray, n_rows: float) -> float:
+def _fences(edges: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
     """Return what no value should pass: twice the last tenth's length further on.
 
     That may be short by chance, a tail that multiplies may multiply again, and no value
     should change its sign.
     """
-    middle, last, most = edges[[5, -2, -1]]
-    margin = max(2 * (most - last), (last - middle) * (1 + 100 / max(n_rows, 1)))
-    fence = most + (margin or most - edges[0])
-    if most <= 0:
-        return min(fence, 0)
-    return max(fence, most * min(most / last, 10)) if middle > 0 else fence
+    middle, last, most = edges.T[[5, -2, -1]]
+    margins = np.maximum(
+        2 * (most - last), (last - middle) * (1 + 100 / n_rows.clip(1))
+    )
+    fences = most + np.where(margins > 0, margins, most - edges[:, 0])
+    ratios = np.divide(most, last, out=np.ones(len(most)), where=middle > 0)
+    return np.where(
+        most > 0, np.maximum(fences, most * ratios.clip(max=10)), fences.clip(max=0)
+    )
+
+
+def _blank(j: int, is_blank: np.ndarray, usual: float) -> Oddity:
+    before = f"in {usual:.1%} of the rows" if usual else "never"
+    words = f"is blank in {_some(is_blank)} (in training, {before})"
+    return Oddity("blank", j, np.flatnonzero(is_blank), words)
 
 
 def _is_more(count: int, n_rows: int, usual: float) -> bool:
@@ -244,3 +270,19 @@ def _is_more(count: int, n_rows: int, usual: float) -> bool:
 
 def _some(is_odd: np.ndarray) -> str:
     return f"{is_odd.sum():,} of {counted(len(is_odd), 'row')}"
+
+
+@kernel(_nrt=False)
+def _count_outside(numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray) -> None:
+    for start in range(0, len(numbers), _BLOCK):
+        block = numbers[start : start + _BLOCK]
+        for j in range(len(limits)):
+            low, high, n_inside = limits[j, 0, 0], limits[j, 0, 1], 0
+            for i in range(len(block)):
+                n_inside += (low <= block[i, j]) & (block[i, j] <= high)
+            for i in range(len(block) if n_inside < len(block) else 0):
+                x = block[i, j]
+                if not low <= x <= high:
+                    counts[j, 3] += np.isnan(x)
+                    for k in range(3):
+                        counts[j, k] += x < limits[j, k, 0] or x > limits[j, k, 1]

@@ -23,8 +23,9 @@ _HEADROOM = 1.5  # new values may be this much farther out than any in training
 _N_STEPS, _STEP_HEIGHT = 4, 0.6
 _SMALL_ROWS, _SMALL_CELLS = 1000, 25_000
 _BLOCK = 256  # rows gathered at a time, so that either memory order reads well
+_GLANCE = 32  # cells that are tested at once
 _SORTED_CELLS = 2**22  # bounds the memory that fitting takes
-_REACH = 4  # a trend goes on for so many times the training range
+REACH = 5  # a trend goes on for so many times the training range
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,14 @@ class NumberEncoder(Encoder):
     def write(self, table: Table, out: np.ndarray) -> None:
         """Fill `out`."""
         self._write_within(table.numbers, table.rows, out)
-        _write_beyond(table.numbers, table.rows, self.bounds, *self._anchors, out)
+        _write_beyond(
+            table.numbers,
+            table.rows,
+            self.bounds,
+            *self._anchors,
+            len(self.columns),
+            out,
+        )
 
     def _write_within(
         self, numbers: np.ndarray, rows: np.ndarray, out: np.ndarray
@@ -304,19 +312,29 @@ def _write_beyond(
     bounds: np.ndarray,
     owners: np.ndarray,
     anchors: np.ndarray,
+    n_steps: int,
     out: np.ndarray,
 ) -> None:
     """Write again the features of cells that are missing, or outside their range."""
-    for row in range(len(rows)):
-        for j in range(len(bounds)):
-            x, low, high = numbers[rows[row], j], bounds[j, 0], bounds[j, 2]
-            if low <= x <= high or np.isnan(low):
-                continue
-            end = 0 if x < low else 2
-            ranges = min(abs(x - bounds[j, end]) / (high - low), _REACH)
-            for k in range(len(owners)):
-                if owners[k] == j:
-                    rise = 2 * ranges * (anchors[k, end] - anchors[k, 3])
-                    out[k, row] = (
-                        anchors[k, 1] if np.isnan(x) else anchors[k, end] + rise
-                    )
+    for first in range(n_steps):
+        j = owners[first]
+        if (first and owners[first - 1] == j) or np.isnan(bounds[j, 0]):
+            continue
+        # The wide step shows which cells those may be, and is quicker to go through.
+        least, most = anchors[first, 0], anchors[first, 2]
+        for start in range(0, len(rows), _GLANCE):
+            wide, n_odd = out[first, start : start + _GLANCE], 0
+            for i in range(len(wide)):
+                n_odd += (wide[i] <= least) | (wide[i] >= most) | (wide[i] == 0)
+            for row in range(start, start + len(wide) if n_odd else start):
+                x, low, high = numbers[rows[row], j], bounds[j, 0], bounds[j, 2]
+                if low <= x <= high:
+                    continue
+                end = 0 if x < low else 2
+                ranges = min(abs(x - bounds[j, end]) / (high - low), REACH)
+                for k in range(first, len(owners)):
+                    if owners[k] == j:
+                        rise = 2 * ranges * (anchors[k, end] - anchors[k, 3])
+                        out[k, row] = (
+                            anchors[k, 1] if np.isnan(x) else anchors[k, end] + rise
+                        )

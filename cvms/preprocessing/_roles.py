@@ -37,7 +37,7 @@ def rounded(values: Any, spans: Any, how: Callable) -> np.ndarray:
         # Dividing by a whole power of ten gives the nearest float to each decimal.
         digits = 1 - np.floor(np.log10(spans))
         up, down = 10 ** np.maximum(digits, 0), 10 ** np.maximum(-digits, 0)
-        result = how(np.round(values * up / down, 6)) * down / up
+        result = how(np.round(values * up / down, 9)) * down / up
     return np.where(np.isfinite(result), result, values)
 
 

@@ -304,8 +304,8 @@ def test_a_long_tail_stays_linear():
     fitted = TablePreprocessor().fit(x)
     line = LinearRegression().fit(fitted.transform(x), x)
     assert_allclose(line.predict(fitted.transform(1.2 * x)), 1.2 * x, atol=1e-3)
-    farthest = line.predict(fitted.transform(1e6 * x))  # four ranges beyond the last
-    assert_allclose(farthest, x.max() + 4 * np.ptp(x), rtol=0.01)
+    farthest = line.predict(fitted.transform(1e6 * x))  # five ranges beyond the last
+    assert_allclose(farthest, x.max() + 5 * np.ptp(x), rtol=0.01)
 
 
 def test_a_counter_is_no_feature_under_any_name():
