@@ -15,6 +15,7 @@ from cvms.network._kernels._simd import VECTOR_BYTES
 ONE_FOLD_FROM = 2500  # rows
 LEAST_PROBABILITY = 1e-6
 LOG_LOSS_OFFSET = 0.02  # or tables that everyone nearly solves would rule the ratios
+SEEDS = FRESH_SEEDS[:2]
 OURS = {"one network": {}, "blend": {"ensemble": "blend"}}
 
 METHOD = """\
@@ -23,8 +24,8 @@ or only the first from 2,500 rows up. The loss is log loss with 0.02 added, or t
 mean squared error. Ratios are to CatBoost's, and averaged geometrically over tables.
 CatBoost {version} runs at its defaults with `one_hot_max_size=15`. All learners use one
 thread, and CPU time covers fitting and predicting. The processor had {bits}-bit
-vectors. A table's loss is the mean over {n_seeds} seeds; the second table gives each
-seed alone. **The default grids were chosen on these tables** and the 14 UCI sets.
+vectors. A table's loss is the mean over {n_seeds} seeds, and CatBoost's is from one;
+the second table gives each seed alone. **The default grids were chosen on these tables** and the 14 UCI sets.
 
 It needs `pip install ".[benchmarks]"`. With `--quick` it runs one seed, takes
 CatBoost's stored losses and gives no ratio of times."""
@@ -128,8 +129,9 @@ def run(quick=False):
         return "\n\n".join(tables({FRESH_SEEDS[0]: results}))
     from catboost import __version__
 
-    by_seed = {seed: measure([*OURS, "CatBoost"], seed) for seed in FRESH_SEEDS}
+    peer = measure(["CatBoost"], SEEDS[0])
+    by_seed = {seed: pd.concat([measure(OURS, seed), peer]) for seed in SEEDS}
     method = METHOD.format(
-        version=__version__, bits=8 * VECTOR_BYTES, n_seeds=len(FRESH_SEEDS)
+        version=__version__, bits=8 * VECTOR_BYTES, n_seeds=len(SEEDS)
     )
     return "\n\n".join([method, *tables(by_seed)])

@@ -15,6 +15,7 @@ from cvms.network import CGMLPClassifier, CGMLPRegressor, predict_together
 from cvms.prediction._pipelines import Parts, opened, predicts_likeliest
 from cvms.prediction._predictions import METHODS, Responses
 from cvms.preprocessing import TablePreprocessor, read_for_all
+from cvms.trees import BoostedTrees
 
 
 def check_can_vote(estimator: BaseEstimator) -> None:
@@ -88,6 +89,13 @@ class FoldEnsemble(BaseEstimator):
         """The classes, in the order of `predict_proba`'s columns."""
         return self.estimators[0].classes_ if self.classes is None else self.classes
 
+    @property
+    def share_of_trees(self) -> float:
+        """How much of the weight the default blend's boosted trees have."""
+        return float(
+            self._mean([isinstance(x.last, BoostedTrees) for x in self._parts])
+        )
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the members' mean prediction, or the class that they favour."""
         members = self._ask(X)
@@ -150,13 +158,14 @@ class FoldEnsemble(BaseEstimator):
 
     @cached_property
     def _folds(self) -> list[list[int]]:
-        """The members of each transformer, if all are one and then a cvms network."""
+        """The members of each transformer, if all are one and then a cvms model."""
         folds = defaultdict(list)
         for i, (_, transformers, last, is_plain) in enumerate(self._parts):
             is_ours = type(last) in (CGMLPClassifier, CGMLPRegressor)
-            if not (is_plain and is_ours and len(transformers) == 1):
+            is_trees = isinstance(last, BoostedTrees)  # which answer alone
+            if not (is_plain and (is_ours or is_trees) and len(transformers) == 1):
                 return []
-            folds[id(transformers[0]), last.n_outputs_].append(i)
+            folds[id(transformers[0]), (i,) if is_trees else last.n_outputs_].append(i)
         return list(folds.values())
 
     def _ask(self, X: Any) -> list[Responses]:
@@ -171,7 +180,11 @@ class FoldEnsemble(BaseEstimator):
                 method = (
                     "predict_proba" if hasattr(networks[0], "classes_") else "predict"
                 )
-                answers = predict_together(networks, first.transform(rows))
+                features = first.transform(rows)
+                if isinstance(networks[0], BoostedTrees):
+                    answers: Any = [getattr(networks[0], method)(features)]
+                else:
+                    answers = predict_together(networks, features)
                 for i, answer in zip(fold, answers, strict=True):
                     members[i].given[method] = answer
         return members

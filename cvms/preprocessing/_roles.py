@@ -63,7 +63,7 @@ def named_columns(
 def find_identifiers(
     table: Table, keep: object, min_count: int | str
 ) -> list[Hashable]:
-    """Name the columns that count a frame's rows, and short text that hardly repeats."""
+    """Name the columns that count a frame's rows, and names that hardly repeat."""
     kept = named_columns("keep", keep, table.names)
     least = least_count(min_count, len(table.rows))
     counters: list[int] = []

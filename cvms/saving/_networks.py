@@ -9,23 +9,26 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from cvms._stored import Json, Shelf, check, finite, list_of
+from cvms._stored import Json, Shelf, check, finite, list_of, typed
 from cvms.network import CGMLPClassifier, CGMLPRegressor, CGNetwork
 from cvms.prediction import FoldEnsemble, opened
 from cvms.preprocessing import TablePreprocessor
 from cvms.selection import CVArchitectureSelector
+from cvms.trees import BoostedTrees, Forest, TreesClassifier, TreesRegressor
 
 
 class Member(NamedTuple):
-    """One network of a model."""
+    """One network of a model, or one set of boosted trees."""
 
     preprocessor: TablePreprocessor | None
-    network: CGNetwork
+    network: Any
     weight: float
 
     @property
     def has_several_outputs(self) -> bool:
         """Whether a row has several numbers to predict, or several labels."""
+        if isinstance(self.network, BoostedTrees):
+            return False
         return self.network.n_outputs_ > 1 and self.network.out_activation_ != "softmax"
 
 
@@ -48,7 +51,12 @@ def members(
                 _refuse(step)
             first = step
         yield from members(last, first)
-    elif type(model) is CGMLPClassifier or type(model) is CGMLPRegressor:
+    elif type(model) in (
+        CGMLPClassifier,
+        CGMLPRegressor,
+        TreesClassifier,
+        TreesRegressor,
+    ):
         check_is_fitted(model)
         yield Member(first, model, 1.0)
     else:
@@ -73,22 +81,24 @@ def member_as_json(
 ) -> Json:
     """Describe one network of a model with these `classes`."""
     preprocessor, network, weight = member
-    layers = zip(network.coefs_, network.intercepts_, strict=True)
-    described = {
-        "weight": weight,
-        "layers": [
-            shelf.put(f"{stem}/layer{i}", np.vstack(x)) for i, x in enumerate(layers)
-        ],
-        "activation": network.activation,
-        "output": network.out_activation_,
-    }
+    described: Json = {"weight": weight}
+    if isinstance(network, BoostedTrees):
+        described["trees"] = network.forest_.as_json(stem, shelf)
+        described["n_inputs"] = network.n_features_in_
+    else:
+        layers = enumerate(zip(network.coefs_, network.intercepts_, strict=True))
+        described |= {
+            "layers": [shelf.put(f"{stem}/layer{i}", np.vstack(x)) for i, x in layers],
+            "activation": network.activation,
+            "output": network.out_activation_,
+        }
     if preprocessor is None and hasattr(network, "feature_names_in_"):
         described["inputs"] = network.feature_names_in_
     if classes is not None:
         described["classes"] = np.searchsorted(classes, network.classes_)
     elif isinstance(network, CGMLPRegressor) and network.out_activation_ == "exp":
         described["largest"] = network.knee_
-    elif isinstance(network, CGMLPRegressor) and network.keep_sign:
+    elif isinstance(network, TreesRegressor) or network.keep_sign:
         described["lowest"], described["highest"] = network.bounds_
     return described
 
@@ -100,7 +110,11 @@ def member_from(
     shelf: Shelf,
 ) -> Member:
     """Undo `member_as_json`."""
-    network = _network(described, labels, list(map(shelf.get, described["layers"])))
+    network: Any
+    if "trees" in described:
+        network = _trees(described, labels, shelf)
+    else:
+        network = _network(described, labels, list(map(shelf.get, described["layers"])))
     (weight,) = finite([described["weight"]], "weight")
     if (place := described["preprocessor"]) is None:
         _name(network, names := list_of(described.get("inputs", []), str))
@@ -128,12 +142,11 @@ def _network(
     network.n_features_in_, network.n_outputs_ = len(layers[0]) - 1, n_outputs
     network.n_layers_, network.out_activation_ = len(layers) + 1, output
     if labels is not None:
-        codes = list_of(described["classes"], int)
-        check(codes == sorted(set(codes) & set(range(len(labels)))), "classes")
+        codes = _classes(described, labels)
         outputs = ["logistic"] if n_outputs == 1 else ["logistic", "softmax"]
         check(output in outputs, "output")
         check(len(codes) == max(n_outputs, 2), "classes")
-        network.classes_ = np.array(codes)
+        network.classes_ = codes
         return network
     check(output in ("identity", "exp"), "output")
     if output == "exp":
@@ -141,10 +154,33 @@ def _network(
         check(len(largest) == n_outputs and largest.min() >= 0, "largest")
         network.loss, network.largest_, network.knee_ = "poisson", largest, largest
     if "lowest" in described:
-        bounds = np.array([described["lowest"], described["highest"]], float)
-        bounds = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)  # from null
-        network.keep_sign, network.bounds_ = True, bounds.reshape(2, n_outputs)
+        network.keep_sign, network.bounds_ = True, _bounds(described, n_outputs)
     return network
+
+
+def _trees(described: Json, labels: np.ndarray | None, shelf: Shelf) -> BoostedTrees:
+    trees = TreesRegressor() if labels is None else TreesClassifier()
+    trees.n_features_in_, n_outputs = typed(described["n_inputs"], int), 1
+    trees.forest_ = Forest.from_json(described["trees"], trees.n_features_in_, shelf)
+    if labels is None:
+        trees.bounds_ = _bounds(described, 1)
+    else:
+        trees.classes_ = codes = _classes(described, labels)
+        n_outputs = 1 if len(codes) == 2 else len(codes)
+    check(len(trees.forest_.start) == n_outputs, "trees")
+    return trees
+
+
+def _classes(described: Json, labels: np.ndarray) -> np.ndarray:
+    codes = list_of(described["classes"], int)
+    check(codes == sorted(set(codes) & set(range(len(labels)))), "classes")
+    return np.array(codes)
+
+
+def _bounds(described: Json, n_outputs: int) -> np.ndarray:
+    bounds = np.array([described["lowest"], described["highest"]], float)
+    bounds = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)  # from null
+    return bounds.reshape(2, n_outputs)
 
 
 def joined(members: list[Member], labels: np.ndarray | None) -> BaseEstimator:

@@ -18,7 +18,7 @@ from cvms._messages import argument, phrase
 from cvms.search._cache import Cache, cache_location
 from cvms.search._dispatch import Job, Task, dispatch, summarized_warnings
 from cvms.search._problem import Cell, Outcome, Params, Problem, Status
-from cvms.strategies import Rule, ScoreTable, contenders, describe, rounds
+from cvms.strategies import ScoreTable, describe, rounds
 
 _DROPPED = Outcome(status=Status.DROPPED)
 
@@ -75,6 +75,14 @@ class SearchResults:
             outcomes=[[row[split] for split in splits] for row in self.outcomes],
             weights=None if self.weights is None else self.weights[list(splits)],
         )
+
+    def within(self, cells: np.ndarray) -> Self:
+        """Count the cells outside a mask as dropped."""
+        outcomes = [
+            [each if is_in else _DROPPED for each, is_in in zip(*row, strict=True)]
+            for row in zip(self.outcomes, cells, strict=True)
+        ]
+        return replace(self, outcomes=outcomes)
 
     def collect(self, field: str) -> np.ndarray:
         """Return a field of `Outcome`, shape (n_candidates, n_splits)."""
@@ -229,10 +237,7 @@ class Search:
         candidates: Collection[int] | None = None,
     ) -> SearchResults:
         """Run one round, by default of everything, and return all rounds so far."""
-        chains = [
-            [each for each in chain if candidates is None or each in candidates]
-            for chain in self.problem.chains()
-        ]
+        chains = self.chains(candidates)
         tasks: list[Task] = []
         keys: dict[Cell, str] = {}
         for split in range(len(self.splits)) if splits is None else splits:
@@ -249,6 +254,13 @@ class Search:
                     self._cache.store(keys[cell], outcome)
                 self._hold(cell, outcome)
         return self.results()
+
+    def chains(self, candidates: Collection[int] | None) -> list[list[int]]:
+        """Return the problem's chains, with only some of the candidates in them."""
+        return [
+            [each for each in chain if candidates is None or each in candidates]
+            for chain in self.problem.chains()
+        ]
 
     def _to_run(self, split: int, chain: list[int]) -> list[int]:
         missing = [each for each in chain if (split, each) not in self.outcomes]
@@ -312,40 +324,53 @@ class Search:
 
 def run_in_rounds(
     search: Search,
+    positions: Sequence[int],
     tabulate: Callable[[SearchResults], ScoreTable],
-    rule: Rule | None,
+    *,
+    starters: Collection[int] | None,
+    referee: Callable[[SearchResults, int, np.ndarray], np.ndarray] | None,
+    entrants: Callable[[SearchResults], list[int]],
     max_time: float | None,
-) -> SearchResults:
-    """Run `search`, as a race if there is a `rule`, and within any `max_time`.
+) -> tuple[SearchResults, bool]:
+    """Run `search` on some splits, and say whether `max_time` cut it short.
 
-    With a time limit, candidates start in batches, so that some always finish.
-    Each batch races against those that finished before it.
+    The `starters` (by default, all) go first, and then `entrants` until there are none.
+    A `referee` makes it a race: after so many splits, it keeps some of a mask of
+    candidates. With a time limit, the starters go in batches, so that some always
+    finish. Each batch races against those that finished before it.
     """
     if max_time is not None and not (isinstance(max_time, Real) and max_time > 0):
         raise ValueError(
             argument("max_time", max_time) + " must be a positive number of seconds."
         )
     deadline = perf_counter() + (np.inf if max_time is None else max_time)
-    n_splits, results = len(search.splits), search.results()
-    finished = np.zeros(len(results.params), dtype=bool)
+    n_splits, n_candidates = len(positions), len(search.problem.params)
+    asked = np.zeros((n_candidates, n_splits), dtype=bool)
+    finished, results = np.zeros(n_candidates, dtype=bool), search.results()
+    chains = [chain for chain in search.chains(starters) if chain]
+    is_whole = referee is None and max_time is None
 
-    def is_over() -> bool:
-        return bool(finished.any()) and perf_counter() > deadline
+    def batches() -> Iterator[list[int]]:
+        yield from _batches(chains, deadline)
+        while batch := entrants(results):
+            yield batch
 
-    for batch in _batches(search.problem.chains(), deadline):
-        running = np.isin(np.arange(len(finished)), batch)
-        for splits in rounds(n_splits):
-            if not running.any() or is_over():
+    for batch in batches():
+        running = np.isin(np.arange(n_candidates), batch)
+        for splits in [range(n_splits)] if is_whole else rounds(n_splits):
+            if not running.any():
                 break
-            results = search.run(splits, set(np.flatnonzero(running).tolist()))
-            table = tabulate(results)
+            if finished.any() and perf_counter() > deadline:
+                return results, True
+            asked[running, splits.start : splits.stop] = True
+            now = [positions[each] for each in splits]
+            results = search.run(now, set(np.flatnonzero(running).tolist()))
+            results = results.on(positions).within(asked)
             # A split on which all had failed counts against them once another succeeds.
-            finished = results.tried.all(axis=1) & ~table.failed
-            if rule and splits.stop < n_splits:
-                running &= contenders(table, splits.stop, running | finished, rule)
-        if is_over():
-            break
-    return results
+            finished = asked.all(axis=1) & ~tabulate(results).failed
+            if referee and splits.stop < n_splits:
+                running &= referee(results, splits.stop, running | finished)
+    return results, False
 
 
 def _batches(chains: Sequence[Sequence[int]], deadline: float) -> Iterator[list[int]]:

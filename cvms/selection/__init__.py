@@ -3,6 +3,7 @@
 from cvms._caution import Caution
 from cvms.prediction import FoldEnsemble
 from cvms.selection._candidates import Candidate
+from cvms.selection._course import Course
 from cvms.selection._data import Data, take
 from cvms.selection._estimate import Estimate
 from cvms.selection._experiment import Experiment
@@ -19,6 +20,7 @@ __all__ = [
     "CVArchitectureSelector",
     "Candidate",
     "Caution",
+    "Course",
     "Data",
     "Estimate",
     "Experiment",

@@ -18,6 +18,7 @@ from cvms.prediction import is_idle, opened
 from cvms.search import Params, configure, expand_grid
 from cvms.selection._data import Data
 from cvms.selection._steps import fit_transform
+from cvms.trees import BoostedTrees
 
 SIZES = "hidden_layer_sizes"
 # What a cvms network tries if the user names only its sizes, or only other things.
@@ -53,14 +54,19 @@ class Candidate:
     settings: Params  # as the estimator names them
     sizes: Any = None  # the hidden layers of its network, if it has one
 
+    @property
+    def is_trees(self) -> bool:
+        """Whether the default blend's trees take the network's place."""
+        return any(isinstance(each, BoostedTrees) for each in self.settings.values())
+
 
 def weight_counts(
     candidates: Sequence[Candidate], widths: Sequence[int | None], data: Data
 ) -> np.ndarray:
     """Count each network's weights and biases, given how many inputs it gets.
 
-    A width that a failure left unknown is taken from the others, and nonsense sizes
-    count as the most complex.
+    A width that a failure left unknown is taken from the others, and trees and
+    nonsense sizes count as the most complex.
     """
     if data.classes is None:
         n_outputs = (*np.shape(data.y), 1, 1)[1]

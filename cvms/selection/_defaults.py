@@ -1,6 +1,7 @@
 """What a selector searches, where its user does not say."""
 
 from collections.abc import Hashable
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,17 @@ from sklearn.pipeline import Pipeline
 
 from cvms.network import CGMLPClassifier, CGMLPRegressor, CGNetwork
 from cvms.prediction import opened
-from cvms.preprocessing import TablePreprocessor, find_identifiers, named_columns
+from cvms.preprocessing import (
+    TablePreprocessor,
+    are_collinear,
+    find_identifiers,
+    named_columns,
+)
 from cvms.search import Params
 from cvms.selection._candidates import SIZES, find_network
 from cvms.selection._data import Data
+from cvms.selection._ladder import Family
+from cvms.trees import TreesClassifier, TreesRegressor
 
 # Each alpha is a multiple of sqrt(rows), as is the decay that just keeps a network from
 # fitting noise.
@@ -21,6 +29,12 @@ _LINEAR: Params = {SIZES: ()}
 _SMALL: Params = {SIZES: (6,), "relevance": True}
 _DEEP: Params = {SIZES: (32, 32), "activation": "relu"}
 _NARROW = _DEEP | {SIZES: (24, 24), "relevance": True}
+_RUNGS = [
+    _DEEP | {SIZES: (64, 64), "max_iter": 200},
+    _DEEP | {SIZES: (128, 128), "max_iter": 300},
+]
+_TREES: Params = {"n_steps": 0, "max_levels": 15}  # more features only slow them
+_FURTHER = np.array([5, 25])  # how far a decay may move beyond either end of its list
 _POISSON: Params = {"loss": "poisson"}
 _SKEWED = 0.5  # the usual bound of "moderately skewed"
 _MANY_ROWS = 2000  # five folds then measure the candidates finely enough
@@ -30,44 +44,47 @@ _ROWS_PER_STEP, _STEPS_IN_ALL, _STEP_RANGE = 60, 96, (4, 16)
 IMPLIED = ("max_iter", "n_steps")  # the grid holds them, but they need no mention
 
 
-def default_grid(data: Data, blends: bool) -> list[Params]:
-    """Return the default estimator's grid, which holds all that depends on `data`."""
-    common: Params = {"max_iter": [100]}  # more changes no held-out loss
-    if data.table is not None and data.table.numbers.size <= _STEPPED_CELLS:
-        n_rows, n_columns = len(data), max(data.table.numbers.shape[1], 1)
+def default_families(data: Data, blends: bool) -> list[Family]:
+    """Return the default estimator's candidates, with all that depends on `data`."""
+    common: Params = {"max_iter": 100}  # more changes no small network's held-out loss
+    table, n_rows = data.table, len(data)
+    if table is not None and table.numbers.size <= _STEPPED_CELLS:
+        n_columns = max(table.numbers.shape[1], 1)
         n_steps = min(n_rows // _ROWS_PER_STEP, _STEPS_IN_ALL // n_columns)
-        common["n_steps"] = [int(np.clip(n_steps, *_STEP_RANGE))]
-    families = _families(blends, data.is_quantity and _is_skewed(data.target))
-    return [each | common for each in _grid(families, len(data))]
+        common["n_steps"] = int(np.clip(n_steps, *_STEP_RANGE))
+    families = _families(blends, data.is_quantity and _is_skewed(data.target), n_rows)
+    if table is not None and are_collinear(table, n_components := isqrt(n_rows)):
+        small = next(each for each in families if each.settings == _SMALL)
+        families.append(
+            small._replace(settings=_SMALL | {"n_components": n_components})
+        )
+    families = [each._replace(settings=common | each.settings) for each in families]
+    if blends and table is not None and np.size(data.target) == n_rows:
+        trees = TreesRegressor() if data.is_quantity else TreesClassifier()
+        families.append(Family(_TREES | {"network": trees}))
+    return families
 
 
-def network_grid(
+def network_families(
     estimator: BaseEstimator, data: Data, blends: bool
-) -> list[Params] | None:
-    """Return the grid for the cvms network in a user's estimator, if there is one.
+) -> tuple[list[Family], list[Params] | None]:
+    """Return the candidates, and their grid, for any cvms network in an estimator.
 
     The network keeps whatever the user has changed in it, but for its size and decay.
     """
     path, network = find_network(estimator, estimator.get_params())
     if not isinstance(network, CGNetwork):
-        return None
+        return [], None
     usual = CGMLPRegressor().get_params()
-    return [
+    # The estimator may transform the target, and so make it negative.
+    families = _families(blends, is_skewed=False, n_rows=len(data))
+    return families, [
         {
             path + name: values
-            for name, values in each.items()
+            for name, values in each.grid.items()
             if name in (SIZES, "alpha") or getattr(network, name) == usual[name]
         }
-        # The estimator may transform the target, and so make it negative.
-        for each in _grid(_families(blends, is_skewed=False), len(data))
-    ]
-
-
-def _grid(families: list[tuple[Params, list[float]]], n_rows: int) -> list[Params]:
-    return [
-        {"alpha": [float(f"{decay * n_rows**0.5:.1g}") for decay in decays]}
-        | {name: [value] for name, value in settings.items()}
-        for settings, decays in families
+        for each in families
     ]
 
 
@@ -111,22 +128,35 @@ def default_folds(blends: bool, n_rows: int) -> int:
     return 5 if blends or n_rows >= _MANY_ROWS else 10
 
 
-def _families(blends: bool, is_skewed: bool) -> list[tuple[Params, list[float]]]:
+def _families(blends: bool, is_skewed: bool, n_rows: int) -> list[Family]:
     """List the kinds of network to try, each with its multiples of sqrt(rows)."""
+
+    def family(
+        settings: Params, decays: list[float], rung: int | None = None
+    ) -> Family:
+        decays = [*(decays[0] / _FURTHER[::-1]), *decays, *(decays[-1] * _FURTHER)]
+        alphas = [float(f"{decay * n_rows**0.5:.1g}") for decay in decays]
+        first = slice(0) if rung else slice(len(_FURTHER), -len(_FURTHER))
+        return Family(settings, alphas, first, rung)
+
     loss = _POISSON if is_skewed else {}
+    deep = [0.004, 0.02, 0.1, 0.5]
     if blends:
-        return [
-            (_LINEAR | loss, [0.07, 0.7]),
-            (_SMALL, [0.007, 0.05, 0.2, 0.7]),
-            (_NARROW | loss, [0.05, 0.2, 0.7]),
-            (_DEEP, [0.004, 0.02, 0.1, 0.5]),
+        lower = [
+            family(_LINEAR | loss, [0.07, 0.7]),
+            family(_SMALL, [0.007, 0.05, 0.2, 0.7]),
+            family(_NARROW | loss, [0.05, 0.2, 0.7], rung=0),
+            family(_DEEP, deep, rung=0),
         ]
-    linear = [_LINEAR, _LINEAR | loss] if is_skewed else [_LINEAR]
-    return [
-        *((each, [0.007, 0.07, 0.7]) for each in linear),
-        (_SMALL, [0.007, 0.05, 0.3]),
-        (_DEEP | loss, [0.01, 0.07, 0.5]),
-    ]
+    else:
+        linear = [_LINEAR, _LINEAR | loss] if is_skewed else [_LINEAR]
+        lower = [
+            *(family(each, [0.007, 0.07, 0.7]) for each in linear),
+            family(_SMALL, [0.007, 0.05]),
+            family(_NARROW | loss, [0.5], rung=0),
+            family(_DEEP | loss, [0.01, 0.07], rung=0),
+        ]
+    return lower + [family(x | loss, deep, k) for k, x in enumerate(_RUNGS, start=1)]
 
 
 def _is_skewed(target: np.ndarray | None) -> bool:

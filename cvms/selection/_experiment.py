@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,12 +16,11 @@ from cvms.network import CGNetwork
 from cvms.prediction import FoldEnsemble, check_can_vote, opened, own_metric
 from cvms.search import (
     Params,
+    Problem,
     Search,
-    SearchResults,
     configure,
     draw_seeds,
     is_auto,
-    run_in_rounds,
     sample_grid,
 )
 from cvms.selection._candidates import (
@@ -32,18 +31,20 @@ from cvms.selection._candidates import (
     typical_estimator,
     weight_counts,
 )
+from cvms.selection._course import Course
 from cvms.selection._data import Data
 from cvms.selection._defaults import (
     IMPLIED,
     base_estimator,
+    default_families,
     default_folds,
-    default_grid,
-    network_grid,
+    network_families,
     with_roles,
 )
 from cvms.selection._estimate import Estimate
 from cvms.selection._held_out import OutOfFold
-from cvms.selection._problem import CallbackTask, FitArguments, FitProblem
+from cvms.selection._ladder import Ladder
+from cvms.selection._problem import CallbackTask, FitArguments, FitProblem, MixedProblem
 from cvms.selection._replay import estimate_choice
 from cvms.selection._scoring import Metric, Scoring
 from cvms.selection._splits import (
@@ -58,7 +59,7 @@ from cvms.selection._steps import has_callbacks
 from cvms.selection._target import check_classes
 from cvms.selection._times import Times
 from cvms.selection._trials import Blender, Trials, stride_within_budget
-from cvms.strategies import Best, Plan, ScoreTable, binned, complexities
+from cvms.strategies import Best, Plan, binned, complexities
 
 if TYPE_CHECKING:
     from cvms.selection._selector import CVArchitectureSelector
@@ -75,8 +76,11 @@ class Experiment:
     """
 
     estimator: BaseEstimator
-    candidates: list[Candidate]
-    complexity: np.ndarray | None  # None also while weights are still to be counted
+    candidates: list[Candidate]  # that it starts with, or that a finished climb tried
+    ladder: Ladder | None  # if the search may go on to others
+    complexity: (
+        np.ndarray | None
+    )  # of the `pool`; None also if weights are to be counted
     plan: Plan
     data: Data
     fit_params: Params
@@ -118,16 +122,26 @@ class Experiment:
                 "Each of keep, decimal and dates is for the default estimator; in a "
                 "pipeline of your own, give it to TablePreprocessor."
             )
+        families: list = []
         if grid is None and selector.architectures is None:
-            grid = (
-                default_grid(data, blends)
-                if is_default
-                else network_grid(estimator, data, blends)
-            )
+            if is_default:
+                families = default_families(data, blends)
+                grid = [each.grid for each in families]
+            else:
+                families, grid = network_families(estimator, data, blends)
         estimator = with_roles(estimator, data, selector.keep)
         candidates = list_candidates(
             estimator, grid, selector.architectures, is_default
         )
+        plan = Plan("best" if callable(selector.refit) else selector.strategy)
+        ladder, pool = Ladder(families, candidates) if families else None, candidates
+        if ladder:
+            candidates = [pool[row] for row in ladder.starters]
+        # A climb needs one score, and a strategy that looks at every size.
+        is_open = scoring.several and selector.refit not in scoring.specs
+        if plan.shortlists or callable(selector.refit) or is_open:
+            ladder, pool = None, candidates
+        check_choice("race", selector.race, ["auto", True, False])
         last = opened(typical).last
         # Weight decay counts against the sum of the weights, and our grid expects rows.
         rescale = is_default or (
@@ -139,16 +153,21 @@ class Experiment:
         fit_params, split_params, score_params = _route(selector, estimator, params)
         complexity = complexities(
             selector.complexity,
-            [each.params for each in candidates],
+            [each.params for each in pool if not each.is_trees],
             last.get_params() | typical.get_params() if selector.complexity else None,
         )
         if complexity is not None and selector.n_iter is not None:
             complexity = binned(complexity)
+        if complexity is not None and len(complexity) < len(pool):
+            complexity = np.append(complexity, np.inf)  # the trees come last
+        # A forecast's first splits have the fewest rows, and would favour small models.
+        is_fair = not is_forecast(selector.cv, data.times is not None)
         return cls(
             estimator,
             candidates,
+            ladder,
             complexity,
-            Plan("best" if callable(selector.refit) else selector.strategy),
+            plan,
             data,
             fit_params,
             default_folds(blends, len(data)) if is_auto(selector.cv) else selector.cv,
@@ -158,7 +177,7 @@ class Experiment:
             selector.return_train_score,
             {name: getattr(selector, name) for name in _SEARCH_OPTIONS},
             blends,
-            selector.race,
+            bool(ladder) and is_fair if is_auto(selector.race) else selector.race,
             selector.max_time,
             IMPLIED if is_default and selector.param_grid is None else (),
         )
@@ -169,6 +188,21 @@ class Experiment:
         return FitArguments(self.data.X, self.data.y, self.fit_params)
 
     @property
+    def pool(self) -> list[Candidate]:
+        """All the candidates that a search may try."""
+        return self.ladder.candidates if self.ladder else self.candidates
+
+    @cached_property
+    def are_networks(self) -> np.ndarray:
+        """Which of the pool may be chosen alone: all but the default blend's trees."""
+        return np.array([not each.is_trees for each in self.pool])
+
+    @cached_property
+    def are_linear(self) -> np.ndarray:
+        """Which of the pool have no hidden layer."""
+        return np.array([each.sizes == () for each in self.pool])
+
+    @property
     def first_candidate(self) -> BaseEstimator:
         """An estimator that shows what kind the candidates are."""
         return configure(self.estimator, self.candidates[0].settings)
@@ -176,7 +210,7 @@ class Experiment:
     @property
     def counts_weights(self) -> bool:
         """Whether the candidates are networks, whose weights are yet to be counted."""
-        sized = all(each.sizes is not None for each in self.candidates)
+        sized = all(each.sizes is not None or each.is_trees for each in self.pool)
         return self.complexity is None and sized
 
     @property
@@ -190,7 +224,7 @@ class Experiment:
         if self.counts_weights:
             n_tiers = len({str(each.sizes) for each in self.candidates})
         else:
-            kept = plan.shortlist(self.complexity, len(self.candidates))
+            kept = plan.shortlist(self.complexity, len(self.pool))
             n_tiers = 1 if self.complexity is None else len(set(self.complexity[kept]))
         if n_tiers > 1:
             plan.check_splits(n_splits)
@@ -234,15 +268,29 @@ class Experiment:
         return replace(self, complexity=complexity).only(kept)
 
     def only(self, rows: Sequence[int] | np.ndarray) -> Self:
-        """Keep some of the candidates."""
+        """Keep some of the candidates, and try no others."""
+        complexity = self.complexity
+        if complexity is not None:
+            places = {id(each): place for place, each in enumerate(self.pool)}
+            complexity = complexity[[places[id(self.candidates[row])] for row in rows]]
         return replace(
             self,
             candidates=[self.candidates[row] for row in rows],
-            complexity=None if self.complexity is None else self.complexity[rows],
+            ladder=None,
+            complexity=complexity,
             race=self.race and len(rows) > 1,
         )
 
-    def run(
+    def having_tried(self, trials: Trials) -> Self:
+        """List the candidates as `trials` does. Another search would climb anew."""
+        return replace(self, candidates=[self.pool[each] for each in trials.places])
+
+    def run(self, splits: Sequence[Split], seed: int, **options: Any) -> Trials:
+        """Search the splits, with the `options` of `course`."""
+        course = self.course(splits, seed, **options)
+        return course.follow(self.plan.rule, range(len(splits)))
+
+    def course(
         self,
         splits: Sequence[Split],
         seed: int,
@@ -252,8 +300,8 @@ class Experiment:
         outer: Metric | None = None,
         callbacks: dict[tuple[int, int], CallbackTask] | None = None,
         **progress: Any,
-    ) -> Trials:
-        """Fit each candidate on each split, and score any outer rows by `outer`."""
+    ) -> Course:
+        """Lay out the fits on each split, which score any outer rows by `outer`."""
         if keep_models:
             check_can_vote(self.first_candidate)
         tests = [np.arange(0) if each.test is None else each.test for each in splits]
@@ -265,68 +313,66 @@ class Experiment:
             metrics["train"] = self.metric
         if outer is not None:
             metrics["outer"] = outer
-        problem = FitProblem(
+        problem = self._problem(metrics, callbacks, keep_models, keep_predictions)
+        stride = stride_within_budget(self.data, splits, len(self.candidates))
+        seeds, options = draw_seeds(seed, len(splits)), self.search_options | progress
+        search = Search(problem, splits, seeds, stride=stride, **options)
+        return Course(self, search, metric, metric.weights(tests))
+
+    def _problem(
+        self,
+        metrics: dict[str, Metric],
+        callbacks: dict[tuple[int, int], CallbackTask] | None,
+        keep_models: bool,
+        keep_predictions: bool,
+    ) -> Problem:
+        # Callbacks expect to see whole fits.
+        share = not (callbacks or has_callbacks(self.estimator))
+        return (MixedProblem if share and self.implied else FitProblem)(
             self.estimator,
-            self.candidates,
+            self.pool,
             self.data,
             self.fit_params,
             metrics,
             keep_models=keep_models,
             keep_predictions=keep_predictions,
-            # Callbacks expect to see whole fits.
-            share=not (callbacks or has_callbacks(self.estimator)),
+            share=share,
             callbacks=callbacks,
         )
-        race, max_time = self.race, self.max_time
-        stride = stride_within_budget(self.data, splits, len(self.candidates))
-        seeds, options = draw_seeds(seed, len(splits)), self.search_options | progress
-        search = Search(problem, splits, seeds, stride=stride, **options)
-
-        def trials_of(results: SearchResults) -> Trials:
-            results = replace(results, weights=metric.weights(tests))
-            complexity = self._complexity_given(results)
-            return Trials(
-                results,
-                splits,
-                complexity,
-                metric,
-                self.data,
-                stride,
-                self.is_forecast,
-                self.implied,
-            )
-
-        def tabulate(results: SearchResults) -> ScoreTable:
-            key = self.chosen_by(results.metrics)
-            if key is None and race:
-                raise ValueError("A race needs one metric to go by; name it in refit.")
-            return trials_of(results).table(key or results.metrics[0])
-
-        if not race and max_time is None:
-            return trials_of(search.run())
-        with search.progress():
-            rule = self.plan.rule if race else None
-            return trials_of(run_in_rounds(search, tabulate, rule, max_time))
 
     def model(self, candidate: int, seed: int) -> BaseEstimator:
         """Return a candidate, unfitted."""
         return configure(self.estimator, self.candidates[candidate].settings, seed)
 
     def ensemble(
-        self, trials: Trials, shares: Mapping[int, float], seed: int
+        self,
+        trials: Trials,
+        shares: Mapping[int, float],
+        seed: int,
+        rows: np.ndarray | None = None,
     ) -> FoldEnsemble:
         """Let some candidates predict together, each with its share.
 
-        In a forecast, no fold's model has seen the latest rows, which matter most. Each
-        candidate is then fitted to all the rows, as it was to all before each period.
+        In a blend, half of that goes to its fold models, and half to a fit on all the
+        `rows`. In a forecast that fit takes all, as only it has seen the latest rows.
         """
+        folds = trials.ensemble(shares)
+        if not (self.is_forecast or self.blends):
+            return folds
+        problem = (
+            self.having_tried(trials).only(list(shares))._problem({}, None, True, False)
+        )
+        whole = Split(np.arange(len(self.data)) if rows is None else rows, None)
+        options = self.search_options | {"error_score": "raise"}
+        fits = Search(problem, [whole], [seed], **options).run().outcomes
+        models, weights = [x.extra.model for (x,) in fits], np.array([*shares.values()])
         if not self.is_forecast:
-            return trials.ensemble(shares)
-        models = [self.model(candidate, seed) for candidate in shares]
-        for model in models:
-            deepcopy(self.training).fit(model)  # a step may overwrite its input
-        weights = np.array(list(shares.values())) if len(shares) > 1 else None
-        return FoldEnsemble(models, self.data.classes, weights)
+            n_folds = len(folds.estimators) // len(shares)
+            models = [*folds.estimators, *models]
+            weights = np.append(np.repeat(weights, n_folds) / n_folds, weights) / 2
+        return FoldEnsemble(
+            models, self.data.classes, weights if len(models) > 1 else None
+        )
 
     def estimate(self, trials: Trials, key: str) -> Estimate:
         """Return the score on new rows of the choice among `trials` by `key`."""
@@ -382,16 +428,6 @@ class Experiment:
         as_grid_search = self.plan.rule == Best() and not is_number_of_folds(self.cv)
         undefined = any(len(rows) == 1 for rows in tests)
         return self.metric.scoring.is_auto and (undefined or not as_grid_search)
-
-    def _complexity_given(self, results: SearchResults) -> np.ndarray | None:
-        """Count any weights as `shortlisted` does, on the first split's inputs."""
-        if not self.counts_weights:
-            return self.complexity
-        widths = [
-            next((each.extra.n_inputs for each in row if each.extra), None)
-            for row in results.outcomes
-        ]
-        return weight_counts(self.candidates, widths, self.data)
 
 
 def _blends(ensemble: object, data: Data) -> bool:

@@ -31,6 +31,7 @@ from cvms.selection._steps import (
     join,
     tree_chains,
 )
+from cvms.trees import BoostedTrees
 
 _SEEDS_PER_STEP = 1000  # so that no two steps of a pipeline draw from one seed
 
@@ -237,7 +238,8 @@ class FitProblem(Problem):
         self.head, tail = cut(estimator, varied, metadata) if share else ([], estimator)
         prepared = _network_fitter(tail, varied, metadata) if share else None
         self.fitter = prepared or _PlainFitter(tail, gets_kernel=not self.head)
-        self._source = _read_once(data, self.head) if prepared else data
+        is_ours = prepared or isinstance(opened(tail).last, BoostedTrees)
+        self._source = _read_once(data, self.head) if is_ours else data
         alone = [[candidate] for candidate in range(len(settings))]
         # Any other argument may change how many trees grow, or what they start from.
         is_plain = all(name.endswith("sample_weight") for name in fit_params)
@@ -360,10 +362,70 @@ class FitProblem(Problem):
         return Outcome(test, fit_time, score_time, train, details, predictions)
 
 
+class MixedProblem(Problem):
+    """Candidates that fall into a few groups, each with its own preprocessing.
+
+    It takes the arguments of `FitProblem`, and lets each group share its work.
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        candidates: Sequence[Candidate],
+        *args: Any,
+        **options: Any,
+    ) -> None:
+        groups: dict[str, list[Candidate]] = {}
+        self.candidates, self._places = candidates, []
+        prefix = opened(estimator).prefix
+        for each in candidates:
+            key = str(
+                {k: v for k, v in each.settings.items() if not k.startswith(prefix)}
+            )
+            self._places.append((key, len(groups.setdefault(key, []))))
+            groups[key].append(each)
+        self._parts = {
+            key: FitProblem(estimator, group, *args, **options)
+            for key, group in groups.items()
+        }
+
+    @property
+    def params(self) -> list[Params]:
+        """Each candidate's parameters, as the user names them."""
+        return [each.params for each in self.candidates]
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether the estimator ends in a cvms network."""
+        return any(each.releases_gil for each in self._parts.values())
+
+    def shared_identity(self) -> object:
+        """Return all but the candidates, which is the same in each group."""
+        return next(iter(self._parts.values())).shared_identity()
+
+    def identity(self, candidate: int) -> Params:
+        """Return one candidate's settings."""
+        return self.candidates[candidate].settings
+
+    def prepare(self, split: Split, seed: int) -> tuple[Split, dict]:
+        """Leave it until a group needs the split."""
+        return split, {}
+
+    def evaluate(
+        self, fold: tuple[Split, dict], chain: Sequence[int], seed: int
+    ) -> Iterator[Outcome]:
+        """Fit and score a lone candidate, holding only its group's features."""
+        (split, prepared), (key, place) = fold, self._places[chain[0]]
+        if key not in prepared:
+            prepared.clear()
+            prepared[key] = self._parts[key].prepare(split, seed)
+        yield from self._parts[key].evaluate(prepared[key], [place], seed)
+
+
 def _common_settings(
     estimator: BaseEstimator, candidates: Sequence[Candidate]
 ) -> Params:
-    """Return what all candidates set alike in the preprocessor, so as to share it."""
+    """Return what all candidates set alike in the preprocessor, and any trees."""
     steps = estimator.steps if type(estimator) is Pipeline else [("", None)]
     (name, step), (first, *others) = steps[0], candidates
     if type(step) is not TablePreprocessor or name in first.settings:
@@ -371,7 +433,7 @@ def _common_settings(
     return {
         key: value
         for key, value in first.settings.items()
-        if key.startswith(f"{name}__")
+        if (key.startswith(f"{name}__") or isinstance(value, BoostedTrees))
         and all(np.array_equal(each.settings.get(key, ()), value) for each in others)
     }
 

@@ -92,7 +92,8 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     param_grid : dict or list of dicts, optional
         As in ``GridSearchCV``. For a cvms network, None and no `architectures` try a
         linear model, 6 tanh units and two ReLU layers of 32, with values of ``alpha``
-        that suit the number of rows. With `architectures`, they are 0.1, 1, 3 and 10.
+        that suit the number of rows, and then larger networks while that is a clear
+        gain. With `architectures`, ``alpha`` is 0.1, 1, 3 and 10.
     task : {"classification", "regression"}, optional
         Picks the default estimator. None is classification, but refuses a target that
         is plainly a quantity.
@@ -134,10 +135,12 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         one to choose by. A function of ``cv_results_`` replaces `strategy`.
     ensemble : bool or "blend", default=False
         Instead of refitting, let the chosen candidate's fold models vote; or "blend"
-        all candidates' fold models, weighted by their held-out predictions. With
-        `time`, each candidate that takes part is instead fitted to all the rows.
-    race : bool, default=False
-        After each fold, drop the candidates that are very unlikely to be chosen.
+        the candidates, weighted by their held-out predictions, each as its fold models
+        and a fit to all rows. The default blend also tries boosted trees. With `time`,
+        only the fits to all rows take part.
+    race : bool or "auto", default="auto"
+        After each fold, drop the candidates that are very unlikely to be chosen. "auto"
+        races the default candidates, except in a forecast, and no grid of your own.
     n_iter : int, optional
         Draw so many candidates from `param_grid`, which may then hold distributions, as
         in ``RandomizedSearchCV``. Their complexities are merged into five tiers.
@@ -179,7 +182,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         ``weight``. A row is there once for each time it was held out. None if the
         estimator cannot predict.
     cv_results_, scorer_, n_splits_, refit_time_, multimetric_, classes_
-        As in ``GridSearchCV``. With `race` or `max_time`, ``cv_results_`` also has
+        As in ``GridSearchCV``. After a race or `max_time`, ``cv_results_`` also has
         each candidate's ``status`` and the ``n_splits`` that it ran on.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
@@ -219,7 +222,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         dates: str | None = None,
         refit: Any = True,
         ensemble: bool | str = False,
-        race: bool = False,
+        race: bool | str = "auto",
         n_iter: int | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -285,6 +288,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
             root = CallbackTask(context if has_callbacks else None, self)
             with root.reporting(None, experiment.training):
                 trials = self._search(experiment, splits, seed, root)
+                experiment = experiment.having_tried(trials)
                 self._choose(experiment, trials)
                 if hasattr(self, "best_index_"):
                     self._finish(experiment, trials, seeds, root)
@@ -296,7 +300,7 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
     def _search(
         self, experiment: Experiment, splits: list[Split], seed: int, root: CallbackTask
     ) -> Trials:
-        shape = len(splits), len(experiment.candidates)
+        shape = len(splits), len(experiment.pool)
         search = root.subtask(
             "search", max_subtasks=shape[0] * shape[1], sequential_subtasks=False
         )
@@ -321,10 +325,12 @@ class CVArchitectureSelector(MetaEstimatorMixin, CallbackSupportMixin, BaseEstim
         self.multimetric_ = results.metrics != ["score"]
         self.n_splits_, self.positive_ = len(trials.splits), experiment.data.positive
         self.cv_results_ = results.cv_results()
-        self._tables = {name: trials.table(name) for name in results.metrics}
+        # Any trees come last, and are only for the blend.
+        singles = trials.only(np.flatnonzero(experiment.are_networks[trials.places]))
+        self._tables = {name: singles.table(name) for name in results.metrics}
         self._metric = metric
-        if self.race or self.max_time is not None:
-            table = self._tables[self._key]
+        if experiment.race or self.max_time is not None:
+            table = trials.table(self._key)
             status = np.where(table.failed, Status.FAILED, Status.DONE).astype(object)
             status[table.dropped] = Status.DROPPED.value
             self.cv_results_["status"] = status

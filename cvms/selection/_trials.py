@@ -20,7 +20,7 @@ from cvms.selection._splits import Split
 from cvms.strategies import ScoreTable, describe
 
 _BLEND_ROUNDS = 20
-_BLEND_ROWS = 50_000  # more would not change a weight by one round's worth
+_BLEND_ROWS = 30_000  # more would not change a weight by one round's worth
 BUDGET = 2**27  # bytes, for the predictions of all candidates together
 
 
@@ -35,7 +35,9 @@ class Trials:
     data: Data
     stride: int  # of the predictions that were kept
     is_forecast: bool
+    places: np.ndarray  # of the candidates, in the experiment's pool
     implied: Sequence[str] = ()
+    ending: str = ""
 
     def on(self, positions: Sequence[int]) -> Self:
         """Keep some of the splits."""
@@ -50,13 +52,19 @@ class Trials:
         """Tell whether any candidate was stopped part of the way."""
         return bool(self.results.tried[self.table(metric).dropped].any())
 
+    def only(self, rows: Sequence[int] | np.ndarray) -> Self:
+        """Keep some of the candidates."""
+        results = replace(
+            self.results,
+            params=[self.results.params[row] for row in rows],
+            outcomes=[self.results.outcomes[row] for row in rows],
+        )
+        complexity, places = take(self.complexity, np.array(rows)), self.places[rows]
+        return replace(self, results=results, complexity=complexity, places=places)
+
     def of(self, candidate: int) -> Self:
         """Keep one candidate."""
-        params, outcomes = self.results.params, self.results.outcomes
-        one = replace(
-            self.results, params=[params[candidate]], outcomes=[outcomes[candidate]]
-        )
-        return replace(self, results=one, complexity=None)
+        return replace(self.only([candidate]), complexity=None)
 
     def table(self, metric: str) -> ScoreTable:
         """Return what a strategy chooses from."""
@@ -72,6 +80,7 @@ class Trials:
             weights=self.results.weights,
             dropped=~tried.all(axis=1) & ~failed,
             implied=self.implied,
+            ending=self.ending,
             fingerprints=np.array(
                 [
                     [each.extra.fingerprint if each.extra else np.nan for each in row]
@@ -225,11 +234,30 @@ class Blender:
             f"{describe(results.params[candidate])} gives none; ensemble=True can vote."
         )
 
-    def shares(self, without: np.ndarray | None = None) -> dict[int, float]:
-        """Return the share of each candidate that has one, ignoring some rows."""
-        weights = self.weights
+    def shares(
+        self, without: np.ndarray | None = None, bagged: bool = True
+    ) -> dict[int, float]:
+        """Return the share of each candidate that has one, ignoring some rows.
+
+        Few rows would let one lucky candidate take all. So the selection is `bagged`:
+        averaged over as many reweightings of the rows as there is time for.
+        """
+        weights = self.weights[None]
         if without is not None:
             weights = weights * ~np.isin(self.rows, without)
+        n_bags = min(_BLEND_ROWS // len(self.rows), _BLEND_ROUNDS)
+        if bagged and n_bags > 1:  # Rubin's (1981) bootstrap, which leaves no row out
+            shape = n_bags, len(self.rows)
+            weights = weights * np.random.default_rng(0).exponential(size=shape)
+        shares = np.mean(list(map(self._selected, weights)), axis=0)
+        # One that is not worth a round is not worth its models.
+        is_kept = shares >= min(1 / _BLEND_ROUNDS, shares.max())
+        shares = shares[is_kept] / shares[is_kept].sum()
+        return dict(
+            zip(self.candidates[is_kept].tolist(), shares.tolist(), strict=True)
+        )
+
+    def _selected(self, weights: np.ndarray) -> np.ndarray:
         total, picks, losses = np.zeros(self.terms.shape[1:]), [], []
         for size in range(1, _BLEND_ROUNDS + 1):
             means = (total + self.terms) / size
@@ -239,8 +267,7 @@ class Blender:
             losses.append(tried.min())
             total += self.terms[picks[-1]]
         best = picks[: np.argmin(losses) + 1]
-        chosen, counts = np.unique(self.candidates[best], return_counts=True)
-        return dict(zip(chosen.tolist(), (counts / len(best)).tolist(), strict=True))
+        return np.bincount(best, minlength=len(self.terms)) / len(best)
 
     def cross_fitted(self) -> Trials:
         """Score the blend as a lone candidate, on each split by the others' weights.

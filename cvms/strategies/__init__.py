@@ -11,7 +11,6 @@ from cvms.strategies._rules import (
     Simplest,
     contenders,
     rounds,
-    survivors,
 )
 from cvms.strategies._tiers import (
     Complexity,
@@ -47,5 +46,4 @@ __all__ = [
     "refit_rule",
     "rounds",
     "standard_error",
-    "survivors",
 ]

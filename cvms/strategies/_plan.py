@@ -143,7 +143,8 @@ class Selection(Described):
         name, sign = in_words(self.metric)
         mean = figure(sign * self.tiers.means[self.tier])
         choice = _in_prose(self._spoken(self.params))
-        return f"Chose {choice}, whose mean {name} is {mean}. {self.reason}"
+        why = f"{self.reason} {self.tiers.table.ending}".rstrip()
+        return f"Chose {choice}, whose mean {name} is {mean}. {why}"
 
     @property
     def table(self) -> "pd.DataFrame":

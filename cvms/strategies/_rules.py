@@ -366,10 +366,3 @@ def contenders(
         kept[rows[bounds < means[levels[rows] == level].max() + margin]] = False
     kept[tiers.candidates[tiers.best]] = True
     return kept
-
-
-def survivors(table: ScoreTable, among: np.ndarray, rule: Rule) -> np.ndarray:
-    """Return who would have finished a race, from a table that has every score."""
-    for splits in rounds(table.scores.shape[1])[:-1]:
-        among = contenders(table, splits.stop, among, rule)
-    return among

@@ -127,6 +127,7 @@ class ScoreTable:
     dropped: np.ndarray | None = None  # the candidates that a race or max_time stopped
     implied: Sequence[str] = ()  # parameters that go without saying
     fingerprints: np.ndarray | None = None  # like `scores`; equal for the same model
+    ending: str = ""  # why the search stopped, if that needs saying
 
     @property
     def usable_splits(self) -> np.ndarray:

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 
 from cvms._description import Described, Description, TableSection, digits
 from cvms._messages import argument, check_choice
 from cvms.search import draw_seeds, summarized_warnings
 from cvms.selection import (
     Blender,
+    Course,
     CVArchitectureSelector,
     Experiment,
     Metric,
@@ -23,7 +25,7 @@ from cvms.selection import (
     Trials,
     make_splits,
 )
-from cvms.strategies import Plan, Strategy, Tiers, describe, linearized, survivors
+from cvms.strategies import Plan, Strategy, Tiers, describe, linearized
 
 _TIER_COLUMNS = ("simplest", "best", "worst", "average")
 
@@ -225,19 +227,22 @@ def nested_cv(
         for plan in plans.values():
             experiment.check(plan, len(folds[0].inner))
         splits = [split for fold in folds for split in fold.splits]
-        trials = replace(experiment, race=False, max_time=None).run(
+        course = replace(experiment, max_time=None).course(
             splits,
             seed,
             keep_models=estimate == "ensemble" or blends,
-            keep_predictions=blends or selector.race,
+            keep_predictions=blends or experiment.race,
             outer=metric,
             verbose=bool(verbose),
             title=verbose if isinstance(verbose, str) else "Nested fits",
         )
-        trials.warn_if_undertrained()
+        # Every tier is scored, for the table. Races then only pick among these fits.
+        first = experiment.ladder.starters if experiment.ladder else None
+        results = course.search.run(candidates=first)
+        course.trials(results, range(len(splits))).warn_if_undertrained()
         ends = np.cumsum([0] + [len(fold.splits) for fold in folds])
         rows = [
-            fold.judge(trials.on(range(start, end)), plans, blends, selector.race)
+            fold.judge(course, range(start, end), plans, seed)
             for fold, (start, end) in zip(folds, pairwise(ends), strict=True)
         ]
 
@@ -251,7 +256,7 @@ def nested_cv(
         inner.sort_index(axis=1),
         by_tier.sort_index(axis=1),
         metric.scoring.name,
-        n_fits=len(splits) * len(experiment.candidates),
+        n_fits=len(course.search.outcomes),
         weights=metric.weights(tests),
         n_repeats=len(held_out) / len(np.unique(held_out)),
     )
@@ -311,7 +316,7 @@ class _OuterFold:
         estimate: str,
     ) -> None:
         self.experiment, self.metric, self.estimate = experiment, metric, estimate
-        train, self.rows = outer
+        self.train, self.rows = train, _ = outer
         self.splits = self.inner = experiment.splits(seed, train)
         if estimate == "members":
             self.splits = [Split(a, b, self.rows) for a, b in self.inner]
@@ -319,33 +324,46 @@ class _OuterFold:
             self.splits = [*self.inner, Split(train, None, self.rows)]
 
     def judge(
-        self, trials: Trials, plans: dict[str, Plan], blends: bool, races: bool
+        self, course: Course, positions: range, plans: dict[str, Plan], seed: int
     ) -> tuple[dict, ...]:
         """Return this fold's row of the result's scores, chosen, inner and outer."""
-        inner = trials.on(range(len(self.inner)))
+        experiment, within = self.experiment, positions[: len(self.inner)]
+        ladder, networks = experiment.ladder, experiment.are_networks
+
+        def fitted(candidates: list[int]) -> Trials:
+            results = course.search.run(positions, candidates).on(positions)
+            return course.trials(results, positions)
+
+        starters = ladder.starters if ladder else list(range(len(networks)))
+        starters = [row for row in starters if networks[row]]
+        trials = fitted(starters)
+        inner = trials.on(range(len(within))).only(starters)
         metrics = inner.results.metrics
-        metric = self.experiment.chosen_by(metrics) or metrics[0]
+        metric = experiment.chosen_by(metrics) or metrics[0]
         inner.results.check(metric)
         table = inner.table(metric)
         tiers = Tiers(table)
-        outer = {row: self._outer_score(trials, row) for row in tiers.candidates}
+        outer = {x: self._outer_score(trials, starters[x]) for x in tiers.candidates}
 
-        def finishers(plan: Plan) -> np.ndarray:
-            among = plan.shortlist(table.complexity, len(table.params))
-            return survivors(table, among, plan.rule) if races else among
+        def searched(plan: Plan) -> tuple[Trials, np.ndarray]:
+            """Search as a selector with this plan would; mask what it may choose."""
+            listed = plan.shortlist(table.complexity, len(starters))
+            only = np.compress(listed, starters).tolist() if plan.shortlists else None
+            found = course.follow(plan.rule, within, only)
+            return found, networks[found.places]
 
         scores, chosen = {}, {}
-        if blends:
-            shares = Blender(inner, metric, finishers(self.experiment.plan)).shares()
-            scores["blend"] = self._score_of_vote(trials, shares)
-            chosen["blend"] = table.params[max(shares, key=shares.__getitem__)]
+        if experiment.blends:
+            found, _ = searched(experiment.plan)
+            shares = Blender(found, metric).shares()
+            blend = experiment.ensemble(found, shares, seed, self.train)
+            scores["blend"] = self._score_of(blend)
+            chosen["blend"] = found.results.params[max(shares, key=shares.__getitem__)]
         for name, plan in plans.items():
-            selection = plan.choose(table, finishers(plan))
-            row, chosen[name] = selection.index, selection.params
-            # A race may have dropped the candidate that would have led the tier.
-            scores[name] = (
-                outer[row] if row in outer else self._outer_score(trials, row)
-            )
+            found, among = searched(plan)
+            selection = plan.choose(found.table(metric), among)
+            row, chosen[name] = int(found.places[selection.index]), selection.params
+            scores[name] = self._outer_score(fitted([row]), row)
         ranks = np.arange(len(table.params))
         if table.complexity is not None:
             ranks = np.unique(table.complexity, return_inverse=True)[1]
@@ -356,17 +374,16 @@ class _OuterFold:
             {ranks[row]: score for row, score in outer.items()},
         )
 
-    def _score_of_vote(self, trials: Trials, shares: dict[int, float]) -> float:
-        members = trials.on([-1]) if self.estimate == "refit" else trials
-        data, vote = self.experiment.data, members.ensemble(shares)
+    def _score_of(self, model: BaseEstimator) -> float:
+        data = self.experiment.data
         rows = data[self.rows]
-        return self.metric.on(data, self.rows).of(vote, rows.X, rows.y)["score"]
+        return self.metric.on(data, self.rows).of(model, rows.X, rows.y)["score"]
 
     def _outer_score(self, trials: Trials, candidate: int) -> float:
         outcomes = trials.results.outcomes[candidate]
         name = describe(trials.results.params[candidate])
         if self.estimate == "ensemble":
-            score = self._score_of_vote(trials, {candidate: 1.0})
+            score = self._score_of(trials.ensemble({candidate: 1.0}))
         elif self.estimate == "members":
             score = np.mean([each.extra.outer_score for each in outcomes if each.extra])
         elif (error := outcomes[-1].error) is not None:

@@ -20,12 +20,12 @@ def tried(selector, name, rows=slice(None)):
 
 
 def test_alpha_grows_with_the_root_of_the_rows():
-    selector = CVArchitectureSelector(cv=2, random_state=0)
-    assert tried(selector, "alpha") == {0.07, 0.1, 0.5, 0.7, 3, 5, 7}
-    data = Data.checked(CGMLPClassifier(), *make_moons(10_000, random_state=0), None)
-    grid = _defaults.default_grid(data, False)
-    alphas = {alpha for tier in grid for alpha in tier["alpha"]}
-    assert alphas == {0.7, 1, 5, 7, 30, 50, 70}
+    for n_rows, scale in (100, 1), (10_000, 10):
+        rows = make_moons(n_rows, random_state=0)
+        data = Data.checked(CGMLPClassifier(), *rows, None)
+        families = _defaults.default_families(data, False)
+        alphas = {alpha for each in families for alpha in each.alphas[each.first]}
+        assert_allclose(sorted(alphas), scale * np.array([0.07, 0.1, 0.5, 0.7, 5, 7]))
 
 
 def test_columns_get_as_many_steps_as_the_rows_and_the_time_allow():
@@ -69,7 +69,8 @@ def test_a_skewed_target_gets_both_losses_with_and_without_hidden_layers():
     selector = CVArchitectureSelector(task="regression", cv=2, random_state=0)
     params = selector.fit(X, np.exp(2 * X[:, 0])).cv_results_["params"]
     tiers = {(each["hidden_layer_sizes"], each.get("loss")) for each in params}
-    assert tiers == {((), None), ((), "poisson"), ((6,), None), ((32, 32), "poisson")}
+    deep = {((24, 24), "poisson"), ((32, 32), "poisson")}
+    assert tiers == {((), None), ((), "poisson"), ((6,), None), *deep}
 
 
 def test_naming_the_sizes_brings_the_fixed_alphas():
@@ -92,7 +93,7 @@ def test_a_line_gets_no_hidden_layer_and_a_checkerboard_two():
     board = np.floor(rows @ [[0.8, 0.6], [-0.6, 0.8]] * 1.2).sum(axis=1) % 2
     selector = CVArchitectureSelector(cv=5, random_state=0)
     assert selector.fit(rows, line).best_params_["hidden_layer_sizes"] == ()
-    assert selector.fit(rows, board).best_params_["hidden_layer_sizes"] == (32, 32)
+    assert len(selector.fit(rows, board).best_params_["hidden_layer_sizes"]) == 2
 
 
 @pytest.mark.parametrize("ensemble", [False, "blend"])
@@ -136,8 +137,11 @@ def test_no_held_out_row_reaches_a_fit_or_its_relevances(monkeypatch):
     splits = [(rows[:70], rows[70:85]), (rows[:70], rows[85:])]
     blend = CVArchitectureSelector(ensemble="blend", cv=splits, random_state=0)
     blend.fit(X, Y)
+    first, seen[:] = seen[:], []
     blend.fit(np.r_[X[:70], X[70:] * 9], np.r_[Y[:70], 1 - Y[70:]])
-    assert seen[: len(seen) // 2] == seen[len(seen) // 2 :]
+    # Which fits follow the 13 starters' depends on their scores.
+    assert len(first) > 2 * 13
+    assert seen[: 2 * 13] == first[: 2 * 13]
 
 
 def test_a_blend_reads_new_rows_once_and_as_each_member_would(monkeypatch):

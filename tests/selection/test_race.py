@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from cvms import CVArchitectureSelector, Significance, nested_cv
 from cvms.search import _run
-from cvms.selection import _problem
+from cvms.selection import _course, _problem
 
 X, Y = make_friedman1(200, 5, noise=1, random_state=0)
 CV = KFold(2, shuffle=True, random_state=0)
@@ -142,7 +142,7 @@ def test_a_race_is_the_same_for_any_jobs_and_scores_as_the_full_search():
 
 def test_a_killed_race_resumes(tmp_path, monkeypatch):
     search = known([0.5, 0.9, 0.6, 0.9], strategy="best", memory=tmp_path)
-    contenders = _run.contenders
+    contenders = _course.contenders
 
     def interrupted(table, n_seen, *rest):
         if n_seen == 4:
@@ -150,7 +150,7 @@ def test_a_killed_race_resumes(tmp_path, monkeypatch):
         return contenders(table, n_seen, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(_run, "contenders", interrupted)
+        patch.setattr(_course, "contenders", interrupted)
         search.fit(X)
     counts = search.fit(X).cv_results_["n_splits"]
     assert np.bincount(Known.fits).tolist() == counts.tolist()

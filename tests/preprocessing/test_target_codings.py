@@ -1,0 +1,58 @@
+"""Prose and many levels, which are coded by what they say of the target."""
+
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import cvms
+from cvms import CVArchitectureSelector, TablePreprocessor
+
+WORDS = [a + b + c for a in "bdfg" for b in "aeiou" for c in "lmnr"]
+
+
+def reviews(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=n_rows)
+    texts = [" ".join([*rng.choice(WORDS, 8), ["awful", "lovely"][k]]) for k in y]
+    return pd.DataFrame({"text": texts}), y
+
+
+def towns(n_rows, seed):
+    codes = np.random.default_rng(seed).integers(250, size=n_rows)
+    return pd.DataFrame({"town": [f"T{k}" for k in codes]}), np.sin(codes)
+
+
+@pytest.mark.parametrize(
+    ("make", "task"), [(reviews, "classification"), (towns, "regression")]
+)
+def test_it_is_learned_saved_and_explained(make, task, tmp_path):
+    (X, y), (new, truth) = make(3000, 0), make(300, 1)
+    X.iloc[:3, 0] += " zanzibar"
+    model = CVArchitectureSelector(task=task, cv=3, random_state=0).fit(X, y)
+    assert model.score(new, truth) > 0.9
+    cvms.save(model, path := tmp_path / "m")
+    with ZipFile(path) as file:
+        assert not any(b"zanzibar" in file.read(name) for name in file.namelist())
+    loaded = cvms.load(path)
+    assert_allclose(loaded.predict(new), model.predict(new))
+    assert loaded.check(new) == []
+    assert loaded.explain(new[:20]).iloc[:, 1].std() > 0.2
+
+
+@pytest.mark.parametrize("make", [reviews, towns])
+def test_no_row_is_coded_by_its_own_target(make):
+    X, noise = make(2000, 0)[0], np.random.default_rng(5).normal(size=2000)
+    encoder = TablePreprocessor()
+    crossed, own = encoder.fit_transform(X, noise)[:, -1], encoder.transform(X)[:, -1]
+    assert abs(np.corrcoef(crossed, noise)[0, 1]) < 0.1 < np.corrcoef(own, noise)[0, 1]
+
+
+def test_names_and_codes_are_not_prose():
+    X = reviews(60, 0)[0].assign(
+        name=[f"Smith, Mr. {word} J." for word in WORDS[:60]],
+        code=[f"AB {k} 77 X1 9Z 4Q" for k in range(60)],
+    )
+    assert TablePreprocessor().fit(X).unused_ == {"name": "unique", "code": "unique"}
