@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from cvms._caution import Caution
 from cvms.prediction._ensemble import members_of
 from cvms.prediction._mixing import recombined, stacked
-from cvms.prediction._pipelines import opened
+from cvms.prediction._pipelines import Parts, opened
 from cvms.prediction._predictions import Responses
 from cvms.prediction._profile import Oddity, Profile
 from cvms.prediction._shapley import coalitions
@@ -39,7 +39,7 @@ class ReadRows(NamedTuple):
 
     inputs: Any
     table: Table | None = None
-    counts: Any = None  # the profile's, of that table
+    survey: Any = None  # the profile's, of that table
 
 
 def examples_from(X: Any, table: Table, profile: Profile) -> Any:
@@ -105,22 +105,48 @@ class Inspector:
         if self.preprocessors and isinstance(
             table := read_for_all(self.preprocessors, X, warn=False), Table
         ):
-            return ReadRows(table, table, self.profile.count(table))
+            return ReadRows(table, table, self.profile.survey(table))
         with suppress(ValueError, TypeError, KeyError):  # the estimator will say why
             grid, names = as_grid(X), self.profile.columns
             if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
                 grid = grid[names]
             if grid.shape[1] == len(self.profile.meanings):
                 table = as_table(grid, self.profile.meanings)
-                return ReadRows(X, table, self.profile.count(table))
+                return ReadRows(X, table, self.profile.survey(table))
         return ReadRows(X)
+
+    def ask(self, method: str, rows: ReadRows) -> np.ndarray:
+        """Return the estimator's answer, for a large table a part at a time."""
+        if not isinstance(table := rows.inputs, Table) or self.profile is None:
+            return getattr(self.estimator, method)(rows.inputs)
+        size = max(
+            _CELLS // 4 // len(table.meanings), _TRIED
+        )  # features stay in the cache
+        answers = []
+        for start in range(0, len(table.rows), size):
+            part = (
+                table
+                if len(table.rows) <= size
+                else table.take(slice(start, start + size))
+            )
+            for step in self._parts.transformers:  # a pipeline's checks outlast one row
+                part = step.transform(part)
+            answers.append(getattr(self._parts.last, method)(part))
+        answer = answers[0] if len(answers) == 1 else np.concatenate(answers)
+        return straightened(
+            answer, self.estimator, table, self.profile, rows.survey.is_far
+        )
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return opened(self.estimator)
 
     def check(self, rows: ReadRows) -> list[Caution]:
         """List the oddities that change the predictions."""
         if self.profile is None or rows.table is None:
             return []
         cautions = []
-        for odd in self.profile.oddities(rows.table, rows.counts):
+        for odd in self.profile.oddities(rows.table, rows.survey.counts):
             if self._matters(odd, rows.inputs, len(rows.table.rows)):
                 name = self._names[odd.column]
                 message = f"Column {name!r} {odd.words}."
@@ -201,5 +227,6 @@ class Inspector:
             said = Responses(self.estimator, lambda: mixed, classes)
             expected = said.predictions(len(sources)).expected
         if isinstance(mixed, Table) and self.profile and classes is None:
-            return straightened(expected, self.estimator, mixed, self.profile)
+            is_far = self.profile.survey(mixed).is_far
+            return straightened(expected, self.estimator, mixed, self.profile, is_far)
         return expected

@@ -29,7 +29,6 @@ from cvms.prediction._pipelines import opened
 from cvms.prediction._profile import Profile
 from cvms.prediction._promise import Quoted
 from cvms.prediction._thresholds import Aim, choose_positive
-from cvms.prediction._trends import straightened
 from cvms.preprocessing import TablePreprocessor, as_grid
 
 if TYPE_CHECKING:
@@ -377,10 +376,7 @@ class FinalModel(Described):
         cautions = (
             self._inspector.check(rows) if rows is not X and _checks.get() else []
         )
-        answer = getattr(self.estimator, method)(rows.inputs)
-        is_far = rows.inputs is rows.table and rows.counts[:, 2].any()
-        if is_far and self.profile:
-            answer = straightened(answer, self.estimator, rows.inputs, self.profile)
+        answer = self._inspector.ask(method, rows)
         if cautions:
             why = " ".join(map(str, cautions))
             warnings.warn(f"The rows are unlike the training rows. {why}", stacklevel=3)

@@ -17,8 +17,15 @@ _SAMPLE = 4000  # rows, from which a column's shares are known well enough
 _DECILES = np.linspace(0, 1, 11)
 _BY_CHANCE = 1e-5  # for each column and test, so that a whole table is seldom flagged
 _FAR = 0.25  # of the training range, beyond it
-_BLOCK = 256  # rows at a time, so that either memory order reads well
+_BLOCK = 64  # rows at a time, so that either memory order reads well
 _SHIFT = 0.15  # a smaller share of the rows may move without remark
+
+
+class Survey(NamedTuple):
+    """What one pass shows of new rows' numbers."""
+
+    counts: np.ndarray  # (n_columns, 3): outside the range, outside the fences, blank
+    is_far: np.ndarray  # the rows that have a cell far out
 
 
 class Oddity(NamedTuple):
@@ -105,11 +112,13 @@ class Profile:
         )
         return np.ascontiguousarray(np.transpose([lower, upper], (2, 1, 0)))
 
-    def count(self, table: Table) -> np.ndarray:
-        """Count each number column's cells outside each limit, and its blanks."""
-        counts = np.zeros((len(self.edges), 4), np.intp)
-        _count_outside(table.numbers, self._limits, counts)
-        return counts
+    def survey(self, table: Table) -> Survey:
+        """Go through the numbers of new rows, once."""
+        found = Survey(
+            np.zeros((len(self.edges), 3), np.intp), np.zeros(len(table.rows), bool)
+        )
+        _survey(table.numbers, self._limits, *found)
+        return found
 
     def far_limits(self) -> np.ndarray:
         """Return the values, below and above, from which a number is far out."""
@@ -168,7 +177,7 @@ class Profile:
     def _of_numbers(
         self, j: int, k: int, values: np.ndarray, counts: np.ndarray, moved: float
     ) -> Iterator[Oddity]:
-        (n_beyond, n_fenced_out, _, n_blank), edges = counts, self.edges[k]
+        (n_beyond, n_fenced_out, n_blank), edges = counts, self.edges[k]
         if _is_more(n_blank, len(values), self.blanks[k]):
             yield _blank(j, np.isnan(values), self.blanks[k])
         n_trained, n_new = self.n_rows * (1 - self.blanks[k]), len(values) - n_blank
@@ -273,7 +282,9 @@ def _some(is_odd: np.ndarray) -> str:
 
 
 @kernel(_nrt=False)
-def _count_outside(numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray) -> None:
+def _survey(
+    numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray, is_far: np.ndarray
+) -> None:
     for start in range(0, len(numbers), _BLOCK):
         block = numbers[start : start + _BLOCK]
         for j in range(len(limits)):
@@ -283,6 +294,7 @@ def _count_outside(numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray) 
             for i in range(len(block) if n_inside < len(block) else 0):
                 x = block[i, j]
                 if not low <= x <= high:
-                    counts[j, 3] += np.isnan(x)
-                    for k in range(3):
-                        counts[j, k] += x < limits[j, k, 0] or x > limits[j, k, 1]
+                    counts[j, 0] += x < low or x > high
+                    counts[j, 1] += x < limits[j, 1, 0] or x > limits[j, 1, 1]
+                    counts[j, 2] += np.isnan(x)
+                    is_far[start + i] |= x < limits[j, 2, 0] or x > limits[j, 2, 1]

@@ -16,17 +16,25 @@ from cvms.preprocessing import REACH, Table
 
 
 def straightened(
-    predicted: np.ndarray, model: BaseEstimator, table: Table, profile: Profile
+    predicted: np.ndarray,
+    model: BaseEstimator,
+    table: Table,
+    profile: Profile,
+    is_far: np.ndarray,
 ) -> np.ndarray:
     """Mend the rows that have a far cell, by the slope in the range's nearer half."""
+    if not is_far.any():
+        return predicted
     lasts = (opened(each).last for each in members_of(model))
     network = next((each for each in lasts if isinstance(each, CGMLPRegressor)), None)
     if network is None:  # another learner keeps its own ways
         return predicted
     lower, upper = profile.far_limits()
-    rows, columns = np.nonzero((table.numbers < lower) | (table.numbers > upper))
-    if not len(rows):
-        return predicted
+    (rows,) = is_far.nonzero()
+    places, columns = np.nonzero(
+        (table.numbers[rows] < lower) | (table.numbers[rows] > upper)
+    )
+    rows = rows[places]
     cells, (low, high) = (
         table.numbers[rows, columns],
         profile.edges[columns][:, [0, -1]].T,

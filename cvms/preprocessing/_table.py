@@ -55,7 +55,7 @@ class Table:
     rows: np.ndarray
     doubts: Sequence[str] = ()
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> "Table":
         """Return a view of some rows."""
         return replace(self, rows=self.rows[rows])
 

@@ -65,11 +65,8 @@ def _delegated(name: str) -> Callable:
         return True
 
     def method(self: "CVArchitectureSelector", X: Any) -> Any:
-        if not hasattr(self, "best_estimator_"):  # the check costs more than one row
-            check_is_fitted(self)
-        return getattr(
-            self.final_model_ if name in _CHECKED else self.best_estimator_, name
-        )(X)
+        final = self.final_model_
+        return getattr(final if name in _CHECKED else final.estimator, name)(X)
 
     method.__name__ = name
     method.__doc__ = f"Call ``{name}`` on the chosen estimator."

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from cvms import CGMLPClassifier, CGMLPRegressor, TablePreprocessor, load, save
+from tests.prediction.simulated import flats
 from tests.saving.simulated import mixed_table
 
 QUICK = "--architectures 2 --alpha 1 --folds 2"
@@ -103,3 +104,53 @@ def test_errors_are_one_line_and_leave_the_files_alone(
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in cvms(words).error
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.fixture
+def priced(cvms):
+    """Save a model of flats, and write new ones, of which the third is mistyped."""
+    X, y, _ = flats(400, 0)
+    X.assign(price=y).to_csv("old.csv", index=False)
+    cvms(f"select old.csv {QUICK} --save m.cvms")
+    X, y, _ = flats(200, 1)
+    X.loc[2, "area"] = 6500
+    X.assign(price=y).to_csv("new.csv", index=False)
+
+
+@pytest.mark.parametrize(("given", "coverage"), [("", 0.9), ("0.5", 0.5)])
+def test_ranges_reasons_and_marks(cvms, priced, given, coverage):
+    words = f"predict m.cvms new.csv --interval {given} --explain --out o.csv --json"
+    result, out = cvms(words).json["predictions"], pd.read_csv("o.csv")
+    assert result["scores"]["coverage"] == pytest.approx(coverage, abs=0.1)
+    assert (out["low"] < out["high"]).all()
+    assert out["reason_1"].mode().item() == "area"
+    assert out["caution"].dropna().to_dict() == {2: "range: area"}
+    assert [(x["columns"], x["rows"]) for x in result["cautions"]] == [(["area"], [2])]
+
+
+def test_odd_rows_are_said_once_or_refused(cvms, priced):
+    result = cvms("predict m.cvms new.csv --out o.csv --interval")
+    assert (result.text + result.err).count("Column 'area' is outside") == 1
+    assert "Column 'area'" in cvms("predict m.cvms new.csv --out x.csv --strict").error
+    assert not Path("x.csv").exists()
+
+
+@pytest.mark.parametrize("aim", ["--recall 0.9", "--precision 0.6", "--costs 5,1"])
+def test_a_threshold_is_chosen_alike_in_training_and_later(cvms, aim):
+    X, _, y = flats(600, 0)
+    X.assign(sale=y).to_csv("old.csv", index=False)
+    first = cvms(f"select old.csv {QUICK} {aim} --json").json["threshold"]["value"]
+    cvms(f"select old.csv {QUICK} --save m.cvms")
+    result = cvms(f"predict m.cvms old.csv --out o.csv {aim} --json").json
+    assert f"probability of {first:g} up" in " ".join(result["notes"])
+    assert {"recall", "roc_auc"} < result["predictions"]["scores"].keys()
+
+
+def test_the_result_is_shown_although_the_disk_is_full(cvms, table, monkeypatch):
+    def refuse(*_):
+        raise OSError(28, "No space left on device", "m.cvms")
+
+    monkeypatch.setattr("cvms.saving.save", refuse)
+    result = cvms(f"select train.csv {QUICK} --save m.cvms")
+    assert (result.code, "No space left" in result.err) == (1, True)
+    assert "On new rows, expect" in result.out

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from cvms import CVArchitectureSelector
 from cvms.report import TrainingRows, describe_selection, selection_report
-from cvms.report._columns import _last_splits, importances
+from cvms.report._columns import _last_splits, effect, importances
 from tests.report.test_pages import Page
 
 rng = np.random.default_rng(0)
@@ -143,3 +143,17 @@ def test_a_forecasts_importances_come_from_models_of_earlier_rows(options):
     splits = _last_splits(selector, X.index)
     assert len(splits) > 1
     assert all(train.max() < test.min() for train, test in splits)
+
+
+def test_the_direction_of_an_effect_is_the_model_s_slope():
+    selector = only(LinearRegression()).fit(X, Y)
+    values, means = effect(selector, X, 0)
+    slope = selector.best_estimator_.coef_[0]
+    assert np.polyfit(values, means, 1)[0] == pytest.approx(slope)
+
+
+def test_a_forecast_is_drawn_against_time():
+    selector = only(LinearRegression(), time=True).fit(X, Y)
+    true, forecast = drawn(describe_selection(selector), "Forecasts over time").lines
+    assert_allclose(true.get_xydata(), np.column_stack([range(300), Y])[150:])
+    assert_allclose(forecast.get_ydata(), selector.predictions_["prediction"])

@@ -1,6 +1,7 @@
 """A loaded model must predict as the original did, whatever the original holds."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import asdict
@@ -292,3 +293,27 @@ def test_no_value_of_a_few_rows_is_saved():
         text = ZipFile(path).read("model.json").lower()
         assert b"bonn" in text
         assert b"secret" not in text
+
+
+@pytest.mark.parametrize(
+    "names", [[("a", 1), ("b", 2), ("c", 3)], pd.date_range("2024", periods=3)]
+)
+def test_a_column_name_that_json_cannot_hold_is_named(names):
+    fitted = TablePreprocessor().fit(pd.DataFrame(NUMBERS, columns=names))
+    with pytest.raises(ValueError, match="column name .* cannot be saved"):
+        cvms.save(fitted, "model.cvms")
+
+
+def test_a_document_of_countless_items_is_refused_before_it_is_parsed(saved):
+    with pytest.raises(ValueError, match="too many items"):
+        cvms.load(rewritten({"model.json": "[" + "[]," * 5_000_000 + "0]"}))
+
+
+def test_no_row_s_own_number_is_saved():
+    X = np.random.default_rng(0).lognormal(size=(301, 2))
+    y = X[:, 0] * X[:, 1]
+    cvms.save(CVArchitectureSelector(task="regression", cv=2).fit(X, y), "model.cvms")
+    text = ZipFile("model.cvms").read("model.json").decode()
+    saved = set(map(float, re.findall(r"\d+\.\d+", text)))
+    assert len(saved) > 100
+    assert saved.isdisjoint([*X.flat, *y])

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.prediction.simulated import flats, selector
+
+FAULTS = {
+    "another unit": ("area", lambda x: 10.76 * x, "range", range(200)),
+    "a sentinel": ("floor", lambda x: x.mask(x.index == 7, -999), "range", [7]),
+    "blanks": ("area", lambda x: x.mask(x.index < 50), "blank", range(50)),
+    "recoded": ("lift", lambda x: x.str[0].str.upper(), "unseen", range(200)),
+    "only small ones": ("area", lambda x: 30 + (x - 30) / 5, "shift", []),
+    "one town": ("town", lambda x: x.where(x == "Graz", "Graz"), "shift", []),
+}
+
+
+def test_clean_rows_pass_in_any_number(pricer):
+    assert not any(pricer.check(flats(n, n)[0]) for n in (1, 2, 10, 100, 1000, 20_000))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_by_column_and_row_and_warned_of_once(pricer, fault):
+    column, spoil, kind, rows = FAULTS[fault]
+    X = flats(200, 1)[0]
+    X[column] = spoil(X[column])
+    (found,) = pricer.check(X)
+    assert (found.kind, found.columns, found.rows) == (kind, [column], list(rows))
+    with pytest.warns(UserWarning, match=f"Column '{column}'") as caught:
+        pricer.predict(X)
+    assert len(caught) == 1
+
+
+def test_a_column_that_the_model_ignores_may_be_blank(pricer):
+    assert not pricer.check(flats(200, 1)[0].assign(noise=np.nan))
+
+
+@pytest.mark.filterwarnings("ignore:The rows are unlike")
+def test_what_training_never_had_counts_as_typical():
+    X, y, _ = flats(1200, 0)
+    fitted = selector(task="regression").fit(X, y)
+
+    def mean(**changes):
+        return fitted.predict(X.assign(**changes)).mean()
+
+    assert mean(floor=np.nan) == pytest.approx(mean(floor=2), abs=1)
+    assert mean(lift="Y") == pytest.approx(mean(), abs=2)  # halfway would add 32
+    assert mean(town=None) == pytest.approx(mean(), abs=2)
+
+
+@pytest.mark.parametrize("architectures", [[()], [6], [(16, 16)]])
+def test_a_plain_trend_goes_on_for_five_ranges_and_is_marked(architectures):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"area": rng.uniform(30, 120, 300), "rooms": rng.poisson(3, 300)})
+    search = selector(task="regression", architectures=architectures)
+    fitted = search.fit(X, 3 * X["area"] + rng.normal(0, 5, 300))
+    new = pd.DataFrame({"area": [100, 250, 500, 570, 1e9], "rooms": 3})
+    with pytest.warns(UserWarning, match="outside its training range"):
+        assert fitted.predict(new) == pytest.approx([300, 750, 1500, 1710, 1710], 0.1)
+    assert fitted.check(new)[0].rows == [1, 2, 3, 4]
+
+
+def test_a_forecast_s_dates_may_move_on():
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=460)})
+    y = np.arange(400) + np.random.default_rng(0).normal(0, 9, 400)
+    fitted = selector(task="regression", time="day").fit(days[:400], y)
+    assert fitted.predict(days[400:])[-1] == pytest.approx(459, abs=15)
+    assert fitted.check(days + pd.Timedelta(days=2000))[0].kind == "range"
+
+
+def test_records_are_rows(pricer):
+    X = flats(3, 1)[0]
+    assert list(pricer.feature_names_in_) == list(X)
+    for given in X.to_dict("records"), X.to_dict("list"):
+        assert pricer.predict(given) == pytest.approx(pricer.predict(X))
+    assert pricer.predict(X.iloc[0].to_dict()) == pytest.approx(pricer.predict(X[:1]))
