@@ -43,7 +43,7 @@ def overlapping_windows(X, y, new, new_y, rng):
         columns = {name: summarise(values, windows) for name, values in X.items()}
         return pd.DataFrame(columns), summarise(y, windows)
 
-    return Trap(*slide(X, y), *slide(new, new_y), ("order", "time"))
+    return Trap(*slide(X, y), *slide(new, new_y), ("groups", "time"))
 
 
 KINDS = {

@@ -31,6 +31,7 @@ _THRESHOLD_HELP = "Predict the positive class from this probability up."
 _RUNNING = "Running and output"
 # Python's parameters whose option has another name.
 _RENAMED = {
+    "coverage": "interval",
     "cv": "folds",
     "kind": "input",
     "memory": "cache",

@@ -4,14 +4,14 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
-from cvms._caution import Caution
+from cvms._caution import Caution, listed
 from cvms.prediction._ensemble import members_of
 from cvms.prediction._mixing import recombined, stacked
 from cvms.prediction._pipelines import Parts, opened
@@ -89,14 +89,16 @@ class Inspector:
         unused = [set(each.unused_) for each in self.preprocessors]
         return set.intersection(*unused) if unused else set()
 
-    def needing_profile(self) -> Self:
-        """Raise unless the training rows are known."""
+    def comparable(self, rows: ReadRows) -> ReadRows:
+        """Raise unless these rows can be set beside the training rows."""
         if self.profile is None:
             raise ValueError(
                 "This model does not know what its training rows were like. That takes "
                 "a dense table, and a selector of this release or a later one."
             )
-        return self
+        if rows.table is None:
+            self._as_table(rows.inputs, self.profile)  # which says why not
+        return rows
 
     def read(self, X: Any) -> ReadRows:
         """Read rows once, for the estimator and for the check."""
@@ -106,14 +108,22 @@ class Inspector:
             table := read_for_all(self.preprocessors, X, warn=False), Table
         ):
             return ReadRows(table, table, self.profile.survey(table))
-        with suppress(ValueError, TypeError, KeyError):  # the estimator will say why
-            grid, names = as_grid(X), self.profile.columns
-            if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
-                grid = grid[names]
-            if grid.shape[1] == len(self.profile.meanings):
-                table = as_table(grid, self.profile.meanings)
-                return ReadRows(X, table, self.profile.survey(table))
+        with suppress(ValueError, TypeError):  # the estimator may still take them
+            table = self._as_table(X, self.profile)
+            return ReadRows(X, table, self.profile.survey(table))
         return ReadRows(X)
+
+    def _as_table(self, X: Any, profile: Profile) -> Table:
+        grid, names = as_grid(X), profile.columns
+        if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
+            if lacking := [name for name in names if name not in grid]:
+                raise ValueError(f"X lacks {listed(lacking)}, which training had.")
+            grid = grid[names]
+        if grid.shape[1] != (width := len(profile.meanings)):
+            raise ValueError(
+                f"X has {grid.shape[1]} columns, and training had {width}."
+            )
+        return as_table(grid, profile.meanings)
 
     def ask(self, method: str, rows: ReadRows) -> np.ndarray:
         """Return the estimator's answer, for a large table a part at a time."""
@@ -190,8 +200,11 @@ class Inspector:
             pool = self._with_examples(inputs, part)
             said = self._expected(pool, sources.reshape(-1, len(names)))
             said = said.reshape(len(part), len(masks), -1)
-            if said.shape[2] > 1 and not is_classifier(self.estimator):
-                raise ValueError("Only one number a row can be explained.")
+            are_shares = is_classifier(self.estimator) and np.allclose(
+                said.sum(axis=2), 1, 1e-3
+            )
+            if said.shape[2] > 1 and not are_shares:
+                raise ValueError("Only one number or one class a row can be explained.")
             chosen = said[:, -1].argmax(axis=1) if output is None else output
             parts.append(said[np.arange(len(part)), :, chosen])
         values = np.concatenate(parts, dtype=float)

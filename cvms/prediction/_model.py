@@ -181,14 +181,14 @@ class FinalModel(Described):
         >>> from sklearn.datasets import load_iris
         >>> from cvms import CVArchitectureSelector
         >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = CVArchitectureSelector(cv=3).fit(X, y)
+        >>> model = CVArchitectureSelector(cv=3, random_state=0).fit(X, y)
         >>> model.check(X)
         []
-        >>> X.loc[7, "petal width (cm)"] = -999
+        >>> X.loc[7, "petal width (cm)"] = 999
         >>> [(each.kind, each.columns, each.rows) for each in model.check(X)]
         [('range', ['petal width (cm)'], [7])]
         """
-        return self._inspector.needing_profile().check(self.rows(X))
+        return self._inspector.check(self._inspector.comparable(self.rows(X)))
 
     def explain(self, X: Rows) -> pd.DataFrame:
         """Share out each prediction among the columns, as Shapley values.
@@ -219,7 +219,9 @@ class FinalModel(Described):
         if self.positive is not None:
             own = self.estimator.classes_ if self.labels is None else self.labels
             column = own.tolist().index(self.positive)
-        shares = self._inspector.needing_profile().explain(self.rows(X), column)
+        shares = self._inspector.explain(
+            self._inspector.comparable(self.rows(X)), column
+        )
         return shares.set_axis(X.index) if isinstance(X, pd.DataFrame) else shares
 
     def with_threshold(

@@ -70,14 +70,13 @@ class Profile:
         places = np.rint(_DECILES * np.maximum(n_present - 1, 0)).astype(int)
         edges = np.take_along_axis(sample, places, axis=1)
         low, high = (end.reduce(numbers).astype(float) for end in (np.fmin, np.fmax))
-        spans = np.where(
-            edges[:, -2] > edges[:, 1], edges[:, -2] - edges[:, 1], high - low
-        )
-        edges = rounded(edges, spans[:, None], np.rint)
-        edges[:, 0], edges[:, -1] = (
-            rounded(low, spans, np.floor),
-            rounded(high, spans, np.ceil),
-        )
+        edges[:, 0], edges[:, -1] = low, high
+        # Each is rounded by the bulk's span, or by how far from the bulk it lies.
+        spans = np.maximum(edges[:, -2:-1] - edges[:, 1:2], abs(edges - edges[:, 5:6]))
+        edges = rounded(edges, spans, np.rint)
+        for k, ends, how in (0, low, np.floor), (-1, high, np.ceil):
+            edges[:, k] = rounded(ends, spans[:, k], how)
+        edges[n_present[:, 0] < least_count("auto", n_rows)] = np.nan
         names = list(table.names)
         return cls(
             table.columns,
@@ -217,9 +216,9 @@ class Profile:
             new = quoted([str(levels[code]) for code in np.unique(codes[is_new])], 3)
             words = f"has values that training hardly had, in {_some(is_new)} ({new})"
             yield Oddity("unseen", j, np.flatnonzero(is_new), words)
-        elif (most := self._largest_move(len(codes))) < 1 and not counts[-2]:
-            changes = counts / len(codes) - shares
-            if abs(changes).max() > most:
+        elif (most := self._largest_move(n_new := len(codes) - counts[-2])) < 1:
+            now, before = np.delete(counts, -2), np.delete(shares, -2)
+            if before.any() and abs(now / n_new - before / before.sum()).max() > most:
                 words = "has its values in other shares than in training"
                 yield Oddity("shift", j, np.arange(0), words)
 

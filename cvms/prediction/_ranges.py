@@ -75,7 +75,8 @@ class Ranges:
         if self.floor is None:
             return ends
         least = np.where(predicted > 0, np.minimum(predicted, self.floor), self.floor)
-        return np.maximum(ends, least[:, None] / 2)
+        lowest = np.column_stack([least / 2, least + scales * tails[1]])
+        return np.maximum(ends, lowest)
 
 
 def _scale(

@@ -66,18 +66,20 @@ class Aim:
         if self.recall is not None:
             return float(cuts[hits >= self.recall * hits[0] * (1 - 1e-9)][-1])
         if self.precision is not None:
-            precisions = hits / (hits + false)
+            # With a false alarm more, or a few lucky rows at the top would do.
+            precisions = hits / (hits + false + weights.mean())
             return float(cuts[precisions >= min(self.precision, precisions.max())][0])
         # True probabilities would call for `ideal`. Leave it only as far as the rows
         # show that to cost more, by a standard error.
-        miss, false_alarm = self.costs or (1, 1)
+        miss, false_alarm = np.ravel(np.asarray(self.costs))
         ideal, stakes = (
             false_alarm / (miss + false_alarm),
             np.where(is_real, -miss, false_alarm),
         )
         totals = np.append(from_each_cut(weights * stakes), 0)
         variances = np.append(from_each_cut((weights * stakes) ** 2), 0)
-        errors = np.sqrt(abs(variances - variances[totals.argmin()]))
+        one_more = (weights.mean() * max(miss, false_alarm)) ** 2
+        errors = np.sqrt(abs(variances - variances[totals.argmin()]) + one_more)
         is_fine = totals <= totals.min() + errors
         if is_fine[np.searchsorted(cuts, ideal)]:
             return float(coarse(np.array(ideal)))

@@ -74,7 +74,7 @@ class NumberEncoder(Encoder):
             values.sort()
             _place(values, present[part], steps[part], extents[part])
             bounds[part] = list(map(_ends_and_middle, values, present[part]))
-        used = (steps[:, :, 1] > 0) & ~skip[:, None]
+        used = (steps[:, :, 1] > 0) & (~skip & (present >= settings.min_count))[:, None]
         columns, ranks = map(np.array, np.nonzero(used))
         flagged = np.flatnonzero((present > 0) & (present < n_rows) & ~skip)
         far = max(_FAR, -ndtri(_BY_CHANCE / len(table.rows)))
@@ -82,7 +82,8 @@ class NumberEncoder(Encoder):
         reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
         # Rounded, so that no row's own value is kept.
         for k, how in (0, np.floor), (2, np.ceil):
-            bounds[:, k] = rounded(bounds[:, k], steps[:, 0, 1] / _SQUASH, how)
+            spans = np.maximum(steps[:, 0, 1], abs(bounds[:, k] - bounds[:, 1]))
+            bounds[:, k] = rounded(bounds[:, k], spans, how)
         bounds[~used.any(axis=1)] = np.nan
         reaches = rounded(reaches, reaches, np.ceil)
         return cls(columns, ranks, steps[used], flagged, tails, reaches, bounds)
@@ -175,7 +176,7 @@ class NumberEncoder(Encoder):
 
 def _ends_and_middle(values: np.ndarray, n: int) -> tuple[float, float, float]:
     """Of `n` sorted values, the middle is the mean of those around the median."""
-    n, outside = max(n, 1), n * 9 // 20
+    n, outside = max(n, 1), min(n * 9 // 20, max(n - 2, 0) // 2)
     return (
         values[0],
         (values[outside : n - outside] / (n - 2 * outside)).sum(),

@@ -16,7 +16,7 @@ def findings_as_json(model: FinalModel, shelf: Shelf) -> Json:
     scores = promise.condensed if isinstance(promise, Quoted) else promise
     held_out = None
     if scores is not None and scores.has_chances:
-        rows = shelf.put("held_out", scores.condensed().astype(np.float32))
+        rows = shelf.put("held_out", scores.condensed())
         held_out = {"rows": rows, "horizon": scores.horizon}
     return {
         "notes": model.notes,
@@ -67,9 +67,12 @@ def _ranges(described: Json) -> Ranges:
 
 def _condensed(model: FinalModel, document: Json, shelf: Shelf) -> Estimate:
     rows = shelf.get(document["held_out"]["rows"]).astype(float)
-    check(len(rows) and rows.shape[1:] == (5,) and (rows >= 0).all(), "held-out rows")
+    check(
+        len(rows) and rows.shape[1:] in ((5,), (6,)) and (rows >= 0).all(),
+        "held-out rows",
+    )
+    check(np.isin(rows[:, 1::4], (0, 1)).all() and rows[:, 2].all(), "held-out rows")
     check(np.isfinite(rows).all() and model.positive is not None, "held-out rows")
-    rows[:, 0] = rows[:, 0].round(7)  # as they were before single precision
     horizon = typed(document["held_out"]["horizon"], str)
     metric = typed(document["estimate"]["metric"], str)
     return Estimate.of_condensed(rows, model.classes_, model.positive, metric, horizon)

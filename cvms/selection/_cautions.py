@@ -33,7 +33,13 @@ def find_cautions(
             units = np.zeros(len(data), np.intp)
             units[each.estimate.held_out.rows] = each.estimate.held_out.units
     return estimate, [
-        *about_leaks(data, estimate.held_out, model, unused, units),
+        *about_leaks(
+            data,
+            estimate.held_out,
+            model,
+            {*unused, data.times and data.times.column},
+            units,
+        ),
         *cautions,
         *_about_outliers(data, np.ones(len(data)) if weights is None else weights),
         *about_signal(search),

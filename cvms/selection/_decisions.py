@@ -31,6 +31,7 @@ def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfF
                 + argument("precision", aim.precision)
                 + f"; the most on held-out rows is {best:.2f}."
             )
+    held_out = replace(held_out, units=_renumbered(held_out, positive))
     blocks, cuts = held_out.groups(_BLOCKS), np.full(len(held_out), threshold)
     for block in np.unique(blocks):
         if is_real[rest := blocks != block].any():
@@ -41,6 +42,14 @@ def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfF
     return threshold, replace(
         held_out, predictions=replace(held_out.predictions, values=decisions)
     )
+
+
+def _renumbered(held_out: OutOfFold, positive: int) -> np.ndarray:
+    """Give the units codes by what they hold, and not by their place in the table."""
+    chances = coarse(held_out.predictions.expected[:, positive])
+    order, units = np.lexsort((held_out.y, chances)), np.empty_like(held_out.units)
+    units[order] = pd.factorize(held_out.units[order])[0]
+    return units
 
 
 def rates(held_out: OutOfFold, positive: int) -> dict[str, float]:
@@ -61,44 +70,42 @@ def trade_offs(held_out: OutOfFold, positive: int) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("threshold")
 
 
-def condensed(held_out: OutOfFold, positive: int) -> np.ndarray:
+def condensed(
+    held_out: OutOfFold, positive: int, last_values: np.ndarray | None
+) -> np.ndarray:
     """Return what scoring a threshold takes, in a form that points at no row.
 
-    The columns are the probability of the class at `positive`, whether that is the true
-    class, a weight, and numbers for the unit and the split.
+    The columns are the probability of the class at `positive`, the true class, a
+    weight, numbers for the unit and the split, and in a panel the last known class.
     """
-    rng, parts = np.random.default_rng(0), []
+    rng, weights, kept = np.random.default_rng(0), held_out.weights.astype(float), []
     for label in 0, 1:
         own = np.flatnonzero(held_out.y == label)
-        part = held_out[rng.permutation(own)[:_KEPT]]
-        parts.append(
-            [
-                coarse(part.predictions.expected[:, positive]),
-                part.y == positive,
-                part.weights * len(own) / max(len(part), 1) / held_out.weights.max(),
-                part.units,
-                part.splits,
-            ]
-        )
-    columns = np.hstack(parts)
-    columns[2] = rounded(columns[2], columns[2], np.rint)
-    columns = columns[:, np.lexsort(columns[2::-1])]
-    columns[3] = pd.factorize(columns[3])[0]
-    return columns.T
+        kept.append(rng.permutation(own)[:_KEPT])
+        weights[own] *= max(len(own) / _KEPT, 1)
+    weights /= weights.max()
+    columns = [
+        coarse(held_out.predictions.expected[:, positive]),
+        held_out.y,
+        rounded(weights, weights / 10, np.rint),
+        _renumbered(held_out, positive),
+        held_out.splits,
+        *(() if last_values is None else [last_values]),
+    ]
+    rows = np.column_stack(columns)[np.concatenate(kept)]
+    return rows[np.lexsort(rows.T[[3, 1, 0]])]
 
 
-def expanded(rows: np.ndarray, classes: np.ndarray, positive: int) -> OutOfFold:
+def expanded(
+    rows: np.ndarray, classes: np.ndarray, positive: int
+) -> tuple[OutOfFold, np.ndarray | None]:
     """Undo `condensed`, as far as it can be."""
-    chances, is_real, weights, units, splits = rows.T
+    chances, weights = rows.T[[0, 2]]
+    _, y, _, units, splits, *last_values = rows.T.astype(np.intp)
     proba = np.column_stack([1 - chances, chances])[:, :: 1 if positive else -1]
-    return OutOfFold(
-        Predictions(proba.argmax(axis=1), proba, classes),
-        np.where(is_real, positive, 1 - positive),
-        weights,
-        np.arange(len(rows)),
-        splits.astype(np.intp),
-        units.astype(np.intp),
-    )
+    predictions = Predictions(proba.argmax(axis=1), proba, classes)
+    held_out = OutOfFold(predictions, y, weights, np.arange(len(y)), splits, units)
+    return held_out, next(iter(last_values), None)
 
 
 def about_threshold(
@@ -111,11 +118,13 @@ def about_threshold(
     )
     text = (
         f"A row is called {label!r} from a probability of {threshold:g} up. That flags "
-        f"{found['flagged']:.0%} of the rows and finds {found['recall']:.0%} of the "
+        f"{found['flagged']:.1%} of the rows and finds {found['recall']:.0%} of the "
         f"{label!r} ones (recall)"
     )
     if found["flagged"]:
         text += f", and {found['precision']:.0%} of such calls are right (precision)"
+    if aim and aim.precision and not found["precision"] > 0.9 * aim.precision:
+        return f"{text}. That falls short of the {aim.precision:.0%} that was wanted."
     if aim is None or aim.costs is None:
         return f"{text}."
     stakes = np.where(held_out.y == positive, *aim.costs)

@@ -80,7 +80,8 @@ class Finished:
         rises = (new.squared_errors - before) / _constant_error(new)
         if other.horizon:  # later rows are what most people want, so less will do
             return is_large(
-                rises * new.weights / new.weights.mean(), min(left, MATTERS) / 2
+                rises * new.weights / new.weights.mean(),
+                max(min(left, MATTERS) / 2, least),
             )
         return new.mean(rises) > max(bar, least)
 
@@ -162,7 +163,9 @@ def _about_ids(search: Finished, table: Table) -> tuple[Caution, str] | None:
         "estimator": leaving_out(experiment.estimator, [column]),
         "split_params": {"groups": units},
     }
-    if (new := search.fallen(**as_advised)) is None:
+    # New rows will most likely share a column's values if it has few, so ask for more.
+    least = 2 * MATTERS if (units.max() + 1) ** 2 < len(units) else 0
+    if (new := search.fallen(least, **as_advised)) is None:
         return None
     remark = (
         f"For further rows of the same {column!r}, expect {same.worded()}; for a new "
@@ -273,10 +276,13 @@ def _about_time(
     if (times := _order_in_time(data, table)) is None or times.column in ids:
         return None
     ordered = replace(data, times=times)
-    if (later := search.fallen(data=ordered)) is None:
+    # A file may be in order of anything, so its bare order must matter more.
+    least = 2 * MATTERS if times.unit == "row" else 0
+    if (later := search.fallen(least, data=ordered)) is None:
         return None
     columns = [] if times.column is None else [times.column]
     order = repr(times.column) if columns else "the dates in their index"
+    order = "their place in the table" if least else order
     remark = (
         f"For rows that come later by {order}, from earlier ones alone, expect "
         f"{estimate.worded(later)}."
@@ -289,7 +295,7 @@ def _about_time(
 
 
 def _order_in_time(data: Data, table: Table) -> Times | None:
-    """Return dates that nearly sort the rows, or else whole numbers that quite do."""
+    """Return dates or whole numbers that sort the rows, or else their own order."""
     numbered = None
     for j in np.flatnonzero(table.is_number).tolist():
         values, kind = column_of(table, j), table.meanings[j].kind
@@ -307,4 +313,19 @@ def _order_in_time(data: Data, table: Table) -> Times | None:
     # Row numbers that were added to a file sorted by its target tell of no time.
     y = np.asarray(data.target).reshape(len(data), -1)[:, 0]
     is_by_target = np.count_nonzero(np.diff(y)) < 2 * len(data.outcomes.T)
-    return None if is_by_target or is_sorted(y.astype(float)) else numbered
+    if is_by_target or is_sorted(y.astype(float)):
+        return None
+    return numbered or (Times(np.arange(len(y))) if _run_on(data) else None)
+
+
+def _run_on(data: Data) -> bool:
+    """Tell whether each row is much like the one before, as in a series or windows."""
+    if (points := data.points()) is None:
+        return False
+    rows = sample_of(len(data) - 1)
+    strangers = np.random.default_rng(0).permutation(rows)
+    steps, gaps = (abs(points[:, rows] - points[:, x]) for x in (rows + 1, strangers))
+    # A column that stays the same only shows by what the file was sorted.
+    is_smooth = (steps > 0).mean(axis=1) > 0.5
+    is_smooth &= 3 * steps.clip(max=1).mean(axis=1) < 2 * gaps.clip(max=1).mean(axis=1)
+    return bool(is_smooth.mean() > 0.5)

@@ -164,7 +164,7 @@ class Estimate(Described):
         if twice and not np.isclose(twice.score(scoring), score):
             return _Figures(np.nan, np.nan, np.nan, np.nan)  # a total, so for one fold
         low, high = interval(held_out, scoring, score)
-        if self.horizon and (periods := range_of_periods(held_out, scoring, score)):
+        if self.horizon and (periods := range_of_periods(held_out, scoring)):
             low, high = min(low, periods[0]), max(high, periods[1])
         return _Figures(score, low, high, naive.score(scoring))
 
@@ -257,7 +257,7 @@ class Estimate(Described):
 
     def condensed(self) -> np.ndarray:
         """Return what a model file needs, to score other thresholds."""
-        return condensed(*self._two_classes())
+        return condensed(*self._two_classes(), self.last_values)
 
     @classmethod
     def of_condensed(
@@ -269,9 +269,13 @@ class Estimate(Described):
         horizon: str,
     ) -> Self:
         """Undo `condensed`."""
-        held_out = expanded(rows, classes, positive_position(classes, positive))
+        held_out, last_values = expanded(
+            rows, classes, positive_position(classes, positive)
+        )
         metric = metric if metric in get_scorer_names() else "accuracy"
-        return cls(metric, metric, held_out, np.empty(0), positive, horizon)
+        return cls(
+            metric, metric, held_out, np.empty(0), positive, horizon, None, last_values
+        )
 
     @cached_property
     def has_long_tail(self) -> bool:
@@ -301,7 +305,9 @@ class Estimate(Described):
         if self.horizon:
             text += f" up to {self.horizon} ahead"
         if not np.isnan(low):
-            what = "95% interval for one period" if self.horizon else "95% interval"
+            what = (
+                "95% interval for one period alone" if self.horizon else "95% interval"
+            )
             text += " ({} {} to {})".format(
                 what, *map(write, sorted([sign * low, sign * high]))
             )

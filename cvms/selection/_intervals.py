@@ -25,8 +25,7 @@ def interval(
         change = _two_more_of_the_worst(held_out).score(scoring) - score
         error = np.hypot(error, change / np.sqrt(_INFLATION))
         return _around_loss(score, t * error, best)
-    wrong = (held_out.y + 1) % len(held_out.classes)
-    worst = min(held_out.predicting(wrong).score(scoring), score)
+    worst = min(_worst(held_out, scoring), score)
     changes = _one_more_row(held_out, scoring) - score
     down, up = np.nanmin([0, *changes]), np.nanmax([0, *changes])
     if not (worst < best < np.inf and down < up):
@@ -49,18 +48,21 @@ def plain_interval(score: float, error: float, size: int) -> tuple[float, float]
 
 
 def range_of_periods(
-    held_out: OutOfFold, scoring: Scoring, score: float
+    held_out: OutOfFold, scoring: Scoring
 ) -> tuple[float, float] | None:
     """Return where the next period's own score should lie, if periods have scores."""
     periods = [held_out[held_out.splits == k] for k in np.unique(held_out.splits)]
     scores = np.array([each.score(scoring) for each in periods])
     losses = held_out.predicting(held_out.y).score(scoring) - scores
-    if len(scores) < 2 or not np.isfinite(losses).all():
+    if len(scores) < 3 or not np.isfinite(losses).all():
         return None
     best, t = scores[0] + losses[0], _quantile(len(scores))
     if held_out.classes is not None or not (losses > 0).all():
         half = t * np.sqrt(1 + 1 / len(scores)) * scores.std(ddof=1)
-        return float(scores.mean() - half), float(min(scores.mean() + half, best))
+        worst = min(_worst(held_out, scoring), scores.min())
+        return float(max(scores.mean() - half, worst)), float(
+            min(scores.mean() + half, best)
+        )
     logs = np.log(losses)
     half = t * np.sqrt(1 + 1 / len(scores)) * logs.std(ddof=1)
     with np.errstate(over="ignore"):
@@ -82,6 +84,13 @@ def has_long_tail(held_out: OutOfFold) -> bool:
         if kurtosis > max(_LONG_TAIL, n_rows / 100):
             return True
     return False
+
+
+def _worst(held_out: OutOfFold, scoring: Scoring) -> float:
+    """Return the score if every class were wrong; for numbers there is no limit."""
+    if held_out.classes is None:
+        return -np.inf
+    return held_out.predicting((held_out.y + 1) % len(held_out.classes)).score(scoring)
 
 
 def _quantile(size: int) -> float:

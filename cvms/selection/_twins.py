@@ -87,8 +87,8 @@ def _near_copies(
     if classes is not None:
         limits = np.minimum(limits, np.bincount(classes)[classes] // 4)
     found, twins, least = nearest_to_all(points), None, 0.0
-    levels = _isolated_clusters(found, limits.tolist())
-    loosest = np.unique(levels[-1], return_inverse=True)[1]
+    *levels, any_cluster = _isolated_clusters(found, limits.tolist())
+    loosest = np.unique(any_cluster, return_inverse=True)[1]
     for clusters, apart in zip(levels, _APART, strict=True):
         falls = neighbour_falls(outcomes, everyone, found.rows, clusters)
         if not is_large(falls, _GIVEN_AWAY / apart):
@@ -101,7 +101,8 @@ def _near_copies(
         if falls.mean() > least:  # looser ones must add something
             twins = np.unique(clusters, return_inverse=True)[1]
             least = falls.mean() + MATTERS / 2
-    return Likeness(twins, loosest if twins is None and is_large(falls) else None)
+    matter = is_large(neighbour_falls(outcomes, everyone, found.rows, loosest))
+    return Likeness(twins, loosest if twins is None and matter else None)
 
 
 def _n_shared_values(points: np.ndarray, clusters: np.ndarray) -> int:
@@ -137,8 +138,8 @@ def _falls(
 def _isolated_clusters(found: Neighbours, limits: list[int]) -> np.ndarray:
     """Join rows by ever longer links, and label the largest clusters that are apart.
 
-    There is a row of labels for each of `_APART`. No row of the table may be in a
-    cluster of more rows than its limit.
+    There is a row of labels for each of `_APART`, and a last for clusters that need not
+    be apart. No row of the table may be in a cluster of more rows than its limit.
     """
     n_rows = len(found.rows)
     links = found.distances.ravel().astype(float) + np.finfo(np.float32).tiny
@@ -146,7 +147,10 @@ def _isolated_clusters(found: Neighbours, limits: list[int]) -> np.ndarray:
     graph = sparse.csr_array((links, found.rows.ravel(), starts), (n_rows, n_rows))
     tree = minimum_spanning_tree(graph).tocoo()
     order = np.argsort(tree.data, kind="stable")
-    labels, roots = np.tile(np.arange(n_rows), (len(_APART), 1)), list(range(n_rows))
+    labels, roots = (
+        np.tile(np.arange(n_rows), (len(_APART) + 1, 1)),
+        list(range(n_rows)),
+    )
     members = {row: [row] for row in roots}
     longest = [0.0] * n_rows
     for length, *ends in zip(
@@ -156,6 +160,8 @@ def _isolated_clusters(found: Neighbours, limits: list[int]) -> np.ndarray:
         for root in small, large:
             if 1 < len(members[root]) <= limits[root]:
                 n_stricter = np.count_nonzero(length <= _APART * longest[root])
+                if n_stricter == len(_APART) and length == longest[root]:
+                    continue  # in a grid, where to stop would be arbitrary
                 labels[n_stricter:, members[root]] = root
         for row in members[small]:
             roots[row] = large

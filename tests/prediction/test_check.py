@@ -73,3 +73,13 @@ def test_records_are_rows(pricer):
     for given in X.to_dict("records"), X.to_dict("list"):
         assert pricer.predict(given) == pytest.approx(pricer.predict(X))
     assert pricer.predict(X.iloc[0].to_dict()) == pytest.approx(pricer.predict(X[:1]))
+
+
+def test_one_blank_does_not_hide_a_shift(pricer):
+    X = flats(1000, 1)[0].assign(town=["Graz"] * 999 + [None])
+    assert "shift" in [each.kind for each in pricer.check(X)]
+
+
+def test_rows_that_cannot_be_checked_are_not_passed(pricer):
+    with pytest.raises(ValueError, match="lacks 'noise'"):
+        pricer.check(flats(9, 1)[0].drop(columns="noise"))

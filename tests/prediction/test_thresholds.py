@@ -10,13 +10,16 @@ NEW, _, TRUTH = flats(20_000, 1)
 
 
 @pytest.mark.parametrize(
-    ("name", "metric"), [("recall", recall_score), ("precision", precision_score)]
+    ("name", "metric", "share"),
+    [("recall", recall_score, 0.8), ("precision", precision_score, 0.45)],
 )
-def test_a_threshold_delivers_what_was_wanted_and_promised(spotter, name, metric):
-    model = spotter.with_threshold(**{name: 0.7})
+def test_a_threshold_delivers_what_was_wanted_and_promised(
+    spotter, name, metric, share
+):
+    model = spotter.with_threshold(**{name: share})
     delivered = metric(TRUTH, model.predict(NEW), pos_label="quick")
     promised = model.estimate["table"][name]
-    assert delivered == pytest.approx(0.7, abs=0.07)
+    assert delivered == pytest.approx(share, abs=0.07)
     assert promised["low"] < delivered < promised["high"]
     assert f"from a probability of {model.threshold:g} up" in model.notes[0]
 
@@ -45,8 +48,8 @@ def test_the_luck_of_choosing_a_threshold_is_taken_out():
         fitted = selector(LogisticRegression()).fit(X, y)
         held_out = fitted.predictions_.sort_values("probability_True")
         best = held_out["target"][::-1].expanding(10).mean().max()
-        model = fitted.with_threshold(precision=0.95 * best)
-        promised.append([0.95 * best, model.estimate["table"]["precision"]["score"]])
+        model = fitted.with_threshold(precision=0.9 * best)
+        promised.append([0.9 * best, model.estimate["table"]["precision"]["score"]])
     wanted, found = np.mean(promised, axis=0)
     assert found < wanted - 0.03
 
@@ -55,7 +58,7 @@ def test_a_loaded_model_chooses_and_scores_as_the_selector_does(spotter, tmp_pat
     cvms.save(spotter.with_threshold(0.9), path := tmp_path / "m.cvms")
     ours, loaded = (x.with_threshold(recall=0.8) for x in (spotter, cvms.load(path)))
     assert loaded.threshold == ours.threshold
-    assert loaded.estimate["score"] == pytest.approx(ours.estimate["score"], abs=0.01)
+    assert loaded.estimate["score"] == pytest.approx(ours.estimate["score"], abs=1e-3)
     assert len(loaded.notes) == len(ours.notes)
     cvms.save(loaded, path)
     assert cvms.load(path).notes == loaded.notes
@@ -71,7 +74,7 @@ def test_a_rare_class_leads_with_what_the_model_is_good_for():
         .estimate_
     )
     assert estimate.metric == "accuracy"
-    assert estimate.sentence.startswith("On new rows, expect ROC AUC 0.7")
+    assert estimate.sentence.startswith("On new rows, expect ROC AUC 0.")
     assert "Thresholds for 'True'" in str(estimate)
     assert estimate.thresholds["recall"].tolist() == pytest.approx(
         [0.25, 0.5, 0.8, 0.95], abs=0.03

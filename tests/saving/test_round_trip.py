@@ -300,7 +300,7 @@ def test_no_value_of_a_few_rows_is_saved():
 )
 def test_a_column_name_that_json_cannot_hold_is_named(names):
     fitted = TablePreprocessor().fit(pd.DataFrame(NUMBERS, columns=names))
-    with pytest.raises(ValueError, match="column name .* cannot be saved"):
+    with pytest.raises(ValueError, match=r"column name .* cannot be saved"):
         cvms.save(fitted, "model.cvms")
 
 
@@ -312,8 +312,11 @@ def test_a_document_of_countless_items_is_refused_before_it_is_parsed(saved):
 def test_no_row_s_own_number_is_saved():
     X = np.random.default_rng(0).lognormal(size=(301, 2))
     y = X[:, 0] * X[:, 1]
+    lone, few, wild = np.full((3, 301), [[np.nan], [np.nan], [1.0]])
+    lone[0], few[:3], wild[:150], wild[0] = 73519.37, X[:3, 0], 0, 777123
+    X = np.column_stack([X, lone, few, wild])
     cvms.save(CVArchitectureSelector(task="regression", cv=2).fit(X, y), "model.cvms")
     text = ZipFile("model.cvms").read("model.json").decode()
     saved = set(map(float, re.findall(r"\d+\.\d+", text)))
     assert len(saved) > 100
-    assert saved.isdisjoint([*X.flat, *y])
+    assert saved.intersection([*X.flat, *y]) <= {0, 1}

@@ -190,3 +190,20 @@ def test_few_cases_are_too_few_to_tell_and_many_show_that_nothing_was_learned():
     assert all("too few to tell" in each for each in said)
     plenty = search.fit(rng.normal(size=(2000, 4)), np.arange(2000) % 2)
     assert str(kinds(plenty)["no_signal"]).startswith("Nothing was learned")
+
+
+def test_overlapping_windows_are_held_out_in_their_order():
+    series = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6)))
+    windows = series.rolling(20).mean().dropna()
+    fitted = fit(windows.iloc[:, 1:], windows[0], KNeighborsRegressor(2))
+    honest = min(x.estimate.score for x in fitted.cautions_ if x.estimate)
+    assert honest < 0.2
+
+
+def test_the_time_of_a_forecast_is_no_leak():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"day": pd.date_range("2024", periods=150), "x": rng.normal(size=150)}
+    )
+    fitted = fit(X, np.arange(150) + 3 * X["x"], Ridge(), time="day")
+    assert "leak" not in kinds(fitted)

@@ -229,7 +229,7 @@ def test_a_forecast_s_interval_is_for_one_period():
     half = 2.776445 * np.sqrt(1 + 1 / 5) * np.log(sizes).std(ddof=1)
     expected = -np.exp(np.log(sizes).mean() + np.array([half, -half]))
     assert (estimate.low, estimate.high) == pytest.approx(expected, rel=1e-5)
-    assert "up to 40 rows ahead (95% interval for one period" in estimate.sentence
+    assert "up to 40 rows ahead (95% interval for one period alone" in estimate.sentence
 
 
 def test_a_long_tail_is_owned_up_to():
