@@ -1,4 +1,4 @@
-"""How close ``estimate_`` comes to the truth, and which cautions real tables raise."""
+"""How close ``estimate_`` comes to the truth, on simulated tables."""
 
 import time
 import warnings
@@ -7,10 +7,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import markdown, shared_folder
-from benchmarks.tables import uci
+from benchmarks.harness import markdown
 from cvms import CVArchitectureSelector, nested_cv
-from cvms.datasets import UCI_TAGS
 
 RUNS = {100: 60, 500: 30, 5000: 30}
 REGRESSION_RUNS = {150: 50, 1000: 12}
@@ -127,26 +125,8 @@ def regression(runs):
     return f"{intro}\n\n{markdown(header, rows)}"
 
 
-def cautions():
-    tables = {tag: uci(tag) for tag in UCI_TAGS}
-    for path in sorted((shared_folder() / "data" / "suite").glob("*.csv")):
-        frame = pd.read_csv(path).drop(columns="fold")
-        tables[path.stem] = frame.drop(columns="target"), frame["target"].to_numpy()
-    rows = []
-    for name, (X, y) in tables.items():
-        task = "regression" if y.dtype.kind in "fi" else "classification"
-        options = {"architectures": [6], "task": task, "cv": 5, "random_state": 0}
-        search = CVArchitectureSelector(None, {"alpha": [1, 10]}, **options).fit(X, y)
-        rows += [[name, each.kind, each] for each in search.cautions_]
-    intro = (
-        f"Every caution on the 14 UCI sets and the suite, {len(tables)} tables in all, "
-        "from a search of six hidden units:"
-    )
-    return f"{intro}\n\n{markdown(['table', 'kind', 'caution'], rows)}"
-
-
 def run(quick=False):
     warnings.simplefilter("ignore")
     classes = calibration({100: 10} if quick else RUNS)
     numbers = regression({150: 5} if quick else REGRESSION_RUNS)
-    return "\n\n".join([METHOD, classes, numbers, cautions()])
+    return "\n\n".join([METHOD, classes, numbers])

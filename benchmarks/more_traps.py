@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.traps import NAMES, Trap
+from benchmarks.trap_kinds import NAMES, Trap
 
 
 def target_means(X, y, new, new_y, rng):
