@@ -137,7 +137,8 @@ class Judgements:
         values = self._merge_triangles(np.inf if symmetrize else tolerance)
         top = maximum
         if top is None and self.diagonal is not None:
-            top = None if np.isnan(self.diagonal).all() else np.nanmax(self.diagonal)
+            is_blank = not (abs(self.diagonal) > tolerance).any()  # R writes zeros
+            top = None if is_blank else np.nanmax(self.diagonal)
         merged = replace(self, values=values, mirror=None, diagonal=None)
         if top is None or not (values > top + tolerance).any():
             return replace(merged, are_similarities=True, maximum=top)

@@ -140,7 +140,7 @@ class Proximities:
         names = self.subjects and tuple(self.subjects[k] for k in subjects)
         return Proximities([self._each[k] for k in subjects], self.labels, names)
 
-    def without(self, pairs: ArrayLike) -> "Proximities":
+    def without(self, pairs: ArrayLike, subject: int | None = None) -> "Proximities":
         """Return the data as if some pairs had never been observed.
 
         Similarities that were subtracted from their own largest value are converted
@@ -150,6 +150,8 @@ class Proximities:
         ----------
         pairs : array-like of bool, shape (n, n) or (n_pairs,)
             True, in either triangle, for the pairs to hide.
+        subject : int, optional
+            The position of the only subject to hide them from.
 
         Returns
         -------
@@ -166,10 +168,11 @@ class Proximities:
         hidden = np.asarray(pairs, dtype=bool)
         if hidden.ndim == 2:
             hidden = upper_triangle(hidden | hidden.T)
-        kept = []
-        for own in self._each:
+        kept = list(self._each)
+        for k in range(self.n_subjects) if subject is None else [subject]:
+            own = kept[k]
             gaps = hidden if own.pairs is None else hidden[own.pairs]
-            kept.append(replace(own, values=np.where(gaps, np.nan, own.values)))
+            kept[k] = replace(own, values=np.where(gaps, np.nan, own.values))
         return Proximities(kept, self.labels, self.subjects)
 
 
@@ -231,7 +234,11 @@ def as_proximities(
     """
     check_choice("kind", kind, ["dissimilarity", "similarity", "sorts"])
     if isinstance(X, Proximities):
-        return X
+        if kind != "similarity" or X.tops is not None:
+            return X
+        return Proximities(
+            (own.as_similarities() for own in X._each), X.labels, X.subjects
+        )
 
     def check(own: Judgements) -> Judgements:
         if kind == "similarity":

@@ -92,7 +92,14 @@ def test_data_of_the_wrong_kind(shared):
     with pytest.raises(ValueError, match=r"\(434, 434\) is 1.*input='similarity'"):
         as_proximities(read(shared, "ekman_similarity"))
     with pytest.raises(ValueError, match=r"'Barcelona'\) is 3313.*'dissimilarity'"):
-        as_proximities(read(shared, "eurodist"), kind="similarity")
+        as_proximities(read(shared, "eurodist") + np.eye(21), kind="similarity")
+
+
+def test_similarities_may_have_a_zero_diagonal_or_be_read_already():
+    S = squareform([0.8, -0.2, 0.1])
+    for each in (S, as_proximities(S, signed=True)):
+        found = as_proximities(each, kind="similarity").condensed()
+        np.testing.assert_allclose(found, [0, 1, 0.7])
 
 
 def test_morse_confusions_need_symmetrising(shared):
