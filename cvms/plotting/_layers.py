@@ -46,6 +46,7 @@ _MARKER_RADIUS = 3.5
 _SWEEPS = 4
 _ALL_FIT = 60  # of more labels, only those that find a free spot are shown
 _MOST_TRIED = 300
+_LONGEST = 64  # characters, which span a map
 
 
 class Layers:
@@ -145,7 +146,7 @@ class Layers:
     ) -> None:
         """Label some points; in a crowd, only `needed` labels are sure to be shown."""
         (self.needed if needed else self.optional).extend(
-            _Label(literal(name, 24), point, style)
+            _Label(literal(name, _LONGEST), point, style)
             for name, point in zip(names, points, strict=True)
             if np.isfinite(point).all()
         )

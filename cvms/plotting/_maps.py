@@ -207,7 +207,8 @@ class MapDisplay(Display):
 
     def _axis(self, k: int) -> str:
         share = "" if self.shares is None else f" ({self.shares[k]:.1%} of inertia)"
-        return f"Dimension {k + 1}{share}"
+        count = np.shape(self.embedding)[1]
+        return f"Dimension {k + 1}{f' of {count}' * (count > 2)}{share}"
 
 
 class SubjectWeightsDisplay(MapDisplay):

@@ -135,7 +135,7 @@ def test_a_table_has_two_markers_and_leaves_out_empty_categories(ax):
 def test_one_dimension_is_a_ranked_list(ax):
     MapDisplay(np.array([[5.0], [1], [2]]), ["a", "b\nc", "d" * 99]).plot(ax)
     assert_array_equal(ax.collections[0].get_offsets(), [[5, 2], [1, 0], [2, 1]])
-    assert {"b c", "d" * 11 + "…" + "d" * 12} <= written(ax)
+    assert {"b c", "d" * 31 + "…" + "d" * 32} <= written(ax)
 
 
 def test_matched_maps_coincide_whatever_their_turn_size_and_order():
