@@ -36,7 +36,7 @@ def validate(options: Validate) -> tuple[Description, list[str]]:
         return _introduced(report.describe_hypotheses(compared), data, options), []
 
     validator = _validator(options, hypotheses).fit(data, groups=people)
-    if "Upside down" in " ".join(validator.verdict_.split()):  # name the option
+    if any(caution.kind == "reversed" for caution in validator.cautions_):
         warnings.warn(
             "if large values mean alike, give --input similarity.", stacklevel=1
         )

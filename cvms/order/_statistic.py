@@ -103,9 +103,12 @@ class Observations:
             raise ValueError("The data to test on hold no observed dissimilarity.")
         places, values = map(np.concatenate, zip(*self.replications, strict=True))
         values, self._mean, self._unit = standardize(values)
-        if len(self.replications) == 1 and (places[1:] > places[:-1]).all():
-            self.pairs = places
-            self.cells = np.array([np.ones(self.size), values, values * values])
+        first = self.replications[0][0]
+        alike = all(np.array_equal(pairs, first) for pairs, _ in self.replications)
+        if alike and (first[1:] > first[:-1]).all():  # no array need span all pairs
+            self.pairs, rows = first, values.reshape(-1, len(first))
+            counts = np.full(len(first), float(len(rows)))
+            self.cells = np.array([counts, rows.sum(axis=0), (rows * rows).sum(axis=0)])
         else:
             self.pairs = np.flatnonzero(np.bincount(places))
             moments = None, values, values * values

@@ -89,6 +89,15 @@ def describe_validation(
             "ceiling": validator.ceiling_,
             "reason": selection.reason,
             "verdict": verdict,
+            "cautions": [
+                {
+                    "kind": c.kind,
+                    "columns": c.columns,
+                    "rows": c.rows,
+                    "message": str(c),
+                }
+                for c in validator.cautions_
+            ],
             "summary": rows,
             "labels": validator.labels_,
         },
@@ -200,8 +209,8 @@ def _scores(validator: OrderHypothesisValidator) -> TableSection:
         frame,
         "The fit is the share of the variance of held-out values that a row explains "
         f"(E-bar-squared), over {validator.n_splits_} splits. A small p means that it "
-        "beats chance. Stress is the misfit to all the data, on the row's own scale, "
-        "and falls with every dimension.",
+        "beats chance. Stress is Kruskal's non-metric stress-1 on all the data, "
+        "which a further dimension lowers even if it is noise.",
         marked=chosen[:, None],
         formats=dict.fromkeys(
             ["stress", "held-out fit", "std. error", "by chance"], fit

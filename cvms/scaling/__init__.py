@@ -11,6 +11,7 @@ from cvms.scaling._smacof import (
     nested_predictions,
 )
 from cvms.scaling._start import quick_stress
+from cvms.scaling._stress import kruskal_stress
 from cvms.scaling._variables import (
     VariableFit,
     count_rows,
@@ -32,6 +33,7 @@ __all__ = [
     "count_rows",
     "fit_variables",
     "from_zero",
+    "kruskal_stress",
     "match",
     "nested_predictions",
     "objects_of",

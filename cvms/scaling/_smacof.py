@@ -36,7 +36,7 @@ from cvms.proximity import (
 from cvms.scaling._base import MapTags, Seed, StressMap, from_zero, read_weights
 from cvms.scaling._scales import Smooth, bend_all, place
 from cvms.scaling._start import classical_starts, principal_axes
-from cvms.scaling._stress import Minimum, Stress, descend_within, shares
+from cvms.scaling._stress import Minimum, Stress, descend_within, kruskal_stress, shares
 
 COLLAPSE = (
     "The map has collapsed: it reaches a stress near 0 by giving one distance to many "
@@ -44,7 +44,7 @@ COLLAPSE = (
 )
 _warns_of_collapse = ContextVar("warns_of_collapse", default=True)
 _SUSPECT = 0.01  # a stress this low may come from a collapse
-_NESTED_MAX_ITER, _NESTED_TOL = 300, 3e-4  # going on improves no prediction
+_NESTED_MAX_ITER, _NESTED_TOL = 300, 1e-4  # going on improves no prediction
 
 
 class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
@@ -66,8 +66,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         The regression: a line through the origin, any rising line, a curve with one
         bend, or any rising function. Interval disparities may be negative. "smooth"
         fits the data y by ``a + d / sqrt(1 + c d^2)``, or ``a + d sqrt(1 - c d^2)`` for
-        negative c, and its stress is ``sqrt(sum w error^2 / sum w y^2)``. An interval
-        or ordinal map can collapse, and then warns.
+        negative c, by least squares in y; `stress_` is then the map's stress-1 on the
+        ordinal scale. An interval or ordinal map can collapse, and then warns.
     ties : {"primary", "secondary"}, default="primary"
         On an ordinal scale, equal dissimilarities may have different disparities
         (primary) or must have the same one (secondary).
@@ -190,6 +190,8 @@ class SMACOF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StressMap):
         x = principal_axes(best.x) if self.constraint is None else best.x
         self._solution = stress.finish(x, best.value if len(starts) == 1 else None)
         self.embedding_, self.stress_ = self._solution.embedding, self._solution.stress
+        if self.scale == "smooth":  # whose own misfit is in the units of the data
+            self.stress_ = kruskal_stress(values, self.embedding_, stress.weights)
         self.labels_, self._n_features_out = labels, self.n_components
         suspect = self.scale in ("interval", "ordinal") and self.stress_ < _SUSPECT
         self.collapsed_ = suspect and _has_collapsed(values, stress.values, x)
@@ -316,15 +318,20 @@ def nested_predictions(
 
     Each map is the best from the classical starts and from the map before it, less its
     shortest axes. That avoids most local minima at a tenth of the cost of random
-    starts. Predictions are multiples of the mean value.
+    starts. A lone map follows one of a further dimension. Predictions are multiples
+    of the mean value.
     """
     largest = models[0]
     stress = Stress(from_zero(values, largest.scale)[0])
     first, second = pair_objects(pairs, stress.n)
     lowest, highest = np.fmin.reduce(stress.values), np.fmax.reduce(stress.values)
-    starts = classical_starts(stress.values, stress.counts, largest.n_components)
+    most = largest.n_components + (len(models) == 1)
+    starts = classical_starts(stress.values, stress.counts, most)
     stress.set_scale(largest.scale, largest.ties)
     before: list[np.ndarray] = []
+    if len(models) == 1:
+        wider = stress.descend(starts[0], _NESTED_MAX_ITER, _NESTED_TOL)
+        before = [principal_axes(wider.x)]
     for model in models:
         cut = (x[: model.n_components] for x in starts + before)
         descents = (stress.descend(x, _NESTED_MAX_ITER, _NESTED_TOL) for x in cut)

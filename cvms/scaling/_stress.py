@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba.extending import overload
+from scipy.optimize import isotonic_regression
 from scipy.spatial.distance import pdist, squareform
 
 from cvms._compile import REORDER, kernel
-from cvms.proximity import count_objects
+from cvms.proximity import count_objects, pair_objects
 from cvms.scaling._ordinal import ordinal
 from cvms.scaling._pairs import Evaluation, evaluate, rescale, tally, workspace
 from cvms.scaling._scales import (
@@ -33,6 +34,7 @@ from cvms.scaling._scales import (
 )
 
 _MOST_COMPILED = 20_000  # pairs, as 200 objects have
+_MOST_SORTED = 200_000  # pairs; more would not change the third digit of a stress
 _MEMORY = 8  # steps from which L-BFGS estimates the curvature
 _STEEPEST = 2  # the slope of a smooth scale that a Guttman step allows for
 
@@ -336,6 +338,30 @@ def descend_within(
         else:
             return Minimum(x, sqrt(loss), n_iter, True)
     return Minimum(x, sqrt(loss), max_iter, abs(gain) <= tol)
+
+
+def kruskal_stress(
+    values: np.ndarray, points: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    """Return any map's stress-1 about the best rising function of condensed values.
+
+    Ties may be broken, and pairs with a NaN or without weight are left out.
+    """
+    known = values == values if weights is None else weights > 0
+    pairs = np.flatnonzero(known)
+    pairs = pairs[:: 1 + len(pairs) // _MOST_SORTED]
+    points = points / (np.nanmax(np.abs(points)) or 1.0)
+    first, second = pair_objects(pairs, len(points))
+    mapped = np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in points.T))
+    order = np.argsort(mapped)[: np.count_nonzero(mapped == mapped)]
+    order = order[np.argsort(values[pairs[order]], kind="stable")]
+    d, w = (
+        mapped[order],
+        np.ones(len(order)) if weights is None else weights[pairs[order]],
+    )
+    if not d.any():
+        return np.nan
+    return sqrt(w @ (d - isotonic_regression(d, weights=w).x) ** 2 / (w @ d**2))
 
 
 def _sum_by_object(values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a map of proximities has to beat: simpler models, and shuffled data.
+"""What a map of proximities has to beat: simpler models, and noise.
 
 Remoteness and a tree can both pass for a map, so they predict the held-out pairs too.
 
@@ -11,9 +11,11 @@ cross-validation, without refitting, would give too many false alarms, since the
 train on each other's pairs. Large data are tested on a sample of their objects.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
@@ -23,16 +25,17 @@ from cvms.proximity import pair_objects
 from cvms.scaling import from_zero, quick_stress
 from cvms.validation._design import (
     BEYOND_DOUBT,
+    MANY_OBJECTS,
+    MOST_VALUES,
     TrainingPairs,
     among,
     sample,
 )
 
 _SWEEPS = 12
-_PAIRS, _MOST_OBJECTS = 3000, 300  # that a sample of objects should hold, and its limit
-_PANEL = 100_000  # values and objects that are shuffled for each copy of the subjects
+PAIRS = 3000  # that a sample of objects should hold
 _LEAST_FOR_PLANE = 6  # objects; a plane fits almost any order of the pairs of fewer
-_ROUNDING = 0.01  # of distances that were written down, as a share of the largest
+_CURVED = 0.7  # the share of an axis that a place along a curve must predict
 
 
 def remoteness(training: TrainingPairs) -> np.ndarray:
@@ -41,7 +44,7 @@ def remoteness(training: TrainingPairs) -> np.ndarray:
     The effects a are fitted by least squares, in damped Jacobi steps.
     """
     n = training.data.n_objects
-    values, effects = _relative(training.mean), np.full(n, 0.5)
+    values, effects = relative(training.mean), np.full(n, 0.5)
     for _ in range(_SWEEPS):
         errors, counts = np.zeros((2, n))
         _add_errors(values, effects, errors, counts)
@@ -67,10 +70,10 @@ def _add_errors(
 def tree(training: TrainingPairs) -> np.ndarray:
     """Predict the height at which a pair joins an average-linkage tree."""
     n = training.data.n_objects
-    return _cophenetic(_relative(training.mean), n, training.pairs)
+    return _cophenetic(relative(training.mean), n, training.pairs)
 
 
-def _relative(values: np.ndarray) -> np.ndarray:
+def relative(values: np.ndarray) -> np.ndarray:
     """Return values that are not negative and have the mean 1, in the same order."""
     values, _ = from_zero(values, "ordinal")
     return values / np.nanmean(values)
@@ -144,6 +147,32 @@ def _climb(
             joins[pair], j = max(joins[pair], heights[j]), parents[j]
 
 
+def is_horseshoe(values: np.ndarray) -> bool:
+    """Tell whether a plane map of condensed values is one bent, unbroken curve.
+
+    Paths through near neighbours straighten a gradient (De'ath 1999). In a horseshoe,
+    an object's place along them predicts both of its coordinates, when it is left out.
+    """
+    D = squareform(np.nan_to_num(values := relative(values), nan=np.nanmax(values)))
+    if (n := len(D)) < 2 * _LEAST_FOR_PLANE:
+        return False
+    reach = np.sort(D, axis=1)[:, int(np.sqrt(n)), None]
+    links = np.where(reach >= D, D + 1e-6, 0)
+    if np.isinf(paths := shortest_path(links, directed=False)).any():
+        return False
+    places, axes = (np.linalg.eigh(_centred(x * x))[1][:, ::-1] for x in (paths, D))
+    basis = np.linalg.qr(np.vander(rankdata(places[:, 0]) / n, 5)).Q
+    errors = axes[:, :2] - basis @ (basis.T @ axes[:, :2])
+    errors /= 1 - np.square(basis).sum(axis=1, keepdims=True)
+    return bool((np.square(errors).sum(axis=0) < 1 - _CURVED).all())
+
+
+def _centred(squares: np.ndarray) -> np.ndarray:
+    """Turn squared distances into inner products about the centre."""
+    squares = squares - squares.mean(axis=-1, keepdims=True)
+    return (squares.mean(axis=-2, keepdims=True) - squares) / 2
+
+
 def _ranks(rows: np.ndarray) -> np.ndarray:
     """Rank each row from 0 to 2, so that its mean is 1; NaN stays."""
     ranks = rankdata(rows, axis=1, nan_policy="omit")
@@ -153,11 +182,13 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 class MapTest:
     """How well the condensed values of some objects can be mapped, against chance."""
 
-    def __init__(self, values: np.ndarray, n: int, count: int, seed: int) -> None:
+    def __init__(
+        self, values: np.ndarray, n: int, count: int, seed: int, pairs: int = PAIRS
+    ) -> None:
         self.count, self.rng = count, np.random.default_rng(seed)
         density = np.count_nonzero(values == values) / len(values)
-        size = min(int(np.sqrt(2 * _PAIRS / density)), _MOST_OBJECTS)
-        self.objects = sample(np.arange(n), size, seed)
+        size = min(int(np.sqrt(2 * pairs / density)), MANY_OBJECTS)
+        self.objects = sample(np.arange(n), size, seed=0)
         self.values, self.n = among(values, self.objects, n), len(self.objects)
         self.known = ~np.isnan(self.values)
         self.degrees = squareform(self.known).sum(axis=1)
@@ -179,11 +210,11 @@ class MapTest:
     def _null(self, ranks: np.ndarray, size: int) -> np.ndarray:
         return self._fit_ranks(self._shuffled(ranks, size))
 
-    def against_pairs(self, reverse: bool = False) -> float:
+    def against_pairs(self, reverse: bool = False, count: int | None = None) -> float:
         """Test a map against the same values, shuffled among the pairs."""
         ranks = _ranks(-self.values[None] if reverse else self.values[None])
         draw = partial(self._null, ranks)
-        return sequential_pvalue(self._fit_ranks(ranks)[0], draw, self.count)
+        return sequential_pvalue(self._fit_ranks(ranks)[0], draw, count or self.count)
 
     def prefers_reversal(self) -> bool:
         """Tell whether the values map far better upside down, beyond any chance."""
@@ -193,27 +224,24 @@ class MapTest:
         null = self._null(_ranks(-self.values[None]), 100)
         return bool(reversed_ > null.mean() + 5 * null.std())
 
-    def finds_tree(self) -> bool:
-        """Tell whether a tree fits the values better than shuffled ones, beyond doubt.
+    def finds_tree(self, noise: Callable[[int], np.ndarray] | None = None) -> bool:
+        """Tell whether a tree fits better than to `noise` or shuffles, beyond doubt.
 
         A few tight clusters that are equally far apart fit no plane, and too few pairs
         lie within them to show in a cross-validation.
         """
-        values, pairs = _relative(self.values), np.flatnonzero(self.known)
+        values, pairs = relative(self.values), np.flatnonzero(self.known)
 
         def fit(row: np.ndarray) -> float:
-            return -np.square(row[pairs] - _cophenetic(row, self.n, pairs)).sum()
+            errors = row[pairs] - _cophenetic(row, self.n, pairs)
+            return -np.square(errors).mean() / (row[pairs].var() or 1.0)
 
         def draw(size: int) -> np.ndarray:
-            return np.array([fit(row) for row in self._shuffled(values, size)])
+            rows = noise(size) if noise else self._shuffled(values, size)
+            return np.array([fit(row) for row in rows])
 
         count = round(1 / BEYOND_DOUBT) - 1
         return sequential_pvalue(fit(values), draw, count, enough=1) <= BEYOND_DOUBT
-
-    def is_metric(self) -> bool:
-        """Tell whether no known value exceeds a detour through another object."""
-        D = squareform(self.values / np.nanmax(abs(self.values)), checks=False)
-        return not any((row[:, None] + row < D - _ROUNDING).any() for row in D)
 
     def against_subjects(self, people: Observations) -> tuple[float, float | None]:
         """Test the map and the agreement, against people whose objects are shuffled.
@@ -256,7 +284,7 @@ class _Panel:
             owner = np.full(kept.sum(), k)
             listed.append((owner, first[kept], second[kept], values[kept]))
             cost += kept.sum() + self.n
-            if cost > _PANEL:
+            if cost > MOST_VALUES:
                 break
         *self.entries, values = map(np.concatenate, zip(*listed, strict=True))
         self.values = values - values.sum() / max(len(values), 1)

@@ -1,35 +1,59 @@
-"""Hold out individuals of a contingency table, as Heiser and Meulman's section 5."""
+"""Hold out individuals of a contingency table, as Heiser and Meulman's section 5.
 
-from collections.abc import Iterable, Iterator, Sequence
+In a table of species they come in clumps, or only their presence is noted. A table that
+is large enough is therefore tested by its columns, and scored on whole cells.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import chdtrc
 from scipy.stats import random_table
 from sklearn.base import BaseEstimator
 
-from cvms._messages import argument
+from cvms._caution import Caution
+from cvms._messages import abridged, argument
 from cvms.order import Observations, sequential_pvalue
-from cvms.proximity import Counts, Proximities, chi_square_distances, pair_index
-from cvms.scaling import SMACOF, CorrespondenceAnalysis, steps_of, takes
+from cvms.proximity import (
+    Counts,
+    Proximities,
+    check_size,
+    chi_square_distances,
+    pair_index,
+)
+from cvms.scaling import SMACOF, CorrespondenceAnalysis, kruskal_stress, steps_of, takes
+from cvms.search import is_auto
+from cvms.validation._columns import LEAST_PARTS, ONLY_TOTALS, against_totals
 from cvms.validation._design import (
     CV,
+    FOLDS,
+    LEVEL,
+    MANY_OBJECTS,
     MOST_DIMENSIONS,
+    MOST_REPEATS,
+    MOST_SCORED,
+    MOST_VALUES,
+    REPEATED_VALUES,
     Baseline,
     Design,
     Fold,
     Grid,
     HeldOutPart,
     Options,
+    PValues,
     Split,
     TrainingPairs,
     adapt_to_dissimilarities,
     coordinates,
     count_folds,
+    pooled_overlap,
+    sample,
+    seats,
     split_units,
 )
 
@@ -37,13 +61,14 @@ _REPLICATES = 6
 _MIN_INDIVIDUALS = 4 * _REPLICATES  # two in each replicate of the held-out half
 _MAX_INDIVIDUALS = 10**9 - 1  # NumPy's limit for drawing without replacement
 _MAX_LISTED = 10**7  # a splitter needs a row for each individual
-_MOST_SHOWN = 2_000  # categories whose distances are all kept
+_LARGE = 10  # rows and columns; a table of fewer cells cannot show its clumps
 _SPARSE = 5  # Cochran's least expected count for the chi-square approximation
 
 
 def count_design(
     counts: Counts,
     options: Options,
+    cv: CV,
     estimators: Sequence[BaseEstimator],
     tuned: set[str],
 ) -> "CountDesign":
@@ -56,20 +81,31 @@ def count_design(
         )
     else:
         tables = tuned <= {"n_components"}
-    return (AssociationDesign if tables else ChiSquareDesign)(counts, options)
+    if not tables:
+        return ChiSquareDesign(counts, options)
+    design = AssociationDesign(counts, options)
+    by_cell = is_auto(cv) and design.is_large and design.rank > MOST_DIMENSIONS
+    return CellDesign(counts, options) if by_cell else design
 
 
 class CountDesign(Design):
     """A contingency table; a split is a pair of flattened tables."""
 
     unit = "individuals"
-    null = "tables with the same margins and no association"
 
     def __init__(self, counts: Counts, options: Options) -> None:
         self.counts, self.options, self.labels = counts, options, counts.labels
         self.n_objects, self.n_rows = len(self.labels), len(counts.rows)
         self.filled = _filled(counts.values)
-        self.rank = int(min(side.sum() for side in self.filled)) - 1
+        shorter, longer = sorted(int(side.sum()) for side in self.filled)
+        self.rank = shorter - 1
+        self.is_large = shorter >= LEAST_PARTS and shorter * longer >= _LARGE**2
+        if empty := np.flatnonzero(~np.concatenate(self.filled)).tolist():
+            names = abridged([repr(self.labels[i]) for i in empty], 5)
+            message = f"Nobody was counted in {names}, which the map leaves out."
+            rows = [i for i in empty if i < self.n_rows]
+            columns = list(compress(counts.columns, ~self.filled[1]))
+            self.cautions = [Caution("empty", columns, message, rows=rows)]
 
     def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
         cells = self.counts.values.ravel().astype(np.int64)
@@ -101,32 +137,50 @@ class CountDesign(Design):
             "overlapping": bool((held_out > self.counts.values.ravel()).any()),
         }
 
-    def pvalues(self, seed: int) -> tuple[float, None]:
+    def pvalues(self, seed: int) -> PValues:
         """Test Pearson's chi-square; for low counts, on tables with these margins."""
         table = self.counts.values[np.ix_(*self.filled)]
         expected, count = _expected(table), self.options.n_permutations
+        null = "independent individuals with the same margins"
 
         def pearson(counts: np.ndarray) -> float:
             return float(((counts - expected) ** 2 / expected).sum())
 
+        pvalue = chdtrc((len(table) - 1) * (table.shape[1] - 1), pearson(table))
+        if self.is_large:
+            upright = table if len(table) >= _LARGE else table.T
+            tests = PValues(against_totals(upright, count, seed), ONLY_TOTALS)
+            message = (
+                "The chi-square test does find association, but counts that come in "
+                "clumps give that without any map."
+            )
+            clumped = pvalue <= LEVEL < tests.pvalue and self.options.can_test
+            return tests._replace(
+                cautions=[Caution("clumps", [], message)] * bool(clumped)
+            )
         if expected.min() >= _SPARSE:
-            pvalue = chdtrc((len(table) - 1) * (table.shape[1] - 1), pearson(table))
-            return max(float(pvalue), 1 / (count + 1)), None
+            return PValues(max(float(pvalue), 1 / (count + 1)), null)
         alike = random_table(table.sum(axis=1), table.sum(axis=0), seed=seed)
 
         def draw(size: int) -> np.ndarray:
             return np.array([pearson(alike.rvs()) for _ in range(size)])
 
-        return sequential_pvalue(pearson(table), draw, count), None
-
-    def cautions(self, significant: bool) -> Iterator[str]:
-        if empty := list(compress(self.counts.labels, ~np.concatenate(self.filled))):
-            names = ", ".join(map(repr, empty))
-            yield f"Nobody was counted in {names}, which the map leaves out."
+        return PValues(sequential_pvalue(pearson(table), draw, count), null)
 
     def dissimilarities(self) -> np.ndarray | None:
-        few = self.n_objects <= _MOST_SHOWN
+        few = self.n_objects <= MOST_SCORED
         return _distances(self.counts.values) if few else None
+
+    def distances(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return some rows, and the chi-square distances between their profiles."""
+        table, rows = (
+            self.counts.values,
+            sample(np.flatnonzero(self.filled[0]), most, 0),
+        )
+        profiles = (table[rows] / table[rows].sum(axis=1, keepdims=True))[
+            :, self.filled[1]
+        ]
+        return rows, pdist(profiles / np.sqrt(table.sum(axis=0)[self.filled[1]]))
 
     def _table(self, cells: np.ndarray) -> Counts:
         return replace(self.counts, values=cells.reshape(self.counts.values.shape))
@@ -149,7 +203,7 @@ class AssociationDesign(CountDesign):
     """
 
     baselines: ClassVar[dict[str, Baseline]] = {
-        "margins only": lambda fold: np.zeros(fold.scored.sum())
+        "margins only": lambda fold: np.zeros(len(fold.scored))
     }
 
     def __init__(self, counts: Counts, options: Options) -> None:
@@ -165,7 +219,7 @@ class AssociationDesign(CountDesign):
 
     def fold(self, split: Split, seed: int) -> Fold:
         train, test = map(self._table, split)
-        return _TrainingCounts(train, _expected(test.values) > 0)
+        return _TrainingCounts(train, np.flatnonzero(_expected(test.values)))
 
     def held_out(self, splits: list[Split], seeds: list[int]) -> Iterable[HeldOutPart]:
         for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
@@ -175,9 +229,12 @@ class AssociationDesign(CountDesign):
     def observations(self) -> Observations:
         return self._residuals([self.counts.values])
 
-    def _residuals(self, tables: list[np.ndarray]) -> Observations:
+    def _residuals(
+        self, tables: list[np.ndarray], scored: np.ndarray | None = None
+    ) -> Observations:
         expected = _expected(np.sum(tables, axis=0))
-        rows, columns = cells = np.nonzero(expected)
+        scored = np.flatnonzero(expected) if scored is None else scored
+        rows, columns = cells = np.unravel_index(scored, expected.shape)
         pairs = pair_index(rows, len(expected) + columns, self.n_objects)
         shares = expected[cells] / expected.sum()
         listed = [
@@ -190,25 +247,66 @@ class AssociationDesign(CountDesign):
         return _TrainingCounts(self.counts, np.empty(0)).fit(model)
 
     def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
-        """Return the root of the share of the inertia that the axes leave out."""
-        fitted = steps_of(model)[-1]
-        left = np.linalg.norm(fitted.singular_values_[fitted.n_components :])
-        return float(left / (np.sqrt(fitted.total_inertia_) or 1.0))
+        """Return that of the rows' principal coordinates."""
+        rows, values = self.distances(MANY_OBJECTS)
+        places = np.cumsum(self.filled[0])[rows] - 1
+        return kruskal_stress(values, steps_of(model)[-1].row_coordinates_[places])
 
     def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
+        check_size(self.n_objects)
         square = np.full((self.n_objects, self.n_objects), np.nan)
         rows, columns = map(np.flatnonzero, self.filled)
-        residuals = _residuals_of(model)
+        left, right = _factors_of(model)
+        residuals = left @ right.T
         square[np.ix_(rows, len(self.counts.rows) + columns)] = (
             residuals - residuals.min()
         )
         return squareform(square, checks=False)
 
 
+class CellDesign(AssociationDesign):
+    """A split is the cells that are hidden, and those of them to score; all are pooled.
+
+    The folds are diagonals of the table (Wold 1978), with its sides in a fixed shuffle.
+    """
+
+    unit = "cells"
+
+    def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
+        table, rng, splits = self.counts.values, np.random.default_rng(0), []
+        cells = np.flatnonzero(np.outer(*self.filled))
+        scored = sample(cells, MOST_VALUES, rng)
+        for _ in range(np.clip(REPEATED_VALUES // len(cells), 1, MOST_REPEATS)):
+            sides = (seats(table.sum(axis=axis), rng) for axis in (1, 0))
+            folds = (np.add.outer(*sides) % FOLDS).ravel()
+            splits += [
+                (cells[folds[cells] == k], scored[folds[scored] == k])
+                for k in range(FOLDS)
+            ]
+        return splits
+
+    def fold(self, split: Split, seed: int) -> Fold:
+        """Fill the hidden cells with what the margins of the others expect."""
+        table, (hidden, scored) = self.counts.values.copy(), split
+        table.flat[hidden] = 0
+        for _ in range(FOLDS // 2):  # each round leaves one part in FOLDS of the error
+            table.flat[hidden] = _expected(table).flat[hidden]
+        return _TrainingCounts(self._table(table), scored)
+
+    def held_out(self, splits: list[Split], seeds: list[int]) -> Iterable[HeldOutPart]:
+        scored = np.unique(np.concatenate([test for _, test in splits]))
+        places = (scored.searchsorted(test) for _, test in splits)
+        residuals = self._residuals([self.counts.values], scored)
+        return [HeldOutPart(residuals, dict(enumerate(places)))]
+
+    def overlap(self, splits: list[Split]) -> dict[str, Any]:
+        return pooled_overlap(splits, int(np.outer(*self.filled).sum()))
+
+
 @dataclass(frozen=True, eq=False)
 class _TrainingCounts:
     counts: Counts
-    scored: np.ndarray  # a mask of the cells to predict
+    scored: np.ndarray  # the flat places of the cells to predict
 
     def fit(self, model: BaseEstimator) -> np.ndarray:
         rows, columns = _filled(self.counts.values)
@@ -219,20 +317,37 @@ class _TrainingCounts:
         )
         return coordinates(model, table, np.concatenate([rows, columns]))
 
+    @cached_property
+    def _axes(self) -> BaseEstimator:
+        """One analysis, which holds all those of fewer dimensions."""
+        most = min(MOST_DIMENSIONS, sum(map(np.sum, _filled(self.counts.values))))
+        self.fit(model := CorrespondenceAnalysis(int(most)))
+        return model
+
     def predict(self, model: BaseEstimator) -> np.ndarray:
-        self.fit(model)
-        rebuilt = np.zeros(self.counts.values.shape)  # also for an unseen category
-        rebuilt[np.ix_(*_filled(self.counts.values))] = _residuals_of(model)
-        return (rebuilt - rebuilt.min())[self.scored]  # not negative, like distances
+        size = getattr(model, "n_components", None)
+        if type(model) is CorrespondenceAnalysis and size in range(
+            1, MOST_DIMENSIONS + 1
+        ):
+            model = self._axes
+        else:
+            self.fit(model)
+        table, ends = self.counts.values, []
+        cells = np.unravel_index(self.scored, table.shape)
+        for seen, factor, side in zip(
+            _filled(table), _factors_of(model), cells, strict=True
+        ):
+            places = np.cumsum(seen)[side] - 1  # an unseen category predicts 0
+            ends.append(factor[places, :size] * seen[side, None])
+        return np.vecdot(*ends)
 
 
-def _residuals_of(model: BaseEstimator) -> np.ndarray:
-    """Rebuild minus Pearson's residuals from a fitted model's axes, up to a factor."""
+def _factors_of(model: BaseEstimator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two matrices whose product rebuilds minus Pearson's residuals."""
     fitted = steps_of(model)[-1]
     rows = fitted.row_coordinates_ * np.sqrt(fitted.row_masses_)[:, None]
     columns = fitted.column_coordinates_ * np.sqrt(fitted.column_masses_)[:, None]
-    singular_values = np.linalg.norm(rows, axis=0).clip(1e-300)
-    return -(rows / singular_values) @ columns.T
+    return -rows / np.linalg.norm(rows, axis=0).clip(1e-300), columns
 
 
 def _margins_only(training: TrainingPairs) -> np.ndarray:
@@ -262,6 +377,9 @@ class ChiSquareDesign(CountDesign):
     def held_out(self, splits: list[Split], seeds: list[int]) -> Iterable[HeldOutPart]:
         for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
             yield HeldOutPart.of_split(number, self._replicated(test, seed))
+
+    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
+        return kruskal_stress(_distances(self.counts.values), points)
 
     def fit(self, model: BaseEstimator) -> np.ndarray:
         return self._training(self.counts.values, np.empty(0, int)).fit(model)

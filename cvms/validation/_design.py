@@ -1,7 +1,7 @@
 """What the validator needs to know of each kind of input, and of each kind of map.
 
 A `Design` holds the checked data. It splits them, prepares the training part of each
-split, and arranges the held-out part for scoring.
+split, arranges the held-out part for scoring, and tests the data against its own null.
 """
 
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, check_cv
 from sklearn.utils import get_tags
 
+from cvms._caution import Caution
 from cvms._messages import argument, phrase
 from cvms.order import Observations, classify
 from cvms.proximity import (
@@ -34,10 +35,14 @@ from cvms.scaling import (
     SMACOF,
     CorrespondenceAnalysis,
     collapse_unreported,
+    kruskal_stress,
     steps_of,
     takes,
 )
 from cvms.search import is_auto, listed_splits, split_overlap
+
+if TYPE_CHECKING:
+    from cvms.validation._verdict import Fits
 
 Grid: TypeAlias = dict[str, list]
 Split: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -49,6 +54,11 @@ MOST_DIMENSIONS = 5
 LEVEL = 0.05  # of significance, in every verdict
 BEYOND_DOUBT = 0.001  # the level for a finding that the main test does not back
 OBSERVATIONS_PER_CLASS = 3  # fewer, and a class mean mostly fits noise
+# Large data are sampled: for a costly step, for a cheap one, and for all distances.
+SOME_OBJECTS, MANY_OBJECTS, MOST_SCORED = 150, 300, 2_000
+MOST_VALUES = 100_000  # held out or shuffled; more would not change a third digit
+FOLDS, MOST_REPEATS = 6, 8
+REPEATED_VALUES = 5_000  # the folds repeat until they have held out so many
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,11 @@ class Options:
     method: str
     n_permutations: int
 
+    @property
+    def can_test(self) -> bool:
+        """Whether there are enough permutations for a p-value to reach `LEVEL`."""
+        return 1 / (self.n_permutations + 1) <= LEVEL
+
     def classes(self, predicted: np.ndarray, data: Observations) -> np.ndarray:
         """Cut predictions into as many classes as the observations can fill."""
         if data.size < 2 * OBSERVATIONS_PER_CLASS:
@@ -70,6 +85,17 @@ class Options:
             )
         most = min(self.n_classes, data.size // OBSERVATIONS_PER_CLASS)
         return classify(predicted, most, self.binning)
+
+
+class PValues(NamedTuple):
+    """How the data compare with a design's null."""
+
+    pvalue: float
+    null: str  # what they were compared with, in words
+    agreement: float | None = None  # the p-value of the subjects' agreement
+    lesser: str = ""  # a structure that a test of its own finds, where a map's fails
+    cautions: Sequence[Caution] = ()
+    of_correlations: bool = False
 
 
 class HeldOutPart(NamedTuple):
@@ -152,18 +178,21 @@ class Design(ABC):
     """Checked data, and the way in which part of them is held out."""
 
     unit: str  # what is held out, in the plural
-    null: str  # what the p-value compares the data with, in words
     labels: Labels | None
     n_objects: int
     options: Options
     n_rows: int | None = None  # of a contingency table
     most_dimensions = np.inf  # that the data can have
     baselines: ClassVar[dict[str, Baseline]] = {}  # simpler models than a map, by name
+    cautions: Sequence[Caution] = ()  # about the data, whatever the tests find
 
     @property
     def ceiling(self) -> float | None:
         """The best score that the subjects' disagreement allows."""
         return None
+
+    def check(self, input: str, doubt_direction: bool) -> None:  # noqa: B027
+        """Refuse data that can be scored, but not fitted."""
 
     @abstractmethod
     def default(self, tuned: set[str]) -> tuple[BaseEstimator, Grid]:
@@ -198,27 +227,42 @@ class Design(ABC):
         """Return all the data, to test on them what was not fitted to them."""
 
     @abstractmethod
-    def pvalues(self, seed: int) -> tuple[float, float | None]:
-        """Test for structure and, if there are subjects, for their agreement."""
+    def pvalues(self, seed: int) -> PValues:
+        """Test the data against a null that keeps how they were made."""
 
-    def cautions(self, significant: bool) -> Iterable[str]:
-        """Return sentences for the verdict, given the outcome of that test."""
-        return ()
+    @abstractmethod
+    def distances(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a fixed sample of the objects, and their condensed dissimilarities."""
+
+    def fits(self, own: "Fits", validate: Callable[["Design"], "Fits"]) -> "Fits":
+        """Return the scores that show the dimension: the candidates' `own`, if fair."""
+        return own
 
     def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
         """Return what the final map predicts for all pairs, condensed."""
         return pdist(_shrunk(points))
 
     def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
-        """Return a fitted map's own stress, or else that on a ratio scale."""
-        if isinstance(final := steps_of(model)[-1], SMACOF | INDSCAL):
-            return final.stress_
-        values = self.dissimilarities()
-        return np.nan if values is None else ratio_stress(values, points)
+        """Return a fitted map's non-metric stress-1, which suits any kind of map."""
+        objects, values = self.distances(MANY_OBJECTS)
+        return kruskal_stress(values, points[objects])
 
     def overlap(self, splits: list[Split]) -> dict[str, Any]:
         """Describe the splits for the paired t-tests."""
         return split_overlap(splits)
+
+
+def pooled_overlap(splits: list[Split], n_values: int) -> dict[str, Any]:
+    """Describe splits that each score some of so many values, and are pooled."""
+    tested = np.concatenate([test for _, test in splits])
+    share = min(len(tested) / len(splits) / min(n_values, MOST_VALUES), 0.9)
+    overlapping = len(np.unique(tested)) < len(tested)
+    return {"test_train_ratio": share / (1 - share), "overlapping": overlapping}
+
+
+def seats(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle things along their sizes, so that their given order does not matter."""
+    return rng.permutation(len(sizes))[sizes.argsort(kind="stable").argsort()]
 
 
 def among(values: np.ndarray, objects: np.ndarray, n: int) -> np.ndarray:
@@ -229,7 +273,7 @@ def among(values: np.ndarray, objects: np.ndarray, n: int) -> np.ndarray:
     return values[pair_index(objects[first], objects[second], n)]
 
 
-def sample(items: np.ndarray, most: int, seed: int) -> np.ndarray:
+def sample(items: np.ndarray, most: int, seed: int | np.random.Generator) -> np.ndarray:
     """Draw at most so many items, in rising order."""
     if len(items) > most:
         items = np.random.default_rng(seed).choice(items, most, replace=False)
@@ -247,15 +291,6 @@ def _distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     points /= np.sqrt(np.nanvar(points, axis=0).sum()) or 1.0
     first, second = pair_objects(pairs, len(points))
     return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in points.T))
-
-
-def ratio_stress(values: np.ndarray, points: np.ndarray) -> float:
-    """Return Kruskal's stress-1 of a map, against multiples of condensed values."""
-    mapped = pdist(_shrunk(points))
-    known = ~np.isnan(values + mapped)
-    values, mapped = values[known] / values[known].max(), mapped[known]
-    shared = (values @ mapped) ** 2 / (values @ values) / (mapped @ mapped or 1.0)
-    return float(np.sqrt(max(1 - shared, 0)))
 
 
 def coordinates(model: BaseEstimator, data: object, present: np.ndarray) -> np.ndarray:

@@ -1,14 +1,15 @@
 """Hold out objects that are described by features, and place them on the map."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from sklearn.base import BaseEstimator
 
-from cvms._messages import argument, phrase
-from cvms.order import Observations, sequential_pvalue
+from cvms._caution import Caution
+from cvms._messages import abridged, argument, phrase
+from cvms.order import Observations
 from cvms.proximity import (
     MAX_OBJECTS,
     Labels,
@@ -21,35 +22,43 @@ from cvms.proximity import (
     rescaled,
     row_distances,
 )
-from cvms.scaling import SMACOF, steps_of, takes
-from cvms.search import is_auto, split_overlap
-from cvms.strategies import Plan, ScoreTable
-from cvms.validation._baselines import MapTest
+from cvms.scaling import SMACOF, takes
+from cvms.search import is_auto
+from cvms.strategies import ScoreTable, Tiers
+from cvms.validation._columns import (
+    ONLY_TOTALS,
+    UNRELATED,
+    against_totals,
+    against_unrelated,
+    are_shares,
+    has_gap,
+    rise_together,
+)
 from cvms.validation._design import (
     CV,
+    LEVEL,
+    MOST_SCORED,
+    SOME_OBJECTS,
     Design,
     Fold,
     Grid,
     Groups,
     HeldOutPart,
     Options,
+    PValues,
     Split,
     check_groups,
     coordinates,
     count_folds,
     is_precomputed,
-    ratio_stress,
     sample,
     split_units,
 )
+from cvms.validation._proximities import LEAST_OBJECTS, PairDesign
+from cvms.validation._verdict import Fits, Parsimony
+from cvms.validation._wild import without_wild_cells
 
-_MIN_HELD_OUT = 4  # objects; their 6 pairs fill two classes
-MAX_SCORED = 2_000  # objects whose distances are all computed at once
-_FAIR_FOLD, _MAX_HELD_OUT = 8, 150  # objects in a fold: if possible, and at most
-_FEW_ROWS = 40  # below this, the folds are drawn three times
-_MOST_MAPPED = 60  # rows whose distances are mapped again for each shuffle
-_MOST_STRESSED = 500  # rows that stand for over MAX_SCORED in a projection's stress
-_MOST_SHUFFLED = 50_000  # cells
+_MIN_HELD_OUT = LEAST_OBJECTS // 2  # their 6 pairs fill two classes
 _MOST_FACTORS, _MOST_COLUMNS = 8, 60  # in the factor analysis
 _FACTOR_ROUNDS = 12
 _CELLS_PER_BATCH = 2_000_000
@@ -110,23 +119,43 @@ class FeatureDesign(Design):
     """A table of objects by features; a split numbers the rows, and is scored alone."""
 
     unit = "objects"
-    null = "the same table with each column shuffled"
 
     def __init__(
         self,
         X: np.ndarray,
         labels: Labels | None,
+        columns: np.ndarray | None,
         groups: Groups,
         metric: Metric,
         rescale: Rescaling,
         options: Options,
     ) -> None:
+        names = labels or range(len(X))
+        self.columns = list(range(X.shape[1]) if columns is None else columns)
+        if len(gaps := np.argwhere(~np.isfinite(X))):
+            i, j = gaps[0]
+            raise ValueError(
+                f"The table has NaN or infinite values in {len(set(gaps[:, 0])):,} of "
+                f"its {len(X):,} rows, first in row {names[i]!r}, column "
+                f"{self.columns[j]!r}. Drop those rows, or fill the gaps."
+            )
+        X, cautions = without_wild_cells(X, names, self.columns)
         self.table, self.rescale, self.options = X, rescale, options
         self.rows = Rows(rescaled(X, rescale), check_metric(metric))
         self.labels, self.n_objects = labels, len(X)
         self.groups = check_groups(groups, len(X), self.unit)
         self.euclidean = self.rows.metric == "euclidean"
         self._check_rows()
+        self.amounts = X.min() >= 0
+        # In a few columns of 0 and 1, a row of zeros is as ordinary as any other.
+        empty = np.flatnonzero(~X.any(axis=1)).tolist()
+        self.filled = np.arange(len(X))
+        if self.amounts and empty and (rescale or not self.euclidean or X.max() > 1):
+            listed = abridged([repr(names[i]) for i in empty], 5)
+            message = f"Some rows are empty, so their places mean little: {listed}."
+            cautions.append(Caution("empty", [], message, rows=empty))
+            self.filled = np.delete(self.filled, empty)
+        self.cautions = cautions
 
     def _check_rows(self) -> None:
         X = self.rows.X
@@ -185,9 +214,9 @@ class FeatureDesign(Design):
 
     def split(self, cv: CV, seed: int, quick: bool) -> list[Split]:
         n = self.n_objects
-        if n_folds := count_folds(cv, auto=min(5, max(n // _FAIR_FOLD, 2))):
+        if n_folds := count_folds(cv, auto=min(5, max(n // LEAST_OBJECTS, 2))):
             n_folds = min(n_folds, n // _MIN_HELD_OUT)
-        repeats = 3 if is_auto(cv) and n < _FEW_ROWS else 1
+        repeats = 3 if is_auto(cv) and n < 5 * LEAST_OBJECTS else 1  # five fair folds
         return [
             split
             for k in range(repeats)
@@ -196,12 +225,12 @@ class FeatureDesign(Design):
 
     def fold(self, split: Split, seed: int) -> Fold:
         X, (train, test) = self.rows.X, split
-        held_out = X[sample(test, _MAX_HELD_OUT, seed)]
+        held_out = X[sample(test, SOME_OBJECTS, seed)]
         return _Placement(Rows(X[train], self.rows.metric), held_out)
 
     def held_out(self, splits: list[Split], seeds: list[int]) -> Iterable[HeldOutPart]:
         for number, ((_, test), seed) in enumerate(zip(splits, seeds, strict=True)):
-            objects = sample(test, _MAX_HELD_OUT, seed)
+            objects = sample(test, SOME_OBJECTS, seed)
             held_out = self.rows.observations(self.rows.X[objects], self.options)
             yield HeldOutPart.of_split(number, held_out, objects)
 
@@ -209,92 +238,98 @@ class FeatureDesign(Design):
         return self.rows.fit(model)
 
     def dissimilarities(self) -> np.ndarray | None:
-        few = self.n_objects <= MAX_SCORED
+        few = self.n_objects <= MOST_SCORED
         return self.rows.between(self.rows.X) if few else None
 
-    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
-        if self.n_objects <= MAX_SCORED or isinstance(steps_of(model)[-1], SMACOF):
-            return super().stress(model, points)
-        rows = sample(np.arange(self.n_objects), _MOST_STRESSED, seed=0)
-        return ratio_stress(self.rows.between(self.rows.X[rows]), points[rows])
+    def distances(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        objects = sample(self.filled, most, seed=0)
+        return objects, self.rows.between(self.rows.X[objects])
 
     def observations(self) -> Observations:
         check_size(self.n_objects)
         return self.rows.observations(self.rows.X, self.options)
 
-    def some_rows(self, most: int, seed: int) -> np.ndarray:
-        """Return a sample of the rows."""
-        return self.rows.X[sample(np.arange(self.n_objects), most, seed)]
+    def pvalues(self, seed: int) -> PValues:
+        """Test what the columns share; any map keeps some distances of noise."""
+        X, count = self.table, self.options.n_permutations
+        some = X[sample(np.arange(len(X)), MOST_SCORED, seed=0)]
+        some = some / (np.abs(some).max() or 1.0)
+        shares = self.amounts and X.shape[1] > 1 and are_shares(some[some.any(axis=1)])
+        if shares or (self.amounts and rise_together(some)):
+            tests = PValues(against_totals(X, count, seed), ONLY_TOTALS)
+            lesser = "" if shares or not self.options.can_test else "totals"
+            return tests._replace(lesser=lesser)
+        tests = PValues(against_unrelated(X, count, seed), UNRELATED)
+        if tests.pvalue > LEVEL and self.options.can_test:
+            for name, column in zip(self.columns, some.T, strict=True):
+                if has_gap(column, X.shape[1]):
+                    message = (
+                        f"The values of column {name!r} fall into separate groups."
+                    )
+                    cautions = [Caution("clusters", [name], message)]
+                    return tests._replace(lesser="column", cautions=cautions)
+        return tests
 
-    def pvalues(self, seed: int) -> tuple[float, None]:
-        """Test against independent columns; any map keeps some distances of noise."""
-        most = max(_MOST_SHUFFLED // self.table.shape[1], 50)
-        most = most if self.euclidean else _MOST_MAPPED
-        X = self.table[sample(np.arange(self.n_objects), most, seed)]
-        rng, rescale = np.random.default_rng(seed), self.rescale
+    def fits(self, own: Fits, validate: Callable[[Design], Fits]) -> Fits:
+        """Placed objects score better in every further dimension, so hold out cells.
 
-        def between(table: np.ndarray) -> np.ndarray:  # a shuffle can leave a row empty
-            return np.nan_to_num(pdist(rescaled(table, rescale), self.rows.metric))
-
-        test = None if self.euclidean else MapTest(between(X), len(X), 0, seed)
-        if self.euclidean and not rescale:
-            X = rescaled(X, "standardize")  # which no shuffle changes
-
-        def statistic(tables: np.ndarray) -> np.ndarray:
-            if test:
-                return test.fit(np.array([between(table) for table in tables]))
-            if rescale:  # afresh, since shares of a row's total depend on each other
-                tables = rescaled(rescaled(tables, rescale), "standardize")
-            return _squared_correlations(tables)
-
-        def draw(size: int) -> np.ndarray:
-            return statistic(rng.permuted(np.tile(X, (size, 1, 1)), axis=1))
-
-        count = self.options.n_permutations
-        return sequential_pvalue(statistic(X[None])[0], draw, count), None
-
-    def count_factors(self, seed: int) -> tuple[int, int]:
-        """Count the factors by the one-standard-error rule; add the most tried."""
-        X = self.some_rows(MAX_SCORED, seed)
-        X = X[:, sample(np.flatnonzero(np.ptp(X, axis=0)), _MOST_COLUMNS, seed)]
-        most = max(min(_MOST_FACTORS, X.shape[1] - 1, len(X) // 3), 1)
-        splits = [
-            split
-            for k in range(3 if len(X) < 500 else 1)
-            for split in split_units(5, len(X), "rows", seed + k)
-        ]
-        scores = np.transpose([_factor_scores(X[a], X[b], most) for a, b in splits])
-        sizes = np.arange(1, most + 1)
-        params = [{"n_components": size} for size in sizes]
-        table = ScoreTable(scores, params, sizes, **split_overlap(splits))
-        return Plan("one_se").choose(table).index + 1, most
+        Factors need correlations. Without those, the distances are held out instead.
+        """
+        X = self.rows.X[sample(self.filled, MOST_SCORED, seed=0)]
+        if self.euclidean and (fits := _factor_fits(X)):
+            return fits
+        values = self.rows.between(X[sample(np.arange(len(X)), SOME_OBJECTS, seed=0)])
+        if not np.ptp(values) or len(values) < LEAST_OBJECTS * 2:
+            return own
+        fits = validate(PairDesign(Proximities([values]), None, self.options))
+        basis = "cross-validation of the distances"
+        return replace(fits, beats_chance=True, basis=basis)
 
 
-def _squared_correlations(tables: np.ndarray) -> np.ndarray:
-    """Return their sum, for each of a stack of tables with standardised columns."""
-    _, n, p = tables.shape
-    products = tables.mT @ tables if p <= n else tables @ tables.mT
-    return np.square(products / n).sum(axis=(1, 2))
+def _factor_fits(X: np.ndarray) -> Fits | None:
+    """Cross-validate 1, 2, ... common factors; None if they predict nothing."""
+    X = X[:, sample(np.flatnonzero(np.ptp(X, axis=0)), _MOST_COLUMNS, seed=0)]
+    X, most = (
+        rescaled(X, "standardize"),
+        min(_MOST_FACTORS, X.shape[1] - 1, len(X) // 3),
+    )
+    if most < 1:
+        return None
+    # The rows are dealt out from the centre, so that no seed or order matters.
+    folds = np.square(X).sum(axis=1).argsort().argsort() % LEAST_OBJECTS
+    parts = [(X[folds != k], X[folds == k]) for k in range(LEAST_OBJECTS)]
+    sizes = np.arange(1, most + 1)
+    params = [{"n_components": size} for size in sizes]
+    tiers = Tiers(ScoreTable(_factor_scores(parts, most), params, sizes))
+    error = tiers.standard_errors()[tiers.best]
+    if tiers.means.max() <= error:
+        return None
+    margin = max(error, Parsimony().margin(tiers))  # the one-standard-error rule
+    chosen = int(np.argmax(tiers.means >= tiers.means.max() - margin))
+    return Fits(tiers, chosen, margin, basis="cross-validated factor analysis")
 
 
-def _factor_scores(train: np.ndarray, test: np.ndarray, most: int) -> list[float]:
+def _factor_scores(parts: list[tuple[np.ndarray, np.ndarray]], most: int) -> np.ndarray:
     """Predict each held-out cell from the rest of its row, by 1, 2, ... common factors.
 
     The model is ``correlations = L L' + Psi`` with a diagonal Psi, so each column has
     noise of its own. It is fitted by Lawley's (1940) iteration for maximum likelihood,
-    for a fixed number of rounds. A score is the share of the variance predicted.
+    for a fixed number of rounds. A score is the share of the variance predicted, and
+    there is a column of them for each of the training and test `parts`.
     """
-    train, test = (rescaled(part, "standardize", train) for part in (train, test))
-    correlations = train.T @ train / len(train)
-    noise, scores = np.ones(len(correlations)), []
+    trained, tested = (
+        np.array([x.T @ x / len(x) for x in side]) for side in zip(*parts, strict=True)
+    )
+    noise, errors, eye = np.ones(trained.shape[:2]), [], np.eye(trained.shape[1])
+    variances = trained.diagonal(axis1=1, axis2=2)
     for k in range(1, most + 1):
         for _ in range(_FACTOR_ROUNDS):
-            roots = np.sqrt(noise)
-            values, vectors = np.linalg.eigh(correlations / np.outer(roots, roots))
-            lengths = np.sqrt(np.maximum(values[-k:] - 1, 0))
-            loadings = roots[:, None] * vectors[:, -k:] * lengths
-            noise = np.maximum(1 - np.square(loadings).sum(axis=1), 0.005)
-        precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
-        errors = test @ precision / precision.diagonal()
-        scores.append(1 - np.square(errors).mean())
-    return scores
+            roots = np.sqrt(noise)[..., None]
+            values, vectors = np.linalg.eigh(trained / roots / roots.mT)
+            lengths = np.sqrt(np.maximum(values[:, None, -k:] - 1, 0))
+            loadings = roots * vectors[..., -k:] * lengths
+            noise = np.maximum(variances - np.square(loadings).sum(axis=2), 0.005)
+        precision = np.linalg.inv(loadings @ loadings.mT + noise[..., None] * eye)
+        weights = precision / precision.diagonal(axis1=1, axis2=2)[:, None]
+        errors.append((weights * (tested @ weights)).sum(axis=(1, 2)))
+    return 1 - np.array(errors) / np.trace(tested, axis1=1, axis2=2).clip(1e-300)

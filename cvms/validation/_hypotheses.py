@@ -3,11 +3,13 @@
 A difference in E-bar-squared should hold for other objects and other people, so its
 variance comes from two jackknives, which leave out each object and each person. Between
 them they count the noise of a single value three times, and the surplus is taken off,
-as in Cameron, Gelbach and Miller's (2011) two-way clustering.
+as in Cameron, Gelbach and Miller's (2011) two-way clustering. The scores are compared
+by their roots, which like correlations are nearly linear in the data.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from math import comb
 from typing import TypeAlias
 
 import numpy as np
@@ -20,11 +22,15 @@ from cvms.order import OrderHypothesis, OrderTestResult, assess, check_test, reg
 from cvms.proximity import Layout, as_proximities, pair_objects
 from cvms.search import draw_seeds
 from cvms.validation._design import LEVEL, Design, Groups, Options, check_groups
-from cvms.validation._proximities import PairDesign, ProximityDesign, groups_by_matrix
+from cvms.validation._proximities import (
+    LEAST_OBJECTS,
+    PairDesign,
+    ProximityDesign,
+    groups_by_matrix,
+)
 
 Hypotheses: TypeAlias = Mapping[Hashable, OrderHypothesis]
 
-_LEAST_OBJECTS = 8  # with fewer, nearly all pairs have an object in common
 _TINY = 1e-18  # a variance that is only rounding
 
 
@@ -88,7 +94,7 @@ class HypothesisComparison(Described):
             f"{LEVEL:.0%}, allow for the choice of objects{people}."
         )
         if self.adjusted.isna().to_numpy().any():
-            note += f" They need at least {_LEAST_OBJECTS} objects."
+            note += f" They need at least {LEAST_OBJECTS} objects."
         if self.ceiling is not None:
             note += (
                 f" The noise ceiling, the best fit to expect, is {self.ceiling:.3f}."
@@ -199,8 +205,10 @@ def contrast(
     each = np.eye(size)
     jackknife = _Jackknife(design, list(classes.values()))
     scores, (errors, _) = jackknife.scores, jackknife.errors(each)
+    roots = np.sqrt(scores)
+    errors = errors * (2 * roots + errors)  # from the root to the score
     apart, freedom = jackknife.errors(each[first] - each[second])
-    raw = 2 * stdtr(freedom, -abs(scores[first] - scores[second]) / apart)
+    raw = 2 * stdtr(freedom, -abs(roots[first] - roots[second]) / apart)
     adjusted = raw if np.isnan(raw).all() else false_discovery_control(raw)
     names = pd.Index(list(classes), name="name", tupleize_cols=False)
     tables = np.ones((2, size, size))
@@ -212,7 +220,7 @@ def contrast(
 
 
 class _Jackknife:
-    """The hypotheses' scores on all the data, and without each object or person."""
+    """The hypotheses' scores, and their roots without each object or person."""
 
     def __init__(self, design: ProximityDesign, classes: list[np.ndarray]) -> None:
         self.n, self.classes, self.everyone = design.n_objects, classes, design.everyone
@@ -224,7 +232,7 @@ class _Jackknife:
         self.people = [(pairs, values - centre) for pairs, values in listed]
         self.fits, scores = zip(*map(self._fit, classes), strict=True)
         self.scores = np.array([fit.statistic for fit in self.fits])
-        self.by_object, self.by_person = np.split(np.array(scores), [self.n], axis=1)
+        self.by_object, self.by_person = np.split(np.sqrt(scores), [self.n], axis=1)
         self.pair_noise, self.own_noise = self._noise()
 
     def _fit(self, classes: np.ndarray) -> tuple[OrderTestResult, list[float]]:
@@ -244,7 +252,7 @@ class _Jackknife:
         return regress(numbers, people.sum(axis=0)), scores
 
     def _noise(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the scores' covariances from single pairs, and from within people."""
+        """Return the roots' covariances from single pairs, and from within people."""
         known, size = self.everyone.pairs, len(self.fits)
         by_pair, own = np.zeros((size, len(known))), np.zeros((size, size))
         spreads = np.zeros(size)
@@ -258,17 +266,19 @@ class _Jackknife:
             objects = np.concatenate(pair_objects(pairs, self.n))
             by_object = _totals(objects, np.tile(shares, 2), self.n)
             own += by_object @ by_object.T - shares @ shares.T
+        spreads *= 2 * np.sqrt(self.scores)
         scale = np.outer(spreads, spreads).clip(1e-300)
         return by_pair @ by_pair.T / scale, own / scale
 
     def errors(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each weighted sum's standard error and degrees of freedom.
 
-        The degrees are Satterthwaite's; fewer if a few objects make the variance, whose
-        own variance is then large (`instability`).
+        The variance is that of single pairs, which is well known, and what objects and
+        people add to it, which is not. The degrees are Satterthwaite's, and fewer if a
+        few objects make the variance, whose own variance is large (`instability`).
         """
         n, people = self.n, len(self.people)
-        if n < _LEAST_OBJECTS:
+        if n < LEAST_OBJECTS:
             return np.full(len(weights), np.nan), np.ones(len(weights))
         pair, own = (
             ((weights @ each) * weights).sum(axis=1)
@@ -277,13 +287,16 @@ class _Jackknife:
         without = weights @ self.by_object
         squares = (n - 1) * np.square(without - without.mean(axis=1, keepdims=True))
         objects = squares.mean(axis=1)
-        variance = np.maximum(objects - pair * n / (n - 2), pair).clip(_TINY)
+        # Cutting an estimate off at 0 raises it, by about one part in the root of n.
+        added = (objects - pair * (2 * (n - 1) / (n - 2) + n**-0.5)).clip(0)
+        variance = (pair + added).clip(_TINY)
         instability = np.maximum(objects**2 / (n - 1), squares.var(axis=1) / (2 * n))
+        instability = instability * np.sqrt(added / variance) + pair**2 / comb(n, 2)
         if people > 1:
             persons = (people - 1) * (weights @ self.by_person).var(axis=1)
-            surplus = np.minimum(own * people / (people - 1), persons)
-            variance = np.maximum(variance + persons - surplus, persons)
-            instability += persons**2 / (people - 1)
+            added = (persons - own * people / (people - 1)).clip(0)
+            variance += added
+            instability += added * persons / (people - 1)
         return np.sqrt(variance), (variance**2 / instability.clip(_TINY**2)).clip(1)
 
 

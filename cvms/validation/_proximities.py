@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from math import comb
 from typing import Any, ClassVar, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -11,50 +12,64 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
 from sklearn.base import BaseEstimator
 
+from cvms._caution import Caution
 from cvms._messages import argument
 from cvms.order import Observations
 from cvms.proximity import (
     Layout,
     Proximities,
     check_connected,
+    count_objects,
     index_labels,
     locate,
     look_up,
     pair_index,
     pair_objects,
 )
-from cvms.scaling import SMACOF, steps_of, takes
+from cvms.scaling import SMACOF, kruskal_stress, steps_of, takes
 from cvms.search import is_auto
-from cvms.validation._baselines import MapTest, remoteness, tree
+from cvms.validation._baselines import (
+    PAIRS,
+    MapTest,
+    remoteness,
+    tree,
+)
+from cvms.validation._cloud import FEW_OBJECTS, Cloud
 from cvms.validation._design import (
     CV,
+    FOLDS,
     LEVEL,
     MOST_DIMENSIONS,
+    MOST_REPEATS,
+    MOST_VALUES,
+    REPEATED_VALUES,
     Baseline,
     Design,
     Grid,
     Groups,
     HeldOutPart,
     Options,
+    PValues,
     Split,
     TrainingPairs,
     adapt_to_dissimilarities,
+    among,
     check_groups,
     count_folds,
+    pooled_overlap,
     refuse_groups,
     sample,
+    seats,
     split_units,
 )
+from cvms.validation._wild import without_wild_pairs
 
 _Matrix: TypeAlias = tuple[np.ndarray, np.ndarray]  # the known pairs, and their values
 
-_FOLDS = 6
-_MOST_REPEATS, _SLOW_REPEATS = 8, 2  # of the folds, for quick and for other candidates
-_REPEATED_PAIRS = 5_000  # the folds repeat until they have held out so many
-_MOST_HELD_OUT = 100_000  # pairs; more would not change a score's third digit
-_LEAST_PAIRS, _LEAST_SHARED = 12, 28  # to hold pairs out of one matrix, and of several
+_SLOW_REPEATS = 2  # of the folds, for candidates that are not quick to fit
+_LEAST_PAIRS = 12  # to hold pairs out of one matrix
+LEAST_OBJECTS = 8  # with fewer, nearly all pairs have an object in common
 _SCALING_ROUNDS = 200
-_FEW_OBJECTS = 20  # with fewer, a noisy map often fails the test
 
 
 def proximity_design(
@@ -67,13 +82,28 @@ def proximity_design(
     """Choose what to hold out."""
     if data.n_subjects == 1:
         refuse_groups(groups, "pairs")
-        return PairDesign(data, None, options)
     people = check_groups(groups, data.n_subjects, "matrices")
-    design = PairDesign(data, people, options)
+    data, cautions = without_wild_pairs(data)
+    design: ProximityDesign = PairDesign(data, people, options)
     allow_gaps = all(takes(steps_of(each)[0]) for each in estimators)
-    if is_auto(cv) and allow_gaps and design.n_known >= _LEAST_SHARED:
-        return design
-    return SubjectDesign(data, people, options)
+    enough = design.n_known >= comb(LEAST_OBJECTS, 2)
+    if data.n_subjects > 1 and not (is_auto(cv) and allow_gaps and enough):
+        design = SubjectDesign(data, people, options)
+    design.cautions = cautions
+    return design
+
+
+def refuse_table(X: Layout, input: str) -> None:
+    """Refuse an array that may as well be a table of counts as subjects by pairs."""
+    if input == "sorts" or not isinstance(X, np.ndarray) or X.dtype.kind not in "iuf":
+        return
+    wide = X.ndim == 2 and 1 < len(X) < X.shape[1]
+    if wide and (n := count_objects(X.shape[1])) and not np.nansum(X % 1):
+        raise ValueError(
+            f"These whole numbers may be a table, or {len(X)} subjects' values for the "
+            f"pairs of {n} objects. For a table give input='counts' or "
+            "input='features', and for subjects pass list(X)."
+        )
 
 
 def groups_by_matrix(groups: Any, X: Layout, data: Proximities) -> Groups:
@@ -101,7 +131,6 @@ def groups_by_matrix(groups: Any, X: Layout, data: Proximities) -> Groups:
 class ProximityDesign(Design):
     """One matrix, or one for each subject; `groups` says whose each is."""
 
-    null = "shuffled data"
     baselines: ClassVar[dict[str, Baseline]] = {"tree": tree, "remoteness": remoteness}
     trained_share = 1.0  # of the known pairs, in a fold
 
@@ -115,8 +144,8 @@ class ProximityDesign(Design):
         self.n_known = int(self.known.sum())
         self.most_dimensions = self.n_objects - 1
 
-    def check(self, doubt_direction: bool) -> None:
-        """Refuse data that no map can be fitted to, or that look like similarities."""
+    def check(self, input: str, doubt_direction: bool) -> None:
+        """Refuse data that no map can be fitted to, or that look upside down."""
         if self.n_objects < 3:
             raise ValueError("An order of pairs needs at least 3 objects; got 2.")
         check_connected(self.known, self.labels)
@@ -125,20 +154,18 @@ class ProximityDesign(Design):
             raise ValueError(
                 "All dissimilarities are equal, so they have no order to predict."
             )
-        if doubt_direction and self._test(0).prefers_reversal():
+        if doubt_direction and input != "sorts" and self._test(0).prefers_reversal():
+            said = ("alike", "similarity"), ("unlike", "dissimilarity")
+            meaning, kind = said[input == "similarity"]
             raise ValueError(
                 "These values map far better upside down, so large ones seem to mean "
-                "alike. Give " + argument("input", "similarity") + "."
+                f"{meaning}. Give " + argument("input", kind) + "."
             )
 
-    def _test(self, seed: int) -> MapTest:
+    def _test(self, seed: int, pairs: int = PAIRS) -> MapTest:
         """Return the tests of the mean matrix."""
         count = self.options.n_permutations
-        return MapTest(self.whole.mean, self.n_objects, count, seed)
-
-    def has_tree(self, seed: int) -> bool:
-        """Tell whether the mean matrix holds a tree, beyond doubt."""
-        return self._test(seed).finds_tree()
+        return MapTest(self.whole.mean, self.n_objects, count, seed, pairs)
 
     def _training(self, data: Proximities, pairs: np.ndarray) -> TrainingPairs:
         if data.n_subjects == 1 or not self.options.normalize:
@@ -158,6 +185,13 @@ class ProximityDesign(Design):
 
     def dissimilarities(self) -> np.ndarray:
         return self.whole.mean
+
+    def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
+        return kruskal_stress(self.whole.mean, points)
+
+    def distances(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        objects = sample(np.arange(self.n_objects), most, seed=0)
+        return objects, among(self.whole.mean, objects, self.n_objects)
 
     def observations(self) -> Observations:
         return Observations.of(self.data, self.options.normalize)
@@ -215,30 +249,69 @@ class ProximityDesign(Design):
         variance = squares.sum() / counts.sum() * of_all / of_means
         return float(np.clip(covariance / variance, 0, 1))
 
-    def pvalues(self, seed: int) -> tuple[float, float | None]:
-        test = self._test(seed)
-        if self._people is None:
-            return test.against_pairs(), None
-        return test.against_subjects(self._people)
+    def pvalues(self, seed: int) -> PValues:
+        test = self._test(seed, PAIRS // 2)  # since a cloud takes longer than a shuffle
+        cloud = self._cloud(test) if self._people is None else None
+        test = test if cloud else self._test(seed)
+        null, agreement = "shuffled data", None
+        if self._people is not None:
+            pvalue, agreement = test.against_subjects(self._people)
+        elif cloud is None:
+            pvalue = test.against_pairs()
+        else:  # a few shuffles show whether the stricter test is needed at all
+            pvalue = test.against_pairs(count=min(test.count, round(5 / LEVEL) - 1))
+            if pvalue <= LEVEL:
+                values = "correlations" if cloud.on_sphere else "distances"
+                pvalue = cloud.pvalue(test.count)
+                null = f"the {values} in a table of pure noise"
+        may_be_tree = pvalue > LEVEL >= (agreement or 0) and self.options.can_test
+        nulls = [None, cloud.draw] if cloud else [None]
+        is_tree = may_be_tree and all(map(test.finds_tree, nulls))
+        tests = PValues(pvalue, null, agreement, "tree" if is_tree else "")
+        cautions = list(self._doubts(test, tests, cloud))
+        on_sphere = cloud is not None and cloud.on_sphere
+        return tests._replace(cautions=cautions, of_correlations=on_sphere)
 
-    def cautions(self, significant: bool) -> Iterator[str]:
-        test, as_given = self._test(0), self.data.tops is None  # not from similarities
-        if not significant:
-            if as_given and test.against_pairs(reverse=True) <= LEVEL:
-                yield (
-                    "Upside down, the values do make a map. If large ones mean alike, "
-                    "give them as similarities."
+    def _cloud(self, test: MapTest) -> Cloud | None:
+        """Return the noise to compare with, if the values may come from a table."""
+        tops, values = self.data.tops, test.values
+        if test.n <= MOST_DIMENSIONS:  # any so few are a map
+            return None
+        on_sphere = tops is not None and np.nanmax(values) - 1 <= tops[0] <= 1
+        if tops is not None and on_sphere:  # correlations, perhaps without a diagonal
+            values = values + 1 - tops[0]
+        cloud = Cloud(values, on_sphere, test.rng)
+        return cloud if cloud.is_plausible() else None
+
+    def _doubts(
+        self, test: MapTest, tests: PValues, cloud: Cloud | None
+    ) -> Iterator[Caution]:
+        if self.data.n_subjects > 1 and self._people is None:
+            message = "The matrices are copies or one person's, and count as one."
+            yield Caution("copies", [], message)
+        if tests.pvalue <= LEVEL:
+            if cloud and not cloud.on_sphere:
+                message = (
+                    "If these distances were computed from a table, give the table "
+                    "itself, as features: even noise can pass, if it is uneven."
                 )
-            elif self.n_objects < _FEW_OBJECTS:
-                yield f"With only {self.n_objects} objects, the test can miss a map."
-        elif self.data.n_subjects > 1:
-            if self._people is None:
-                yield "The matrices are copies or one person's, and count as one."
-        elif as_given and test.is_metric():
-            yield (
-                "If these distances were computed from a table, give the table itself, "
-                "as features: even those of noise pass this test."
+                yield Caution("computed", [], message)
+        elif tests.null != "shuffled data":
+            message = (
+                "They do map better than shuffled data, which is evidence only if each "
+                "value was judged on its own. If they come from a table, give the "
+                "table itself, as features, for a sharper test."
             )
+            yield Caution("computed", [], message)
+        elif self.data.tops is None and test.against_pairs(reverse=True) <= LEVEL:
+            message = (
+                "Upside down, the values do make a map. If large ones mean alike, give "
+                "them as similarities."
+            )
+            yield Caution("reversed", [], message)
+        elif self.n_objects < FEW_OBJECTS and self.options.can_test:
+            message = f"With only {self.n_objects} objects, the test can miss a map."
+            yield Caution("few", [], message)
 
 
 def _variance(matrices: Iterable[_Matrix]) -> float:
@@ -313,7 +386,7 @@ class PairDesign(ProximityDesign):
     """
 
     unit = "pairs"
-    trained_share = 1 - 1 / _FOLDS
+    trained_share = 1 - 1 / FOLDS
 
     def adapt(self, models: Sequence[BaseEstimator]) -> None:
         for model in models:
@@ -327,12 +400,13 @@ class PairDesign(ProximityDesign):
                 "subjects, or fit SMACOF without validation."
             )
         known = np.flatnonzero(self.known)
-        if n_folds := count_folds(cv, _FOLDS):
-            most = _MOST_REPEATS if quick else _SLOW_REPEATS
-            repeats = int(np.clip(_REPEATED_PAIRS // len(known), 1, most))
-            rng = np.random.default_rng(seed)
-            known = sample(known, _MOST_HELD_OUT, seed)
-            folds = (self._balanced(known, n_folds, rng) for _ in range(repeats))
+        if n_folds := count_folds(cv, FOLDS):
+            most = MOST_REPEATS if quick else _SLOW_REPEATS
+            repeats = int(np.clip(REPEATED_VALUES // len(known), 1, most))
+            rng = np.random.default_rng(0 if is_auto(cv) else seed)
+            known = sample(known, MOST_VALUES, rng)
+            sums = np.nansum(squareform(self.whole.mean), axis=1)
+            folds = (self._balanced(known, n_folds, sums, rng) for _ in range(repeats))
             splits = [(test, test) for each in folds for test in each]
         else:
             parts = split_units(cv, len(known), "pairs", seed)
@@ -344,13 +418,17 @@ class PairDesign(ProximityDesign):
         return [split for split in splits if len(split[1])]
 
     def _balanced(
-        self, pairs: np.ndarray, n_folds: int, rng: np.random.Generator
+        self,
+        pairs: np.ndarray,
+        n_folds: int,
+        sums: np.ndarray,
+        rng: np.random.Generator,
     ) -> list[np.ndarray]:
         """Make folds of the rounds of a round robin, so all objects lose alike."""
         n = self.n_objects
-        seats, shuffled = rng.permutation(n), rng.permutation(n)
-        first, second = pair_objects(pairs, n)
-        order = np.argsort(shuffled[(seats[first] + seats[second]) % n], kind="stable")
+        places, shuffled = seats(sums, rng), rng.permutation(n)
+        first, second = (places[each] for each in pair_objects(pairs, n))
+        order = np.lexsort((np.minimum(first, second), shuffled[(first + second) % n]))
         return [np.sort(part) for part in np.array_split(pairs[order], n_folds)]
 
     def _keep_connected(
@@ -382,10 +460,4 @@ class PairDesign(ProximityDesign):
         return mask
 
     def overlap(self, splits: list[Split]) -> dict[str, Any]:
-        tested = np.concatenate([test for _, test in splits])
-        share = len(tested) / len(splits) / min(self.n_known, _MOST_HELD_OUT)
-        share = min(share, 0.9)
-        return {
-            "test_train_ratio": share / (1 - share),
-            "overlapping": len(np.unique(tested)) < len(tested),
-        }
+        return pooled_overlap(splits, self.n_known)

@@ -1,10 +1,9 @@
-"""Score the held-out predictions of a search, and find what the scores support."""
+"""Score the held-out predictions of a search."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, repeat
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,18 +11,13 @@ import pandas as pd
 from cvms.order import Observations, OrderTestResult, beta_mixture, classify
 from cvms.search import Outcome, Params, SearchResults, Status
 from cvms.strategies import (
-    Rule,
     ScoreTable,
     Selection,
-    Significance,
-    Tiers,
     describe,
     paired_pvalues,
     standard_error,
 )
 from cvms.validation._design import (
-    BEYOND_DOUBT,
-    LEVEL,
     OBSERVATIONS_PER_CLASS,
     Design,
     HeldOutPart,
@@ -31,16 +25,9 @@ from cvms.validation._design import (
     among,
 )
 
-Range: TypeAlias = tuple[int, int | None]
-
 _AVERAGED = ["null_mean", "aic", "n_observations", "n_classes", "n_levels"]
 _COLUMNS = ["name", "kind", "e_bar_squared", "std_error", "stress", *_AVERAGED]
 _COLUMNS += ["pvalue", "pvalue_vs_best", "chosen"]
-_MIN_GAIN = 0.02  # as a share of the best score
-# These were set by simulation; benchmarks/dimension.py measures them on other runs.
-_NEARLY = 0.85  # of the map's score, at which a simpler baseline wins
-_DOUBT_FEWER, _DOUBT_MORE = 0.5, 1.0  # standard errors
-_HIDDEN = 3.0  # noise can hide a gain of this times the unexplained share per object
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,11 +146,15 @@ class Scores:
         self.baselines = {name: new() for name in design.baselines}
         self.hypotheses = {name: new() for name in hypotheses}
         self.overlap, weights = design.overlap(splits), np.ones(len(splits))
+        self.rounding = 0.0  # what even a perfect order loses by its coarse classes
         searched = [*self.maps, *self.baselines.values()]
         for part in design.held_out(splits, seeds):
             data = part.observations
             if len(part.places) > 1:
                 weights = _by_split(part, data.cells[0])
+            if not self.rounding and data.cells[2].any():
+                perfect = design.options.classes(data.cells[1] / data.cells[0], data)
+                self.rounding = _between_pairs(data.cells) - data.fit(perfect).statistic
             for row, outcomes in zip(searched, search.outcomes, strict=True):
                 if (predicted := _pooled(part, outcomes)) is not None:
                     row.add(part, design.options.classes(predicted, data))
@@ -247,88 +238,3 @@ def _name(params: Params) -> str:
         return describe(params)
     name = str(params["estimator"])
     return f"{name}: {describe(settings)}" if settings else name
-
-
-@dataclass(frozen=True)
-class Parsimony(Rule):
-    """`Significance`, asking only for a gain that matters: the validator's "auto".
-
-    A spare dimension already costs held-out fit, so a test of significance on top of
-    that would mostly lose true ones.
-    """
-
-    def choose(self, tiers: Tiers) -> tuple[int, str]:
-        """Return the last tier that gains enough over every simpler one."""
-        gain = _min_gain(tiers)
-        choice, _ = Significance(0.5, guard=False, min_gain=gain).choose(tiers)
-        margin = f"by more than {gain:.2g}"
-        if choice == 0:
-            return 0, f"No larger map beats all the smaller ones {margin}."
-        return choice, f"It is the largest map that beats all smaller ones {margin}."
-
-
-def _min_gain(tiers: Tiers) -> float:
-    """Return the least gain that matters: 2% of the best score, or all it lacks."""
-    best = float(np.clip(tiers.means.max(), 0, 1))
-    return min(_MIN_GAIN * best, 1 - best)
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The structure that the scores support, and the dimensions not ruled out."""
-
-    structure: str = "none"
-    dimensions: Range | None = None
-    tried: tuple[int, ...] = ()
-    baseline_score: float | None = None  # if a baseline won on the held-out data
-    basis: str = ""  # how this was found, if not by the candidates
-
-
-def find(
-    design: Design,
-    scores: Scores,
-    chosen: int,
-    sizes: np.ndarray | None,
-    mappable: bool,
-) -> Finding:
-    """Weigh the chosen map against the baselines, chance, and maps of other `sizes`."""
-    table, row = scores.table(sizes), scores.maps[chosen]
-    baselines = scores.baselines
-    means = {k: table.balanced(b.scores[None]).mean() for k, b in baselines.items()}
-    if name := max(means, key=means.__getitem__, default=None):
-        real = baselines[name].pvalue <= (LEVEL if mappable else BEYOND_DOUBT)
-        # A far outlier is most of the variance, and every model of it scores high.
-        # They are then compared on what remoteness leaves.
-        floor = means["remoteness"] if means.get("remoteness", 0) > 0.5 else 0.0
-        ours = table.balanced()[chosen].mean()
-        if real and means[name] - floor >= _NEARLY * (ours - floor):
-            structure = "tree" if name == "tree" else "remoteness"
-            return Finding(structure, baseline_score=means[name])
-    if not mappable or row.pvalue > LEVEL:
-        return Finding()
-    if sizes is None or not np.isfinite(sizes).all():
-        return Finding("map", (1, None))
-    tiers = Tiers(table)
-    tried = sizes[tiers.candidates].astype(int)
-    hidden = _HIDDEN * row.unexplained / design.n_objects
-    low, high = tried[_not_ruled_out(tiers, tried.searchsorted(sizes[chosen]), hidden)]
-    low = 1 if low == tried[0] else int(low)
-    may_be_more = high == tried[-1] and high < design.most_dimensions
-    high = None if may_be_more else int(high)
-    return Finding("map", (low, high), tuple(tried.tolist()))
-
-
-def _not_ruled_out(tiers: Tiers, chosen: int, hidden: float) -> list[int]:
-    """Return the first and the last tier that may be the true one.
-
-    A smaller one is ruled out if it clearly loses a gain that matters, and a larger one
-    if it clearly brings none. Fitting a dimension to noise costs held-out fit, which
-    can hide a true gain, so the next tier is given the benefit of `hidden`.
-    """
-    differences, gain = tiers.scores - tiers.scores[chosen], _min_gain(tiers)
-    gains = differences.mean(axis=1)
-    errors = np.nan_to_num(standard_error(differences, tiers.correction()))
-    gains[chosen + 1 : chosen + 2] += hidden
-    fewer = np.flatnonzero(gains + _DOUBT_FEWER * errors >= -gain)
-    more = np.flatnonzero(gains + _DOUBT_MORE * errors > gain)
-    return [fewer.min(initial=chosen), more.max(initial=chosen)]

@@ -1,19 +1,16 @@
 """Cross-validate the candidate maps on a design, choose one, and give a verdict."""
 
-import re
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from textwrap import fill
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from cvms._description import counted
+from cvms._caution import Caution
 from cvms.order import assess
-from cvms.proximity import Proximities
 from cvms.scaling import COLLAPSE, can_nest, nested_predictions, steps_of, takes
 from cvms.search import (
     Outcome,
@@ -25,33 +22,28 @@ from cvms.search import (
     draw_seeds,
     expand_grid,
 )
-from cvms.strategies import Complexity, Plan, Strategy, complexities
+from cvms.strategies import Complexity, Plan, Strategy, Tiers, complexities
+from cvms.validation._baselines import is_horseshoe
 from cvms.validation._design import (
-    BEYOND_DOUBT,
     CV,
     LEVEL,
+    SOME_OBJECTS,
     Design,
     Fold,
+    PValues,
     Split,
     TrainingPairs,
 )
-from cvms.validation._features import FeatureDesign
-from cvms.validation._proximities import PairDesign, ProximityDesign
-from cvms.validation._scores import Finding, HeldOut, Parsimony, Scores, find
+from cvms.validation._scores import HeldOut, Scores
+from cvms.validation._verdict import Fits, Parsimony, Verdict, find
 
 Estimators: TypeAlias = BaseEstimator | Mapping[str, BaseEstimator] | None
 ParamGrid: TypeAlias = Mapping | Sequence[Mapping] | None
 
-_MOST_STUDIED = 150  # rows of features whose distances show their dimension
-_HELD_OUT = {
-    "objects": "the distances between held-out objects",
-    "individuals": "held-out counts",
-}
-_STRUCTURES = {
-    "tree": "a tree or clusters: groups of objects, perhaps within larger groups",
-    "remoteness": "only remoteness: some objects are far from all others, some near",
-    "margins": "only remoteness: rare categories are far from all others",
-}
+_HORSESHOE = (
+    "The objects lie along a curve. That may be one long gradient, bent into a "
+    "horseshoe because its far ends have nothing in common."
+)
 
 
 class Settings(NamedTuple):
@@ -70,8 +62,7 @@ class Settings(NamedTuple):
 class Evidence(NamedTuple):
     """The p-values of a study, and the results that hold them."""
 
-    pvalue: float
-    agreement: float | None
+    tests: PValues
     of_hypotheses: list[float]
     summary: pd.DataFrame
     held_out: HeldOut
@@ -104,8 +95,28 @@ class Study:
         search = self._search(problem, splits, seeds)
         self.scores = Scores(design, search, splits, seeds, hypotheses)
         self.scores.search.check()
-        self.selection = plan.choose(self.scores.table(complexity))
+        self.parsimony = Parsimony(self.scores.rounding)
+        self._table = self.scores.table(complexity)
+        self._choose()
+        self._favourite = self.selection.index
+
+    def _choose(self, but: Sequence[int] = ()) -> None:
+        among = ~np.isin(np.arange(len(self.models)), but)
+        plan = Plan(self.settings.strategy, auto=self.parsimony)
+        self.selection = plan.choose(self._table, among)
         self.chosen = self.models[self.selection.index]
+
+    def refit(self) -> tuple[BaseEstimator, np.ndarray]:
+        """Fit the chosen map to all the data; if it collapses, prefer a sound one."""
+        collapsed: dict[int, tuple[BaseEstimator, np.ndarray]] = {}
+        while len(collapsed) < np.count_nonzero(~self._table.failed):
+            self._choose(but=list(collapsed))
+            model = configure(self.chosen, {}, self.seed)
+            collapsed[self.selection.index] = fitted = model, self.design.fit(model)
+            if not _has_collapsed(model):
+                return fitted
+        self._choose()
+        return collapsed[self.selection.index]
 
     def _search(
         self, problem: Problem, splits: Sequence[Split | None], seeds: list[int]
@@ -118,7 +129,8 @@ class Study:
     def test(self) -> Evidence:
         """Test the data for structure, and each row of the summary against chance."""
         design, options = self.design, self.design.options
-        pvalue, agreement = design.pvalues(self.seed)
+        tests = design.pvalues(self.seed)
+        pvalue = tests.pvalue
         # On counts any order beats chance by knowing the margins, so there must also be
         # association. A fitted model must pass the test of structure on any data.
         least = pvalue if design.n_rows else 0.0
@@ -135,60 +147,71 @@ class Study:
         if options.method == "beta":  # with Bonferroni's correction for the choice
             pvalue = min(len(self.models) * own, 1.0)
         summary = self.scores.summary(self.selection, least_fitted, pvalues)
-        held_out = chosen.held_out(own)
-        return Evidence(pvalue, agreement, [*pvalues.values()], summary, held_out)
+        tests = tests._replace(pvalue=pvalue)
+        return Evidence(tests, [*pvalues.values()], summary, chosen.held_out(own))
 
     def stresses(self, candidates: Sequence[int]) -> np.ndarray:
         """Fit some candidates to all the data, and return their stress."""
         problem = _Refitting(self.design, [self.models[k] for k in candidates])
         return self._search(problem, [None], [self.seed]).scores()[:, 0]
 
-    def finding(self, evidence: Evidence) -> Finding:
-        """Name the structure of the data, and the dimensions that they allow."""
-        design, mappable = self.design, evidence.pvalue <= LEVEL
-        if isinstance(design, FeatureDesign):
-            return self._find_in_features(design) if mappable else Finding()
-        if not mappable and (evidence.agreement or 0) > LEVEL:
-            return Finding()
-        finding = self._find(mappable)
-        if mappable or finding.structure != "none":
-            return finding
-        if isinstance(design, ProximityDesign) and design.has_tree(self.seed):
-            test = f"A tree fits them better than {design.null} (p ≤ {BEYOND_DOUBT})."
-            return Finding("tree", basis=test)
-        return finding
-
-    def verdict(self, evidence: Evidence, finding: Finding, collapsed: bool) -> str:
-        """Put it all in words."""
-        sizes = _dimensions_of([self.chosen])
-        size = int(sizes[0]) if sizes is not None and np.isfinite(sizes[0]) else None
-        row = evidence.summary.iloc[self.selection.index]
-        figures = (
-            row["e_bar_squared"],
-            row["null_mean"],
-            evidence.pvalue,
-            evidence.agreement,
+    def fits(self) -> Fits:
+        """Return the scores of the maps by their dimension, and of the baselines."""
+        sizes, index = _dimensions_of(self.models), self.selection.index
+        tiers, row = Tiers(self.scores.table(sizes)), self.scores.maps[index]
+        ranks = np.arange(len(self.models)) if sizes is None else sizes
+        baselines = {
+            name: float(tiers.table.balanced(each.scores[None]).mean())
+            for name, each in self.scores.baselines.items()
+            if each.pvalue <= LEVEL
+        }
+        return Fits(
+            tiers,
+            int(ranks[tiers.candidates].searchsorted(ranks[index])),
+            self.parsimony.margin(tiers),
+            max(row.unexplained - self.scores.rounding, 0) / self.design.n_objects,
+            row.pvalue <= LEVEL,
+            baselines,
+            self.design.most_dimensions,
         )
-        return Verdict(self.design, finding, size, *figures, collapsed).text()
 
-    def _find(self, mappable: bool) -> Finding:
-        sizes = _dimensions_of(self.models)
-        return find(self.design, self.scores, self.selection.index, sizes, mappable)
-
-    def _find_in_features(self, design: FeatureDesign) -> Finding:
-        """Placed objects score better in every further dimension, so hold out cells."""
-        if design.euclidean:
-            count, most = design.count_factors(self.seed)
-            dimensions = count, None if count == most else count
-            basis = "By cross-validated factor analysis"
-            return Finding("map", dimensions, tuple(range(1, most + 1)), basis=basis)
-        values = design.rows.between(design.some_rows(_MOST_STUDIED, self.seed))
-        pairs = PairDesign(Proximities([values]), None, design.options)
+    def verdict(self, evidence: Evidence, final: BaseEstimator | None) -> Verdict:
+        """Find what the data support, and gather all that is to be said of it."""
+        design, tests, own = self.design, evidence.tests, self.fits()
         plain = Settings(n_jobs=self.settings.n_jobs, memory=self.settings.memory)
-        finding = Study(pairs, plain, {}, self.seed)._find(mappable=True)
-        if finding.baseline_score is None:
-            return replace(finding, basis="By cross-validation of the distances")
-        return Finding(finding.structure, basis="That does about as well as a map.")
+        fits = own
+        if tests.pvalue <= LEVEL:
+            fits = design.fits(own, lambda d: Study(d, plain, {}, self.seed).fits())
+        finding, cautions = find(fits, tests), [*design.cautions, *tests.cautions]
+        if not design.options.can_test and tests.pvalue > LEVEL:
+            count = design.options.n_permutations
+            message = f"With only {count} permutations, p cannot reach {LEVEL}."
+            cautions.append(Caution("permutations", [], message))
+        bent = finding.kind in ("map", "tree") and finding.dimensions != (1, 1)
+        if bent and is_horseshoe(design.distances(SOME_OBJECTS // 2)[1]):
+            cautions.append(Caution("horseshoe", [], _HORSESHOE))
+        if final is not None and _has_collapsed(final):
+            message = f"{COLLAPSE} Read only the clusters from it."
+            cautions.append(Caution("collapsed", [], message))
+        elif self.selection.index != self._favourite:
+            name = evidence.summary.index[self._favourite]
+            message = f"The map with {name} was passed over, since it collapses."
+            cautions.append(Caution("collapsed", [], message))
+        # The picture is the chosen map or else the best in a plane, or on a line.
+        rows = dict(zip(own.tried, own.tiers.candidates, strict=False))
+        size = own.tried[own.chosen] if rows else None
+        rows[size or 0] = self.selection.index
+        plane = rows.get(2, rows.get(1, rows.get(0)))
+        summary, row = evidence.summary, evidence.summary.iloc[self.selection.index]
+        stress = None if plane is None else summary["stress"].iloc[plane]
+        figures = size, row["e_bar_squared"], row["null_mean"], design.ceiling, stress
+        return Verdict(
+            finding, fits, tests, design.options, design.unit, *figures, cautions
+        )
+
+
+def _has_collapsed(model: BaseEstimator) -> bool:
+    return getattr(steps_of(model)[-1], "collapsed_", False)
 
 
 def by_name(estimator: Estimators) -> Mapping[str | None, BaseEstimator]:
@@ -283,9 +306,16 @@ class _Predicting(_Maps):
 
     @property
     def quick(self) -> bool:
-        """Whether every map is fitted along with others."""
-        chains = self.chains()
-        return sum(len(chain) for chain in chains if len(chain) > 1) == len(self.models)
+        """Whether every map is fitted by `nested_predictions`."""
+        return all(
+            map(self._nests, self.chains()[: -len(self.design.baselines) or None])
+        )
+
+    def _nests(self, chain: Sequence[int]) -> bool:
+        """Tell so of a chain. On pairs, a map scores alike alone and beside others."""
+        alone = self.design.unit == "pairs"
+        model = self.models[chain[0]]
+        return len(chain) > 1 or (alone and can_nest(model, self.design.n_objects))
 
     def chains(self) -> list[list[int]]:
         """Chain the plain SMACOF maps that differ only in dimensions, most first."""
@@ -325,104 +355,10 @@ class _Predicting(_Maps):
             baseline = self.design.baselines[self.params[chain[0]]["baseline"]]
             return iter([baseline(fold)])
         models = [self.models[row] for row in chain]
-        if len(chain) > 1 and isinstance(fold, TrainingPairs) and fold.present.all():
+        if (
+            self._nests(chain)
+            and isinstance(fold, TrainingPairs)
+            and fold.present.all()
+        ):
             return nested_predictions(fold.mean, fold.pairs, models)
         return (fold.predict(configure(model, {}, seed)) for model in models)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """All that there is to say about a validation."""
-
-    design: Design
-    finding: Finding
-    size: int | None  # of the chosen map
-    score: float
-    chance: float
-    pvalue: float
-    agreement: float | None
-    collapsed: bool
-
-    def text(self) -> str:
-        """Return the finding, what was tested, and any caveats, in wrapped lines."""
-        parts = [self._claim(), self._test(), self._subjects(), *self._caveats()]
-        text = " ".join(filter(None, parts))
-        text = re.sub(r"\bp ([=≤]) ", "p\0\\1\0", text)  # no line may end inside that
-        return fill(text, 84, break_on_hyphens=False).replace("\0", " ")
-
-    def _p(self, pvalue: float) -> str:
-        """Write "p = 0.02", or "p ≤ 0.001" if the permutations can show no less."""
-        lowest = pvalue <= 1 / (self.design.options.n_permutations + 1)
-        return f"p {'≤' if lowest else '='} {pvalue:.2g}"
-
-    def _claim(self) -> str:
-        finding, unit = self.finding, self.design.unit
-        held_out = _HELD_OUT.get(unit, f"held-out {unit}")
-        ours = f"map in {counted(self.size, 'dimension')}" if self.size else "map"
-        score = (
-            f"The {ours} explains {self.score:.0%} of the variance of {held_out} "
-            f"(E-bar-squared; {self.chance:.0%} by chance)."
-        )
-        if finding.structure == "none":
-            return f"There is no clear evidence of a map. {score}"
-        if finding.structure == "map":
-            return f"{self._dimensions()} {score}"
-        what = _STRUCTURES["margins" if self.design.n_rows else finding.structure]
-        if finding.baseline_score is None:
-            return f"The data show {what}. {finding.basis}"
-        return (
-            f"The data show {what}. That explains {finding.baseline_score:.0%} of the "
-            f"variance of {held_out}, and the {ours} {self.score:.0%}, so do not "
-            "interpret the map's dimensions."
-        )
-
-    def _dimensions(self) -> str:
-        assert self.finding.dimensions is not None
-        (low, high), tried = self.finding.dimensions, self.finding.tried
-        if len(tried) < 2 and high is None:
-            return "There is a map, but only one number of dimensions was tried."
-        data = f"{self.finding.basis}, the data" if self.finding.basis else "The data"
-        if low == high:
-            others = f", of {tried[0]} to {tried[-1]} tried" if len(tried) > 1 else ""
-            return f"{data} support {counted(low, 'dimension')}{others}."
-        if high is None:
-            least = f"need at least {low}" if low > 1 else "do not settle the number of"
-            return f"{data} {least} dimensions; {tried[-1]} was the most tried."
-        joint = "or" if high == low + 1 else "to"
-        return f"{data} allow {low} {joint} {high} dimensions, and cannot say which."
-
-    def _test(self) -> str:
-        if self.design.options.method == "beta":
-            return (
-                f"The Beta mixture gives p = {self.pvalue:.2g}. That is often far too "
-                "small, since it takes the pairs as independent."
-            )
-        null, p = self.design.null, self._p(self.pvalue)
-        if self.pvalue <= LEVEL:
-            return f"The data have more structure than {null} ({p})."
-        return f"A map does not fit the data clearly better than {null} ({p})."
-
-    def _subjects(self) -> str:
-        if self.agreement is None:
-            return ""
-        if self.agreement > LEVEL:
-            return f"The subjects do not clearly agree ({self._p(self.agreement)})."
-        agree = f"The subjects agree with each other ({self._p(self.agreement)})"
-        if self.finding.structure == "none":
-            return f"{agree}, but perhaps only on single pairs, and not on a map."
-        ceiling = self.design.ceiling or 0.0
-        text = f"{agree}, enough to explain {ceiling:.0%} at best (the noise ceiling)."
-        if self.score > 1.05 * ceiling:
-            text += " The rest of the score is peculiar to these subjects."
-        return text
-
-    def _caveats(self) -> Iterator[str]:
-        count = self.design.options.n_permutations
-        low, _ = self.finding.dimensions or (0, None)
-        if 1 / (count + 1) > LEVEL and self.pvalue > LEVEL:
-            yield f"With only {count} permutations, p cannot reach {LEVEL}."
-        yield from self.design.cautions(self.pvalue <= LEVEL)
-        if self.size and self.size < low:  # only features have theirs found apart
-            yield f"To keep all of the structure, ask for a map in {low} dimensions."
-        if self.collapsed:
-            yield f"{COLLAPSE} Read only the clusters from it."

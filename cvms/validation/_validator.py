@@ -28,9 +28,7 @@ from cvms.proximity import (
     index_labels,
     rescaled,
 )
-from cvms.scaling import steps_of
 from cvms.search import (
-    configure,
     draw_seeds,
     expand_grid,
     forget_fit,
@@ -38,13 +36,22 @@ from cvms.search import (
 )
 from cvms.strategies import Complexity, Strategy
 from cvms.validation._counts import count_design
-from cvms.validation._design import CV, Design, Groups, Options, refuse_groups, sample
-from cvms.validation._features import MAX_SCORED, FeatureDesign
+from cvms.validation._design import (
+    CV,
+    MOST_SCORED,
+    Design,
+    Groups,
+    Options,
+    refuse_groups,
+    sample,
+)
+from cvms.validation._features import FeatureDesign
 from cvms.validation._hypotheses import classes_by_name, contrast
 from cvms.validation._proximities import (
     ProximityDesign,
     groups_by_matrix,
     proximity_design,
+    refuse_table,
 )
 from cvms.validation._study import (
     Estimators,
@@ -68,7 +75,7 @@ class OrderHypothesisValidator(
     pairs into ordered classes, and its score is the share of their variance that rising
     class means explain: Heiser and Meulman's (1984) E-bar-squared. Two baselines, a
     tree and "remoteness" (``a_i + a_j``), are scored alike. A permutation test asks
-    whether the data can be mapped better than shuffled ones.
+    whether the data have more structure than noise that was made as they were.
 
     Parameters
     ----------
@@ -88,7 +95,7 @@ class OrderHypothesisValidator(
         With features, the distance between rows, as in SciPy's ``pdist``.
     rescale : str or list of str, optional
         Transform features first: "standardize", "sqrt", "hellinger" or "wisconsin", as
-        in `cvms.proximity.rescale`. The test shuffles the table as it was given.
+        in `cvms.proximity.rescale`. The test uses the table as it was given.
     n_classes : int, default=20
         The most classes; there is at most one per three held-out observations.
     binning : {"quantile", "kmeans"}, default="quantile"
@@ -97,6 +104,7 @@ class OrderHypothesisValidator(
     cv : "auto", int, splitter or iterable of splits, default="auto"
         "auto" holds out pairs, in 6 folds that small data repeat up to 8 times; but it
         holds out subjects for under 8 objects, or if a candidate is not from cvms.
+        Large tables of counts hold out cells. Neither depends on `random_state`.
         Any other value splits the subjects, if there are several. On counts an integer
         is a number of random halvings, and on features a number of folds of rows.
     strategy : str, strategy object, or a list of them, default="auto"
@@ -121,14 +129,17 @@ class OrderHypothesisValidator(
     Attributes
     ----------
     verdict_ : str
-        The structure, the dimension, the tests and their caveats, in plain words.
+        The structure, the dimension, the tests, how good a 2-D picture is, and any
+        cautions, in plain words.
+    cautions_ : list of Caution
+        What to know before trusting the verdict, such as wild values or a horseshoe.
     structure_ : {"map", "tree", "remoteness", "none"}
         What describes the data best.
     dimensions_ : tuple (low, high), or None
         The numbers of dimensions that the data do not rule out; `high` is None for "at
         least `low`". None unless `structure_` is "map".
     pvalue_ : float
-        For "the data can be mapped no better than shuffled ones".
+        For "the data are noise", of the kind that the verdict names.
     agreement_pvalue_ : float or None
         For "the subjects do not agree", if there are several.
     ceiling_ : float or None
@@ -139,7 +150,7 @@ class OrderHypothesisValidator(
         ``str()`` explains the choice, and ``.table`` has a row per tier.
     summary_ : DataFrame
         A row per candidate, hypothesis and baseline, with means over the splits, and
-        each candidate's stress on all the data if ``refit=True``.
+        each candidate's non-metric stress-1 on all the data if ``refit=True``.
     cv_results_, best_index_, best_params_, best_score_, n_splits_
         As in ``GridSearchCV``. A dict's names appear as the parameter "estimator".
     held_out_ : cvms.validation.HeldOut
@@ -233,19 +244,22 @@ class OrderHypothesisValidator(
         """
         forget_fit(self)
         design = self._design(X, groups)
-        if isinstance(design, ProximityDesign):
-            design.check(self.input == "dissimilarity" and self.estimator is None)
+        design.check(self.input, doubt_direction=self.estimator is None)
         hypotheses = classes_by_name(self.hypotheses, design)
         seed = draw_seeds(self.random_state, 1, self.memory)[0]
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
         with summarized_warnings():
             study = Study(design, settings, hypotheses, seed)
+            final = study.refit() if self.refit else None
             evidence = study.test()
             self._keep_scores(study, evidence)
-            if self.refit:
-                self._keep_map(design, configure(study.chosen, {}, seed))
+            if final:
+                self._keep_map(design, *final)
                 self._keep_stress(study)
-            self._keep_verdict(study, evidence)
+            verdict = study.verdict(evidence, final[0] if final else None)
+        self.verdict_, self.cautions_ = verdict.text(), list(verdict.cautions)
+        self.structure_ = verdict.finding.structure
+        self.dimensions_ = verdict.finding.dimensions
         self.labels_ = design.labels or tuple(range(design.n_objects))
         self.n_rows_ = design.n_rows
         return self
@@ -260,9 +274,12 @@ class OrderHypothesisValidator(
         options = Options(self.n_classes, self.binning, self.normalize, *test)
         estimators = list(by_name(self.estimator).values())
         if self.input == "features":
-            rows = validate_data(self, X, dtype=np.float64, order="C")
+            rows = validate_data(
+                self, X, dtype=np.float64, order="C", ensure_all_finite=False
+            )
+            names = index_labels(X), getattr(self, "feature_names_in_", None)
             return FeatureDesign(
-                rows, index_labels(X), groups, self.metric, self.rescale, options
+                rows, *names, groups, self.metric, self.rescale, options
             )
         if self.rescale or self.metric not in ("euclidean", "precomputed"):
             given = argument("rescale" if self.rescale else "metric")
@@ -270,7 +287,9 @@ class OrderHypothesisValidator(
         if self.input == "counts":
             refuse_groups(groups, "individuals")
             counts = as_counts(X, whole=True)
-            return count_design(counts, options, estimators, tuned_by(self.param_grid))
+            tuned = tuned_by(self.param_grid)
+            return count_design(counts, options, self.cv, estimators, tuned)
+        refuse_table(X, self.input)
         data = as_proximities(X, kind=self.input, signed=self._only_order_matters())
         groups = groups_by_matrix(groups, data if self.input == "sorts" else X, data)
         return proximity_design(data, groups, options, self.cv, estimators)
@@ -289,15 +308,20 @@ class OrderHypothesisValidator(
         self.cv_results_ = study.scores.search.cv_results()
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         self.n_splits_ = len(study.scores.search.outcomes[0])
-        self.pvalue_, self.agreement_pvalue_ = evidence.pvalue, evidence.agreement
+        self.pvalue_, self.agreement_pvalue_ = (
+            evidence.tests.pvalue,
+            evidence.tests.agreement,
+        )
         self.summary_, self.held_out_ = evidence.summary, evidence.held_out
         design, hypotheses = study.design, study.hypotheses
         self.ceiling_, self.comparison_ = design.ceiling, None
         if hypotheses and isinstance(design, ProximityDesign):
             self.comparison_ = contrast(design, hypotheses, evidence.of_hypotheses)
 
-    def _keep_map(self, design: Design, model: BaseEstimator) -> None:
-        self.best_estimator_, self.embedding_ = model, design.fit(model)
+    def _keep_map(
+        self, design: Design, model: BaseEstimator, points: np.ndarray
+    ) -> None:
+        self.best_estimator_, self.embedding_ = model, points
         self._n_features_out = self.embedding_.shape[1]
         self._options, self._labels = design.options, design.labels
         self._values = copy(design.dissimilarities())  # it can be a view of X
@@ -315,13 +339,6 @@ class OrderHypothesisValidator(
         if others := [k for k in np.flatnonzero(scored).tolist() if k != best]:
             stress[others] = study.stresses(others)
         self.summary_["stress"] = stress
-
-    def _keep_verdict(self, study: Study, evidence: Evidence) -> None:
-        finding = study.finding(evidence)
-        self.structure_, self.dimensions_ = finding.structure, finding.dimensions
-        final = steps_of(self.best_estimator_)[-1] if self.refit else None
-        collapsed = getattr(final, "collapsed_", False)
-        self.verdict_ = study.verdict(evidence, finding, collapsed)
 
     @property
     def hypothesis_(self) -> OrderHypothesis:
@@ -378,7 +395,7 @@ class OrderHypothesisValidator(
         self._check_refitted()
         if self._rows is not None:
             rows = self._new_rows(X)
-            rows = rows[sample(np.arange(len(rows)), MAX_SCORED, seed=0)]
+            rows = rows[sample(np.arange(len(rows)), MOST_SCORED, seed=0)]
             data = self._rows.observations(rows, self._options)
             predicted = pdist(self._rows.place(self.best_estimator_, rows))
             return data.fit(self._options.classes(predicted, data)).statistic

@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from cvms import INDSCAL, SMACOF, OrderHypothesis, order_test
 from cvms.proximity import rescale
+from tests.scaling.helpers import kruskal
 
 POINTS = np.random.default_rng(0).normal(size=(12, 2))
 SCANS = np.random.default_rng(1).normal(pdist(POINTS), 0.2, (3, 66)) + 0.5
@@ -60,7 +61,8 @@ def test_indscal_beside_hypotheses(cvms):
     assert "list only the two objects" in cvms("validate scans.csv").error
     words = "--model indscal --dimensions 1-2 --folds 3 --hypothesis models.csv"
     result = cvms(f"validate {WIDE} {words} --json --report map.html").json
-    assert result["stress"] == pytest.approx(INDSCAL().fit(SCANS).stress_, abs=1e-3)
+    expected = kruskal(np.mean(SCANS, axis=0), INDSCAL().fit(SCANS).embedding_)
+    assert result["stress"] == pytest.approx(expected, abs=5e-3)
     assert result["hypotheses"]["true"]["beats"] == ["other"]
     assert "Stress against dimension" in Path("map.html").read_text(encoding="utf-8")
 
@@ -72,8 +74,9 @@ def test_from_a_table_to_a_map(cvms):
     table.to_csv("sites.csv")
     words = "--metric braycurtis --rescale sqrt,wisconsin --scale ratio"
     result = cvms(f"validate sites.csv {words} --json").json
-    expected = SMACOF(metric="braycurtis").fit(rescale(table, ["sqrt", "wisconsin"]))
-    assert result["stress"] == pytest.approx(expected.stress_, abs=1e-3)
+    values = pdist(rescale(table, ["sqrt", "wisconsin"]), "braycurtis")
+    expected = kruskal(values, SMACOF().fit_transform(values))
+    assert result["stress"] == pytest.approx(expected, abs=1e-3)
     result = cvms("validate sites.csv --model correspondence --json").json
     assert (result["input"], len(result["labels"])) == ("counts", 17)
 

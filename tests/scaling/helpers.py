@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import isotonic_regression
 from scipy.spatial.distance import pdist, squareform
+from sklearn.isotonic import IsotonicRegression
 
 SCALES = {
     "ratio": {},
@@ -48,3 +49,12 @@ def stress_1(points, D, scale="ratio", weights=None):
 
 def assert_same_map(a, b, tolerance=1e-6):
     np.testing.assert_allclose(pdist(a), pdist(b), atol=tolerance * pdist(b).max())
+
+
+def kruskal(values, points, weights=None):
+    """Return stress-1 about scikit-learn's isotonic regression, for untied values."""
+    known = ~np.isnan(values)
+    y, d = values[known], pdist(points)[known]
+    w = np.ones(len(y)) if weights is None else weights[known]
+    fitted = IsotonicRegression().fit_transform(y, d, sample_weight=w)
+    return np.sqrt(w @ (d - fitted) ** 2 / (w @ d**2))

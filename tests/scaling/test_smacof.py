@@ -18,6 +18,7 @@ from tests.scaling.helpers import (
     SCALES,
     assert_same_map,
     every_scale,
+    kruskal,
     simulate,
     stress_1,
 )
@@ -311,8 +312,9 @@ def test_the_smooth_scale_agrees_with_scipy_least_squares():
     low = np.append([0, 0], np.full(24, -np.inf))
     best = least_squares(errors, [0.01, 1, *points.ravel() / 2], bounds=(low, np.inf))
     model = SMACOF(scale="smooth").fit(y, weights=w)
-    expected = np.sqrt(2 * best.cost / np.nansum(w * y**2))
-    assert model.stress_ == pytest.approx(expected, abs=1e-5)
+    points = best.x[2:].reshape(12, 2)
+    np.testing.assert_allclose(pdist(model.embedding_), pdist(points), atol=2e-3)
+    assert model.stress_ == pytest.approx(kruskal(y, model.embedding_, w))
     squares = np.zeros(66)
     squares[known] = best.fun**2
     parts = squareform(squares).sum(axis=0)
@@ -323,7 +325,7 @@ def test_the_smooth_scale_agrees_with_scipy_least_squares():
         atol=0.01,
     )
     within = SMACOF(scale="smooth", constraint=Linear(np.eye(12))).fit(y, weights=w)
-    assert within.stress_ == pytest.approx(expected, abs=1e-3)
+    assert within.stress_ == pytest.approx(model.stress_, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -51,12 +51,12 @@ def test_rescaling():
         rescale(AMOUNTS, ["standardize", "sqrt"])
 
 
-def test_the_validator_shuffles_the_table_before_it_is_rescaled():
+def test_the_validator_tests_the_table_before_it_is_rescaled():
     noise = np.random.default_rng(0).lognormal(size=(60, 4))
     validator = OrderHypothesisValidator(input="features", random_state=0)
-    misled = validator.fit(rescale(noise, "wisconsin")).pvalue_
-    points = validator.embedding_
-    assert misled < 0.05 < validator.set_params(rescale="wisconsin").fit(noise).pvalue_
+    points = validator.fit(rescale(noise, "wisconsin")).embedding_
+    plain = validator.fit(noise).pvalue_
+    assert validator.set_params(rescale="wisconsin").fit(noise).pvalue_ == plain > 0.05
     np.testing.assert_allclose(validator.transform(noise[:3]), points[:3])
 
 

@@ -53,3 +53,12 @@ def test_errors_name_the_cause():
         MapBootstrap(CorrespondenceAnalysis()).fit([[1, 2], [3, 4]])
     with pytest.raises(ValueError, match="between 0 and 1"):
         MapBootstrap(n_resamples=20).fit(SUBJECTS).ellipses(95)
+
+
+def test_an_ellipse_worked_by_hand():
+    model = MapBootstrap(n_resamples=20, random_state=0).fit(SUBJECTS[:5])
+    model.resamples_ = np.zeros((21, 20, 2))
+    model.resamples_[:20, :, 0] = np.tile([[1.0], [-1.0]], (10, 20))  # a variance of 1
+    # 5 subjects and 21 resamples have 1 / (1/4 + 1/20) degrees of freedom, for which
+    # Student's t is 3.0098. A bootstrap's variance is too low by the factor 4 / 5.
+    assert_allclose(model.ellipses(0.95, [0]), 3.0098**2 * 5 / 4, rtol=1e-3)

@@ -26,11 +26,15 @@ def fisher(shared):
 
 
 def test_the_papers_table_5(fisher):
-    summary = validate(fisher, METHODS, n_classes=9, binning="kmeans", cv=30).summary_
+    validator = validate(fisher, METHODS, n_classes=9, binning="kmeans", cv=30)
+    summary = validator.summary_
     found = summary["e_bar_squared"][list(METHODS)]
     np.testing.assert_allclose(found, [0.588, 0.893, 0.962], atol=0.06)
     assert (summary["n_observations"] == 6 * 36).all()
-    assert summary["chosen"].idxmax() == "ordinal"
+    # The ordinal map scores best only because it collapses.
+    assert summary["chosen"].idxmax() == "numerical"
+    assert [caution.kind for caution in validator.cautions_] == ["collapsed"]
+    assert "ordinal was passed over" in str(validator.cautions_[0])
 
 
 def test_a_map_that_loses_to_the_margins_is_not_said_to_predict(fisher):

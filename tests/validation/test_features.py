@@ -62,9 +62,7 @@ def test_the_factors_are_counted_and_the_output_keeps_two_columns(n_factors, noi
     fitted = validator(n_permutations=39).fit(X)
     assert fitted.dimensions_ == (n_factors, n_factors)
     assert fitted.transform(X).shape == (150, 2)
-    assert ("ask for a map in 4" in " ".join(fitted.verdict_.split())) == (
-        n_factors > 2
-    )
+    assert ("keeps 100%" in " ".join(fitted.verdict_.split())) == (n_factors <= 2)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

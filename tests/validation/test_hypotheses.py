@@ -7,13 +7,14 @@ from sklearn.manifold import ClassicalMDS
 from cvms import (
     INDSCAL,
     SMACOF,
+    CorrespondenceAnalysis,
     OrderHypothesis,
     OrderHypothesisValidator,
     compare_hypotheses,
     order_test,
 )
-from cvms.datasets import load_fisher
 from cvms.proximity import as_proximities
+from tests.scaling.helpers import kruskal
 
 ORDINAL = {"scale": ["ordinal"], "n_components": [1, 2]}
 
@@ -100,24 +101,51 @@ def test_the_validator_compares_its_hypotheses():
     assert_allclose(validator.fit(data).comparison_.pvalues, expected)
 
 
-def test_every_candidate_has_the_stress_of_its_own_fit():
+def test_every_candidate_has_the_non_metric_stress_of_its_own_fit():
     data = study(0, n=12)[1] + 3
     maps = {"smacof": SMACOF(), "classical": ClassicalMDS(metric="precomputed")}
     validator = OrderHypothesisValidator(
         maps, {"n_components": [1, 2]}, normalize=False, random_state=0
     )
     stress, mean = validator.fit(data).summary_["stress"].to_numpy(), data.mean(axis=0)
-    assert_allclose(
-        stress[:2], [SMACOF(k).fit(mean).stress_ for k in (1, 2)], atol=0.01
-    )
-    mapped = pdist(maps["classical"].fit_transform(squareform(mean)))
-    aims = mean * (mean @ mapped) / (mean @ mean)
-    assert stress[3] == pytest.approx(
-        np.linalg.norm(mapped - aims) / np.linalg.norm(mapped)
-    )
+    fits = SMACOF(1), SMACOF(2), maps["classical"]
+    expected = [kruskal(mean, each.fit_transform(squareform(mean))) for each in fits]
+    assert_allclose(stress[[0, 1, 3]], expected, atol=0.01)
     assert np.isnan(stress[4:]).all()
 
 
-def test_the_stress_of_counts_is_the_inertia_left_out():
-    summary = OrderHypothesisValidator(input="counts").fit(load_fisher()).summary_
-    assert_allclose(1 - summary["stress"][:3] ** 2, [0.8656, 0.9963, 1], atol=1e-4)
+def test_the_stress_of_counts_is_that_of_the_rows_profiles():
+    table = np.random.default_rng(0).poisson(20, (9, 6))
+    profiles = table / table.sum(axis=1, keepdims=True) / np.sqrt(table.sum(axis=0))
+    rows = CorrespondenceAnalysis(5).fit(table).row_coordinates_
+    expected = [kruskal(pdist(profiles), rows[:, :k]) for k in range(1, 6)]
+    summary = OrderHypothesisValidator(input="counts").fit(table).summary_
+    assert_allclose(summary["stress"][:5], expected, atol=1e-6)
+
+
+def test_the_adjusted_pvalues_are_benjamini_and_hochbergs():
+    theories, data = study(3, people=3, weights=(1, 0.6))
+    theories["c"] = OrderHypothesis.random(20, random_state=0)
+    result = compare_hypotheses(theories, data, n_permutations=1)
+    raw, adjusted = (
+        np.sort(squareform(each.to_numpy(), checks=False))
+        for each in (result.pvalues, result.adjusted)
+    )
+    middle = min(raw[1] * 3 / 2, raw[2])
+    assert_allclose(adjusted, [min(raw[0] * 3, middle), middle, raw[2]])
+    assert adjusted[0] > 1.4 * raw[0]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_comparison_on_12_objects_has_its_level(binary):
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(400):
+        points = rng.normal(size=(2, 12, 2))
+        if binary:
+            points = rng.permuted(np.tile(np.arange(12) % 2, (2, 1)), axis=1)[..., None]
+        theories = dict(enumerate(map(OrderHypothesis.from_configuration, points)))
+        data = rng.normal(pdist(points[0]) + pdist(points[1]))
+        pvalues.append(
+            compare_hypotheses(theories, data, n_permutations=1).pvalues[0][1]
+        )
+    assert 0.025 <= np.mean(np.less_equal(pvalues, 0.05)) <= 0.08

@@ -58,7 +58,7 @@ def test_subjects(fits, model, kind):
 @pytest.mark.parametrize("kind", ["dissimilarity", "similarity"])
 @pytest.mark.parametrize("scale", ["ratio", "ordinal"])
 def test_pairs(fits, kind, scale):
-    values, model = squareform(subjects()[0]), SMACOF(scale=scale)
+    values, model = squareform(subjects()[0]), SMACOF(scale=scale, n_init=1)
     test = np.arange(0, 105, 4)
     changed = values.copy()
     changed[test] = 100 + values[test][::-1]
@@ -66,13 +66,24 @@ def test_pairs(fits, kind, scale):
     assert_same_fits(fits(model, values, **options), fits(model, changed, **options))
 
 
-def test_pairs_are_hidden_from_every_subject_and_from_their_scaling(fits):
-    stack = subjects()
-    before = fits(INDSCAL(), stack)
-    changed = np.where(
-        np.isnan(before[0][0][0]), stack * np.arange(1, 7)[:, None, None], stack
-    )
-    np.testing.assert_equal(fits(INDSCAL(), changed)[0][0], before[0][0])
+def test_pairs_are_hidden_from_every_subject_and_from_their_scaling():
+    stack, validator = subjects(), OrderHypothesisValidator()
+    split = validator._design(stack).split("auto", 0, quick=True)[0]
+    hidden = squareform(np.isin(range(105), split[0]))
+    changed = np.where(hidden, stack * np.linspace(0.5, 1, 6)[:, None, None], stack)
+    before, after = (validator._design(X).fold(split, 0) for X in (stack, changed))
+    np.testing.assert_equal(after.data.values, before.data.values)
+    np.testing.assert_equal(after.mean, before.mean)
+
+
+def test_hidden_cells_play_no_part_in_a_fit():
+    table = np.random.default_rng(0).poisson(3, (15, 12))
+    validator = OrderHypothesisValidator(input="counts")
+    split = validator._design(table).split("auto", 0, quick=True)[0]
+    changed = table.copy()
+    changed.flat[split[0]] += 50
+    before, after = (validator._design(X).fold(split, 0) for X in (table, changed))
+    np.testing.assert_equal(after.counts.values, before.counts.values)
 
 
 @pytest.mark.parametrize("model", [PCA(2), SMACOF()])
@@ -93,7 +104,9 @@ def test_counts_are_halved(fits):
 
 
 def test_every_pair_is_held_out_once_a_repeat_and_every_object_evenly(fits):
-    hidden = np.isnan([data[0] for data, _ in fits(SMACOF(), subjects(20)[0])[0]])
+    hidden = np.isnan(
+        [data[0] for data, _ in fits(SMACOF(n_init=1), subjects(20)[0])[0]]
+    )
     np.testing.assert_array_equal(hidden.sum(axis=0), 2 - 2 * np.eye(20))
     assert hidden.sum(axis=2).max() <= 5
 

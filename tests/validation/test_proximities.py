@@ -82,8 +82,7 @@ def test_classic_matrices_are_planes(shared, file, kind):
     assert (validator.dimensions_, validator.pvalue_) == ((2, 2), 0.001)
     assert "The data support 2 dimensions" in words(validator)
     assert "(p ≤ 0.001)" in validator.verdict_
-    # Straight-line distances could have come from a table; roads and ratings not.
-    assert ("give the table itself" in words(validator)) == (file == "uscities")
+    assert "good enough to publish" in words(validator)
 
 
 def test_wishs_nations_are_no_noise(shared):
@@ -152,12 +151,33 @@ def test_the_pooled_score_equals_a_plain_loop():
     predicted = np.empty(120)
     for _, test in folds.split(values):
         d = pdist(
-            SMACOF().fit_transform(np.where(np.isin(range(120), test), np.nan, values))
+            SMACOF(n_init=5, random_state=0).fit_transform(
+                np.where(np.isin(range(120), test), np.nan, values)
+            )
         )
         predicted[test] = d[test] / np.sqrt(np.mean(d**2))
     means = values[predicted.argsort()].reshape(20, 6).mean(axis=1)
     expected = isotonic_regression(means).x.var() / values.var()
-    assert validate(values, SMACOF(), cv=folds).best_score_ == pytest.approx(expected)
+    found = validate(values, SMACOF(n_init=5, random_state=0), cv=folds).best_score_
+    assert found == pytest.approx(expected)
+
+
+def test_a_map_scores_alike_alone_and_beside_others():
+    D = subjects(20, 1, 0.6)
+    alone, beside = (
+        validate(D, None, {"n_components": sizes}, refit=False, n_permutations=1)
+        for sizes in ([2], [1, 2, 3])
+    )
+    scores = beside.cv_results_["mean_test_score"]
+    assert alone.best_score_ == pytest.approx(scores[1], abs=0.01)
+
+
+def test_no_seed_or_order_of_the_objects_changes_the_default_scores():
+    D, order = subjects(13, 1, 0.6)[0], np.random.default_rng(0).permutation(13)
+    options = {"refit": False, "n_permutations": 1}
+    first = validate(D, **options).cv_results_["mean_test_score"]
+    moved = validate(D[np.ix_(order, order)], random_state=1, **options)
+    np.testing.assert_allclose(moved.cv_results_["mean_test_score"], first, atol=0.01)
 
 
 def test_an_integer_cv_holds_out_subjects():
@@ -344,6 +364,8 @@ def test_score_and_transform_take_fresh_data():
         (subjects(), {"groups": [1] * 6, "cv": 5}, "in one group"),
         (subjects()[0], {"groups": range(15)}, "holds out pairs"),
         (subjects()[0] + np.tri(15, k=-1), {}, "not symmetric"),
+        (np.arange(560).reshape(20, 28) % 7, {}, r"input='counts'.*pass list\(X\)"),
+        (subjects()[0], {"input": "similarity"}, "upside down.*'dissimilarity'"),
         (-subjects(), {}, "Negative values"),
         (subjects(), {"metric": "braycurtis"}, "metric= needs input='features'"),
     ],

@@ -96,7 +96,7 @@ def test_a_cluster_gives_the_same_result():
 
 @every_input
 def test_an_interrupted_run_resumes(name, tmp_path, monkeypatch):
-    options = {"estimator": SMACOF(), "n_permutations": 9, "refit": False}
+    options = {"estimator": SMACOF(n_init=1), "n_permutations": 9, "refit": False}
     expected, calls, original = validate(name, **options), [], SMACOF.fit
 
     def fit(self, *args, **kwargs):

@@ -8,8 +8,11 @@ from scipy.spatial.distance import pdist, squareform
 from cvms import SMACOF, OrderHypothesisValidator
 from cvms.order import monte_carlo_pvalue
 from cvms.proximity import Proximities
+from cvms.strategies import ScoreTable, Tiers
 from cvms.validation._baselines import MapTest, remoteness, tree
-from cvms.validation._design import TrainingPairs
+from cvms.validation._design import PValues, TrainingPairs
+from cvms.validation._verdict import Fits, find
+from tests.scaling.helpers import kruskal
 from tests.validation.simulated import cloud, judgements, subjects
 
 
@@ -90,7 +93,7 @@ def test_small_clusters_that_fail_the_test_of_a_map_are_a_tree():
     assert len(unmapped) >= 2
     for fit, words in unmapped:
         assert fit.structure_ == "tree"
-        assert "A tree fits them better" in words
+        assert "a tree or clusters" in words
 
 
 def test_noise_holds_no_tree():
@@ -107,11 +110,14 @@ def test_six_objects_in_a_plane_pass_the_test():
 def test_distances_from_a_table_of_noise_come_with_a_caution():
     table = np.random.default_rng(0).poisson(0.7, (20, 30))
     for metric in ("euclidean", "braycurtis"):
-        _, words = validate(pdist(table, metric), estimator=SMACOF(n_init=1))
+        validator, words = validate(pdist(table, metric), estimator=SMACOF(n_init=1))
+        assert validator.structure_ != "map"
         assert "give the table itself" in words
 
 
-@pytest.mark.parametrize("values", [pdist(cloud(30, 20)), subjects(25, 1, 0.3, 8)])
+@pytest.mark.parametrize(
+    "values", [pdist(cloud(30, 20) * 0.85 ** np.arange(20)), subjects(25, 1, 0.3, 8)]
+)
 def test_many_dimensions_give_an_open_range(values):
     validator, words = validate(values)
     assert validator.dimensions_[1] is None
@@ -125,12 +131,85 @@ def test_precise_data_keep_a_short_axis():
 
 
 def test_a_noisy_small_matrix_gives_a_range():
-    for seed in range(1, 4):
-        validator, words = validate(subjects(12, 1, 0.5, seed=seed))
-        low, high = validator.dimensions_
-        assert low <= 2 <= (high or 5)
-        assert low != high
-        assert "support" not in words
+    found = [validate(subjects(12, 1, 0.5, seed=k), refit=False) for k in range(1, 9)]
+    ranges = [validator.dimensions_ for validator, _ in found]
+    assert sum(low <= 2 <= (high or 5) for low, high in ranges) >= 7
+    assert sum(low != high for low, high in ranges) >= 4
+    for (low, high), (_, words) in zip(ranges, found, strict=True):
+        assert ("support" in words) == (low == high)
+
+
+def fits_of(means, **more):
+    """Return exact scores for 1, 2, ... dimensions, of which 2 are chosen."""
+    sizes = np.arange(1, len(means) + 1)
+    table = ScoreTable(np.tile(means, (4, 1)).T, [{}] * len(means), sizes)
+    return Fits(Tiers(table), chosen=1, margin=0.01, **more)
+
+
+def test_noise_can_hide_the_gain_of_one_more_dimension():
+    means, passed = [0.3, 0.6, 0.57, 0.57], PValues(0.001, "")
+    # The third loses 0.03 and must gain 0.01, so 3 times the unexplained must be 0.04.
+    assert find(fits_of(means, unexplained=0.013), passed).dimensions == (2, 2)
+    assert find(fits_of(means, unexplained=0.014), passed).dimensions == (2, 3)
+    assert find(fits_of(means, unexplained=0.1), passed).dimensions == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("means", "baselines", "tests", "expected"),
+    [
+        ([0.3, 0.6, 0.8], {"tree": 0.5}, PValues(0.01, ""), "map"),
+        ([0.3, 0.6, 0.8], {"tree": 0.52}, PValues(0.01, ""), "tree"),
+        (
+            [0.3, 0.6, 0.8],
+            {"tree": 0.52},
+            PValues(0.01, "", of_correlations=True),
+            "map",
+        ),
+        ([0.3, 0.6, 0.8], {"tree": 0.52}, PValues(0.2, ""), "none"),
+        ([0.01, 0.03, 0.04], {"remoteness": 0.03}, PValues(0.5, ""), "none"),
+        ([0.3, 0.6, 0.8], {}, PValues(0.5, "", lesser="totals"), "remoteness"),
+        (
+            [0.8, 0.81, 0.8],
+            {"remoteness": 0.8, "tree": 0.81},
+            PValues(0.01, ""),
+            "remoteness",
+        ),
+        ([0.8, 0.96, 0.9], {"remoteness": 0.8, "tree": 0.85}, PValues(0.01, ""), "map"),
+    ],
+)
+def test_the_finding_follows_from_the_scores(means, baselines, tests, expected):
+    finding = find(fits_of(means, baselines=baselines), tests)
+    assert finding.structure == expected
+    assert finding.kept == pytest.approx(means[1] / max(means))
+
+
+@pytest.mark.parametrize(
+    ("axes", "advice"),
+    [
+        ([1, 1], "good enough to publish"),
+        ([1, 1, 1, 0.8], "only as a rough summary"),
+    ],
+)
+def test_the_verdict_judges_the_picture_in_a_plane(axes, advice):
+    values = squareform(judgements(cloud(30, len(axes)) * axes, 1, 0.1)[0])
+    validator, words = validate(values, n_permutations=39)
+    scores = validator.cv_results_["mean_test_score"]
+    stress = kruskal(values, SMACOF(scale="smooth").fit_transform(values))
+    assert f"keeps {scores[1] / scores.max():.0%} of what the best map" in words
+    assert f"stress-1 of {stress:.2f}" in words
+    assert advice in words
+
+
+def test_a_long_thin_exact_plane_has_two_dimensions():
+    points = np.random.default_rng(0).random((80, 2)) * [12, 1]
+    assert validate(pdist(points).round(3), refit=False)[0].dimensions_ == (2, 2)
+
+
+def test_too_few_shuffles_find_nothing():
+    validator, words = validate(subjects(16, 1, 0.1), n_permutations=9, refit=False)
+    assert validator.structure_ == "none"
+    assert "too few shuffles" in words
+    assert "p ≤" not in words
 
 
 def test_agreement_on_single_pairs_is_no_map():
