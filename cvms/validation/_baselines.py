@@ -76,7 +76,7 @@ def tree(training: TrainingPairs) -> np.ndarray:
 def relative(values: np.ndarray) -> np.ndarray:
     """Return values that are not negative and have the mean 1, in the same order."""
     values, _ = from_zero(values, "ordinal")
-    return values / np.nanmean(values)
+    return values / (np.nanmean(values) or 1.0)
 
 
 def _cophenetic(values: np.ndarray, n: int, pairs: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ def is_horseshoe(values: np.ndarray) -> bool:
     places, axes = (np.linalg.eigh(_centred(x * x))[1][:, ::-1] for x in (paths, D))
     basis = np.linalg.qr(np.vander(rankdata(places[:, 0]) / n, 5)).Q
     errors = axes[:, :2] - basis @ (basis.T @ axes[:, :2])
-    errors /= 1 - np.square(basis).sum(axis=1, keepdims=True)
+    errors /= (1 - np.square(basis).sum(axis=1, keepdims=True)).clip(1e-9)
     return bool((np.square(errors).sum(axis=0) < 1 - _CURVED).all())
 
 

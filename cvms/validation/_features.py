@@ -152,6 +152,11 @@ class FeatureDesign(Design):
         self.filled = np.arange(len(X))
         if self.amounts and empty and (rescale or not self.euclidean or X.max() > 1):
             listed = abridged([repr(names[i]) for i in empty], 5)
+            if np.isnan(pdist(self.rows.X[empty[:2]], self.rows.metric)).any():
+                raise ValueError(
+                    argument("metric", metric)
+                    + f" is undefined between empty rows; drop these: {listed}."
+                )
             message = f"Some rows are empty, so their places mean little: {listed}."
             cautions.append(Caution("empty", [], message, rows=empty))
             self.filled = np.delete(self.filled, empty)

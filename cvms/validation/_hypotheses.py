@@ -31,6 +31,7 @@ from cvms.validation._proximities import (
 
 Hypotheses: TypeAlias = Mapping[Hashable, OrderHypothesis]
 
+_UNSTEADY = 1.3  # by simulation: a jackknife's variance errs more than a sample's
 _TINY = 1e-18  # a variance that is only rounding
 
 
@@ -287,17 +288,26 @@ class _Jackknife:
         without = weights @ self.by_object
         squares = (n - 1) * np.square(without - without.mean(axis=1, keepdims=True))
         objects = squares.mean(axis=1)
-        # Cutting an estimate off at 0 raises it, by about one part in the root of n.
-        added = (objects - pair * (2 * (n - 1) / (n - 2) + n**-0.5)).clip(0)
+        added = _excess(objects, pair * 2 * (n - 1) / (n - 2), n - 1)
         variance = (pair + added).clip(_TINY)
         instability = np.maximum(objects**2 / (n - 1), squares.var(axis=1) / (2 * n))
-        instability = instability * np.sqrt(added / variance) + pair**2 / comb(n, 2)
+        instability *= _UNSTEADY * np.sqrt(added / variance)
+        instability += pair**2 / comb(n, 2)
         if people > 1:
             persons = (people - 1) * (weights @ self.by_person).var(axis=1)
-            added = (persons - own * people / (people - 1)).clip(0)
+            added = _excess(persons, own * people / (people - 1), people - 1)
             variance += added
             instability += added * persons / (people - 1)
         return np.sqrt(variance), (variance**2 / instability.clip(_TINY**2)).clip(1)
+
+
+def _excess(variance: np.ndarray, noise: np.ndarray, freedom: int) -> np.ndarray:
+    """Return a variance less its noise, halved where that is one standard error.
+
+    Merely cutting it off at 0 would overstate it wherever there is only noise.
+    """
+    excess, error = (variance - noise).clip(0), noise * np.sqrt(2 / freedom)
+    return excess**3 / (excess**2 + error**2).clip(_TINY**2)
 
 
 def _influence(

@@ -188,6 +188,8 @@ def test_wild_cells_empty_rows_and_gaps_are_named():
     table = np.insert(species(np.random.default_rng(0), 1, 2), 5, 0, axis=0)
     cautions = validate(table, metric="bray", **FEATURES).cautions_
     assert [each.rows for each in cautions if each.kind == "empty"] == [[5]]
+    with pytest.raises(ValueError, match="empty rows; drop these: 0, 6"):
+        validate(np.insert(table, 0, 0, axis=0), metric="bray", **FEATURES)
 
 
 @pytest.mark.parametrize("n_columns", [4, 12])
