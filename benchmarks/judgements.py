@@ -101,6 +101,11 @@ def real(name, **options):
     return pd.read_csv(file, **{"index_col": 0} | options)
 
 
+def brought(name, **options):
+    file = shared_folder() / "data" / "maps" / f"{name}.csv"
+    return pd.read_csv(file, **{"index_col": 0} | options)
+
+
 def helm():
     """Return Helm's (1959) long frame, and the person behind each matrix."""
     frame = real("helm_colours", index_col=None)

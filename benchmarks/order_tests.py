@@ -24,8 +24,9 @@ or take {error:.1%}.
 - **Hypotheses.** Each of two is the distances of its own random points in a plane, and
   the data are their sum plus noise with a standard deviation of 1. People who differ
   have lognormal weights on the two (0.3). For power, the first counts 1.5 times.
+  A binary one puts the objects in two equal groups, 2 apart.
   Between two hypotheses that both explain nothing, the test is cautious.
-- **Tables.** 60 rows of 6 independent lognormal columns, which the validator rescales.
+- **Tables.** 60 rows of 6 independent lognormal columns, with the `rescale` shown.
   For power, half of the columns share a factor."""
 
 
@@ -35,8 +36,10 @@ def means(shape, rng, effect, **options):
     return ordered_means_test(*samples, **options).pvalue
 
 
-def between(n, people, differ, rng, effect, *, sessions=1, share=1):
+def between(n, people, differ, rng, effect, *, sessions=1, share=1, binary=False):
     points = rng.normal(size=(2, n, 2))
+    if binary:
+        points = 2.0 * (points[..., :1].argsort(axis=1) % 2)
     weights = rng.lognormal(0, differ, (people, 2)) * [share + effect / 2, share]
     own = (weights @ [pdist(each) for each in points]).repeat(sessions, axis=0)
     theories = dict(enumerate(map(OrderHypothesis.from_configuration, points)))
@@ -71,6 +74,12 @@ SETTINGS = {
     ),
     "table, Hellinger": partial(rescaled, "hellinger"),
     "table, Wisconsin": partial(rescaled, "wisconsin"),
+    **{
+        f"binary hypotheses, {n} objects x {people}": partial(
+            between, n, people, 0, binary=True
+        )
+        for n, people in [(12, 1), (30, 1), (16, 6)]
+    },
 }
 
 

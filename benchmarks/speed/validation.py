@@ -23,6 +23,11 @@ def subjects(n_objects, n_subjects):
     return simulate(np.random.default_rng(0), n_objects, n_subjects, 0.7, 3)
 
 
+def pairs(n_objects):
+    rng = np.random.default_rng(0)
+    return abs(rng.normal(pdist(rng.normal(size=(n_objects, 3))), 0.7))
+
+
 def colours():
     return cvms.proximity.as_proximities(helm()[0]).values
 
@@ -160,6 +165,20 @@ CASES = [
             ),
         ]
         for size in sizes
+    ),
+    *(
+        Case(
+            "Default validation at the limits",
+            name,
+            partial(validator, make, kind),
+            quality=SCORE,
+            large=True,
+        )
+        for name, kind, make in [
+            ("one matrix of 10,000 objects", "dissimilarity", partial(pairs, 10_000)),
+            ("100,000 x 40 counts", "counts", partial(counts, 100_000, 40, 10**7)),
+            ("1,000 x 1,000 counts", "counts", partial(counts, 1000, 1000, 10**7)),
+        ]
     ),
     *(
         Case(
