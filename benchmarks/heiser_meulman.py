@@ -84,7 +84,13 @@ def fisher(halvings):
     methods = {"correspondence analysis": CorrespondenceAnalysis(), **LEAST_SQUARES}
     kmeans, quantile = (
         OrderHypothesisValidator(
-            methods, input="counts", n_classes=9, binning=b, cv=halvings, random_state=0
+            methods,
+            input="counts",
+            refit=False,
+            n_classes=9,
+            binning=b,
+            cv=halvings,
+            random_state=0,
         ).fit(load_fisher())
         for b in ("kmeans", "quantile")
     )
