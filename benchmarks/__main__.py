@@ -20,6 +20,7 @@ SECTIONS = {
     "andersen_martinez": "Andersen and Martinez's study",
     "comparisons": "False claims in comparisons of learners",
     "calibration": "Calibration and power of the validator",
+    "nulls": "Maps claimed in correlations, species tables and computed distances",
     "order_tests": "Tests of ordered means, between hypotheses and of rescaled tables",
     "dimension": "Finding the dimension",
     "real_maps": "The validator on real data",
