@@ -101,6 +101,8 @@ def _draw_effects(
             panel.plot(values, means, color=BLUE)
         else:
             panel.plot([literal(each, 10) for each in values], means, "o", color=BLUE)
+        if values.dtype.kind in "fiu":
+            panel.locator_params("x", nbins=3)
         panel.tick_params(labelsize="small", labelleft=k % 2 == 0)
         if values.dtype.kind not in "fiu":
             panel.tick_params("x", labelrotation=30)

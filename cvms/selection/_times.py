@@ -79,7 +79,7 @@ class Times:
             return counted(round(reach / _SECONDS[unit]), unit)
         if self.unit == "row":
             return counted(int(reach), "row")
-        return f"{reach:,.10g} in {self.column!r}"
+        return f"{reach:,.10g} (in {self.column!r})"
 
     def last_known(
         self, train: np.ndarray, test: np.ndarray, y: np.ndarray, series: np.ndarray
