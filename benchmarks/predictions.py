@@ -10,10 +10,10 @@ import pandas as pd
 from scipy.stats import gmean
 from sklearn.datasets import make_friedman1
 from sklearn.inspection import permutation_importance
-from sklearn.metrics import recall_score
+from sklearn.metrics import recall_score, root_mean_squared_error
 
 from benchmarks.harness import markdown, shared_folder
-from benchmarks.suite import learner, read
+from benchmarks.suite import LEAST_PROBABILITY, LOG_LOSS_OFFSET, learner, read
 from cvms import CVArchitectureSelector
 
 COVERAGE = 0.9
@@ -205,8 +205,38 @@ def thresholds(found):
     )
 
 
+def trends(found):
+    """Compare with the same models, for which a cell stops at the end of its range."""
+    ratios = []
+    for _, fitted, _, (train, _), (X, y) in found:
+        numbers = train.select_dtypes("number")
+        held = X.assign(**X[numbers.columns].clip(numbers.min(), numbers.max(), axis=1))
+        if fitted.task == "regression":
+            losses = [root_mean_squared_error(y, fitted.predict(x)) for x in (X, held)]
+        else:
+            is_true = y[:, None] == fitted.classes_
+            chances = [
+                (fitted.predict_proba(x) * is_true).sum(axis=1) for x in (X, held)
+            ]
+            losses = [
+                LOG_LOSS_OFFSET - np.log(x.clip(LEAST_PROBABILITY)).mean()
+                for x in chances
+            ]
+        ratios.append(losses[0] / losses[1])
+    return (
+        "Following a trend, against stopping at the end of the training range, changes "
+        f"the loss by {gmean(ratios) - 1:+.2%} on average."
+    )
+
+
 def run(quick=False):
     warnings.simplefilter("ignore")
     found = list(fits(1 if quick else 3))
-    parts = ranges(found, not quick), checks(found), reasons(), thresholds(found)
+    parts = (
+        ranges(found, not quick),
+        checks(found),
+        reasons(),
+        thresholds(found),
+        trends(found),
+    )
     return "\n\n".join([METHOD, *parts])

@@ -22,7 +22,7 @@ class Caution:
         The columns that it is about, if any.
     message : str
     estimate : Estimate or None
-        For "groups" and "time", the chosen candidate's score on new IDs or later dates.
+        For "groups" and "time", the score on new IDs or on later rows.
     rows : sequence of int
         The positions of the rows that it is about, if any.
 

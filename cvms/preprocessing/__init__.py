@@ -1,6 +1,6 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
-from cvms.preprocessing._columns import Cells, Context, Meaning, infer_task
+from cvms.preprocessing._columns import FEW_VALUES, Cells, Context, Meaning, infer_task
 from cvms.preprocessing._numbers import REACH
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,
@@ -21,6 +21,7 @@ from cvms.preprocessing._state import meaning_as_json, meaning_from
 from cvms.preprocessing._table import Table, as_grid, as_table, collected
 
 __all__ = [
+    "FEW_VALUES",
     "REACH",
     "Cells",
     "Context",

@@ -22,7 +22,7 @@ from cvms.preprocessing import _dates as dates
 
 _SAMPLE = 500  # distinct values that decide a column's kind
 _STRAY_SHARE = 0.1  # of a column of numbers or dates, at most, is something else
-_FEW, _MANY = 20, 100  # distinct values, as of classes
+FEW_VALUES, _MANY = 20, 100  # distinct values, as of classes
 _LONE_SHARE = 0.1  # a quantity thins out into values that occur once; classes do not
 _TYPED = dict.fromkeys("fiu", "number") | {"M": "date", "m": "time"}
 _REAL = Real | Decimal | np.bool_
@@ -187,12 +187,12 @@ class Cells:
         del shapes["text", ""]
         kind, unit = max(shapes, key=shapes.__getitem__, default=("number or date", ""))
         others = (x for x in self.present if _shape(x, lenient=True) != (kind, unit))
-        strays = list(islice(others, _FEW))
+        strays = list(islice(others, FEW_VALUES))
         problem = f"is not a {kind}" + f" of {unit!r}" * bool(unit)
         if not strays:
             problem = "has leading zeros or is too long" if self._code else "is a name"
         cell = self.point_at(strays[0] if strays else self._code or self.present[0])
-        are_few = len(strays) < min(_FEW, len(self.present) / 2)
+        are_few = len(strays) < min(FEW_VALUES, len(self.present) / 2)
         words = list(map(spell, strays)) if are_few else None
         return f"{cell} {problem}, so the column is read as text.", kind, words
 
@@ -201,10 +201,14 @@ class Cells:
         if self._commonest[0] != "text":
             return True
         # A few values that repeat, such as 20-29, are categories; but days move on.
-        form = _DAY if len(self.present) <= min(_FEW, len(self.codes) / 2) else _FIGURES
+        form = (
+            _DAY
+            if len(self.present) <= min(FEW_VALUES, len(self.codes) / 2)
+            else _FIGURES
+        )
         figures = list(filter(form.search, map(spell, self._sample)))
         words = set(re.findall(r"[^\W\d]+", " ".join(figures)))  # IDs have many
-        return 2 * len(figures) > len(self._sample) and len(words) < 2 * _FEW
+        return 2 * len(figures) > len(self._sample) and len(words) < 2 * FEW_VALUES
 
     @cached_property
     def mark(self) -> str | None:
@@ -389,7 +393,7 @@ def infer_task(y: ArrayLike) -> str | None:
     if (values % 1 > 0).any():
         return "regression"
     counts = values.value_counts()
-    if len(counts) <= _FEW:
+    if len(counts) <= FEW_VALUES:
         return "classification" if len(counts) <= max(2, len(values) / 2) else None
     thin = len(counts) > _MANY or (counts == 1).mean() >= _LONE_SHARE
     return "regression" if thin else None

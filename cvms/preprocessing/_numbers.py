@@ -22,8 +22,7 @@ _HEADROOM = 1.5  # new values may be this much farther out than any in training
 # and they would only cost time and memory.
 _N_STEPS, _STEP_HEIGHT = 4, 0.6
 _SMALL_ROWS, _SMALL_CELLS = 1000, 25_000
-_BLOCK = 256  # rows gathered at a time, so that either memory order reads well
-_GLANCE = 32  # cells that are tested at once
+_BLOCK = 64  # rows gathered at a time, so that either memory order reads well
 _SORTED_CELLS = 2**22  # bounds the memory that fitting takes
 REACH = 5  # a trend goes on for so many times the training range
 
@@ -323,8 +322,8 @@ def _write_beyond(
             continue
         # The wide step shows which cells those may be, and is quicker to go through.
         least, most = anchors[first, 0], anchors[first, 2]
-        for start in range(0, len(rows), _GLANCE):
-            wide, n_odd = out[first, start : start + _GLANCE], 0
+        for start in range(0, len(rows), _BLOCK):
+            wide, n_odd = out[first, start : start + _BLOCK], 0
             for i in range(len(wide)):
                 n_odd += (wide[i] <= least) | (wide[i] >= most) | (wide[i] == 0)
             for row in range(start, start + len(wide) if n_odd else start):

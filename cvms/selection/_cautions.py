@@ -11,12 +11,11 @@ from cvms._messages import argument
 from cvms.prediction import preprocessor_of
 from cvms.selection._data import Data
 from cvms.selection._dependence import Finished, check_dependence
-from cvms.selection._estimate import Estimate
+from cvms.selection._estimate import RARE, Estimate
 from cvms.selection._leaks import about_leaks
 from cvms.selection._signal import about_signal
 
 _OUTLIER_SHARE = 0.75  # of the target's variance, which then decides any score
-_OUTLIER_ROWS = 0.05  # of the rows, at most, have an outlier's value
 
 
 def find_cautions(
@@ -56,7 +55,7 @@ def _about_outliers(data: Data, weights: np.ndarray) -> Iterator[Caution]:
     distances = abs(y - np.average(y, weights=weights))
     farthest = distances.argmax()
     is_far = y == y[farthest]
-    if is_far.mean() > _OUTLIER_ROWS or not np.ptp(y[~is_far]):
+    if is_far.mean() > RARE or not np.ptp(y[~is_far]):
         return
     squares = weights * (distances / distances[farthest]) ** 2
     if (share := squares[is_far].sum() / squares.sum()) > _OUTLIER_SHARE:

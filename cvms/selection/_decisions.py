@@ -10,8 +10,8 @@ from cvms._messages import argument
 from cvms.prediction import Aim, Predictions, coarse
 from cvms.preprocessing import rounded
 from cvms.selection._held_out import OutOfFold
+from cvms.selection._twins import FEWEST_UNITS
 
-_BLOCKS = 10
 _KEPT = 20_000  # predictions of each class, in a saved model
 
 
@@ -32,7 +32,7 @@ def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfF
                 + f"; the most on held-out rows is {best:.2f}."
             )
     held_out = replace(held_out, units=_renumbered(held_out, positive))
-    blocks, cuts = held_out.groups(_BLOCKS), np.full(len(held_out), threshold)
+    blocks, cuts = held_out.groups(FEWEST_UNITS), np.full(len(held_out), threshold)
     for block in np.unique(blocks):
         if is_real[rest := blocks != block].any():
             cuts[~rest] = aim.choose(

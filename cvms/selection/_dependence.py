@@ -28,7 +28,6 @@ from cvms.selection._times import Times
 from cvms.selection._twins import FEWEST_UNITS, MATTERS, is_large, neighbour_falls
 
 _QUICK_FOLDS = 3
-_FEW_CANDIDATES = 20  # a larger search is not repeated for the sake of a caution
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +45,14 @@ class Finished:
         """Return the estimate under other folds, if it is clearly lower.
 
         The choice alone is tried first. If it falls, so may the choice among all, and
-        the whole search is repeated: its figure is the one that a user would get.
+        a default search is repeated: its figure is the one that a user would get.
         """
         other = replace(self.experiment, **changes)
         alone = replace(other.only([self.best]), blends=False)
         if not self._falls_to(self._estimate(replace(alone, cv=_QUICK_FOLDS)), least):
             return None
-        is_long = len(other.candidates) > _FEW_CANDIDATES or other.max_time
+        # A user's own search may be long, so a caution does not repeat it.
+        is_long = not other.implied or other.max_time
         estimate = self._estimate(alone if is_long else other)
         return estimate if self._falls_to(estimate, least) else None
 

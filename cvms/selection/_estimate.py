@@ -37,7 +37,7 @@ from cvms.selection._scoring import Scoring
 from cvms.selection._times import Times
 from cvms.strategies import standard_error
 
-_RARE = 0.1  # accuracy says little of a class with a smaller share
+RARE = 0.1  # a class, or a value, is rare with a smaller share of the rows
 _LAST_VALUE = "Repeating each one's last known value"
 
 
@@ -217,11 +217,11 @@ class Estimate(Described):
         if not self.has_chances:
             return False
         held_out, j = self._two_classes()
-        if (share := held_out.mean(held_out.y == j)) < _RARE:
+        if (share := held_out.mean(held_out.y == j)) < RARE:
             return share > 0
         accuracy = self.figures("accuracy")
         is_hidden = accuracy.low <= accuracy.baseline
-        return share < 3 * _RARE and is_hidden and self.figures("roc_auc").low > 0.5
+        return share < 3 * RARE and is_hidden and self.figures("roc_auc").low > 0.5
 
     @cached_property
     def thresholds(self) -> pd.DataFrame:

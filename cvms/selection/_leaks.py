@@ -103,6 +103,7 @@ def _lone_leaks(
     is_leak = bounds < _LEFT / 2
     first, second = np.argsort(shares)[:2]
     is_leak[first] |= shares[first] < min(_LEFT, shares[second] / 2 - margins[first])
+    is_leak |= shares < (bounds * is_leak).max()  # as good as one that is
     is_leak &= shares - margins < left_by_model + MATTERS / 2
     return [table.names[used[k]] for k in np.flatnonzero(is_leak)]
 

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cvms._messages import phrase
-from cvms.preprocessing import infer_task
+from cvms.preprocessing import FEW_VALUES, infer_task
 
 _TARGET = "The target" + phrase(python=" y")
 _REGRESSION = phrase(python='task="regression"', shell="--task regression")
 _LABELS = (str, Real | np.bool_)
 NUMBERS = ("floating", "integer", "mixed-integer-float", "boolean")
 _LONGEST_PADDED = 50  # characters; NumPy pads every row's text to the longest
-_FEW_CLASSES = 20
 _LARGEST_TARGET = 1e140
 
 
@@ -73,7 +72,7 @@ def check_classes(classes: np.ndarray, codes: np.ndarray, assumed: bool) -> None
     found = _TARGET + f" has {len(classes):,} values in {len(codes):,} rows"
     if classes.dtype.kind in "UO":
         n_unique = np.count_nonzero(np.bincount(codes) == 1)
-        if n_unique > max(len(classes) / 2, _FEW_CLASSES):
+        if n_unique > max(len(classes) / 2, FEW_VALUES):
             raise ValueError(
                 found + ", and most occur once, as free text or an ID would. "
                 "Predict another column, or merge the values into classes."

@@ -364,7 +364,7 @@ def test_score_and_transform_take_fresh_data():
         (subjects(), {"groups": [1] * 6, "cv": 5}, "in one group"),
         (subjects()[0], {"groups": range(15)}, "holds out pairs"),
         (subjects()[0] + np.tri(15, k=-1), {}, "not symmetric"),
-        (np.arange(560).reshape(20, 28) % 7, {}, r"input='counts'.*pass list\(X\)"),
+        (np.arange(560).reshape(20, 28) % 7, {}, r"input='counts'.*pass a list"),
         (subjects()[0], {"input": "similarity"}, "upside down.*'dissimilarity'"),
         (-subjects(), {}, "Negative values"),
         (subjects(), {"metric": "braycurtis"}, "metric= needs input='features'"),
