@@ -10,6 +10,7 @@ from cvms.studies._ranking import BEST, LEVEL, across_datasets
 TESTS = {
     "every pair (the default)": ("wilcoxon", None),
     "Nemenyi": ("nemenyi", None),
+    "Conover": ("conover", None),
     "a named control": ("wilcoxon", 0),
     "the best": ("wilcoxon", BEST),
 }

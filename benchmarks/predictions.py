@@ -4,6 +4,7 @@ import time
 import warnings
 from itertools import combinations
 from math import comb
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,10 @@ def mapie(train, test):
         np.random.default_rng(0).permutation(len(y)), [len(y) * 4 // 5]
     )
     start = time.process_time()
-    conformal = SplitConformalRegressor(model.fit(X.iloc[fit], y[fit]), COVERAGE)
+    model.fit(X.iloc[fit], y[fit])
+    # MAPIE probes a model with a row of zeros, which CatBoost's categories refuse.
+    bare = SimpleNamespace(fit=model.fit, predict=model.predict, fitted_=True)
+    conformal = SplitConformalRegressor(bare, COVERAGE)
     conformal.conformalize(X.iloc[calibrate], y[calibrate])
     predicted, ends = conformal.predict_interval(new)
     return [time.process_time() - start, *judged(ends[..., 0], predicted, test[1])]

@@ -68,8 +68,9 @@ def compare(
         By default, ``estimator.score``; but accuracy or R-squared for all if some
         learner has a ``scoring`` of its own, which would not be comparable. The
         default R-squared is that of all held-out rows together.
-    posthoc : {"wilcoxon", "nemenyi"}, default="wilcoxon"
-        The pairwise test across data sets; Wilcoxon's has Holm's correction.
+    posthoc : {"wilcoxon", "nemenyi", "conover"}, default="wilcoxon"
+        The pairwise test across data sets. Wilcoxon's and Conover's have Holm's
+        correction.
     control : str, optional
         A learner's name, or "best" for whichever leads. The others are then tested
         against it alone, which takes fewer data sets than testing every pair.

@@ -14,7 +14,7 @@ from scipy import stats
 from cvms.strategies import paired_pvalues
 
 LEVEL = 0.05
-POSTHOCS = ("wilcoxon", "nemenyi")
+POSTHOCS = ("wilcoxon", "nemenyi", "conover")
 BEST = -1  # as a control: whichever learner leads
 _ROUNDING = 1e-10  # scores that agree to this share of their size are tied, in any unit
 _MAX_EXACT = 200  # data sets; beyond, the normal curve is as good and quicker
@@ -44,7 +44,7 @@ def ranks(scores: np.ndarray) -> np.ndarray:
 
 def across_datasets(scores: np.ndarray, posthoc: str, control: int | None) -> Tests:
     """Test every pair of learners, or each learner against `control`."""
-    n, k = scores.shape
+    k = scores.shape[1]
     if control == BEST:
         method = "step-down Friedman tests against the best"
         return Tests(_overall(scores), _against_the_best(scores), method)
@@ -53,14 +53,7 @@ def across_datasets(scores: np.ndarray, posthoc: str, control: int | None) -> Te
         raw = [signed_rank(scores[:, i], scores[:, j]).pvalue for i, j in pairs]
         pvalues, method = _holm(raw), "Wilcoxon with Holm's correction"
     else:
-        means = ranks(scores).mean(axis=0)
-        z = np.abs(np.diff(means[pairs])[:, 0]) / np.sqrt(k * (k + 1) / (6 * n))
-        if control is None:
-            pvalues = stats.studentized_range.sf(z * np.sqrt(2), k, np.inf)
-            method = "Nemenyi"
-        else:
-            pvalues = _holm(2 * stats.norm.sf(z))
-            method = "mean ranks with Holm's correction"
+        pvalues, method = _by_mean_ranks(scores, posthoc, pairs, control is None)
     return Tests(_overall(scores), _square(k, pairs, pvalues), method)
 
 
@@ -127,6 +120,26 @@ def bayesian_signed_rank(
     regions = np.array([better, 1 - better - worse, worse])
     votes = np.isclose(regions, regions.max(axis=0), rtol=_ROUNDING, atol=0)
     return (votes / votes.sum(axis=0)).mean(axis=1)
+
+
+def _by_mean_ranks(
+    scores: np.ndarray, posthoc: str, pairs: np.ndarray, every_pair: bool
+) -> tuple[np.ndarray, str]:
+    # Imported late, as it loads seaborn. Its Wilcoxon is not used: that is inexact
+    # with ties. Nor is its correction, which cannot leave out untested pairs.
+    import scikit_posthocs as posthocs
+
+    ranked, tested = ranks(scores), tuple(pairs.T)
+    if posthoc == "conover":
+        # Unanimous ranks give it p = 0, but even the widest gap has this chance.
+        n, k = scores.shape
+        raw = posthocs.posthoc_conover_friedman(ranked).clip(2 / (k * (k - 1)) ** n)
+        method = "Conover"
+    elif every_pair:
+        return posthocs.posthoc_nemenyi_friedman(ranked).to_numpy()[tested], "Nemenyi"
+    else:
+        raw, method = posthocs.posthoc_siegel_friedman(ranked), "mean ranks"
+    return _holm(raw.to_numpy()[tested]), f"{method} with Holm's correction"
 
 
 def _overall(scores: np.ndarray) -> Test:

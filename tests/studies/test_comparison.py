@@ -192,3 +192,27 @@ def test_the_diagram_joins_just_the_pairs_that_do_not_differ():
             joined |= np.outer(members, members)
         assert (joined == (result.pairwise >= 0.05)).all(axis=None)
     assert n_dotted
+
+
+def test_conover_is_a_t_test_of_rank_sums():
+    # The rank sums are 5, 10 and 9, and the squared ranks add up to 56.
+    scores = pd.DataFrame([[3, 2, 1], [3, 1, 2], [3, 2, 1], [2, 1, 3]])
+    variance = 2 * (4 * 56 - (25 + 100 + 81)) / 6
+    raw = 2 * stats.t.sf(np.array([5, 4, 1]) / np.sqrt(variance), 6)
+    result = compare_scores(scores, posthoc="conover")
+    assert_allclose(result.pairwise.to_numpy()[np.triu_indices(3, 1)], holm(raw))
+
+
+@pytest.mark.parametrize("n_sets", [2, 3, 5])
+def test_conover_gives_unanimous_data_sets_the_chance_of_a_coin(n_sets):
+    result = compare_scores(simulate(n_sets, [100, 0]), posthoc="conover")
+    assert result.pairwise.loc["a", "b"] == pytest.approx(2 / 2**n_sets)
+
+
+def test_the_wilcoxon_test_of_scikit_posthocs_is_inexact_with_ties():
+    from scikit_posthocs import posthoc_wilcoxon
+
+    gains = np.array([1, 1, 1, 2, 2, 2, 2, 3, 3, 3, -1, -2, 1, 2], dtype=float)
+    theirs = posthoc_wilcoxon([gains, 0 * gains]).iloc[0, 1]
+    assert signed_rank(gains, 0 * gains).pvalue == pytest.approx(by_every_sign(gains))
+    assert theirs != pytest.approx(by_every_sign(gains), rel=0.05)
