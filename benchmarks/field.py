@@ -44,8 +44,13 @@ def run(quick=False):
     seeds = {"field": FRESH_SEEDS[:1]} if quick else SEEDS
     results = pd.concat(measure(*each) for each in seeds.items())
     summary = [
-        [", ".join(key), f"{gmean(x.loss):.3f}", f"{x.loss.max():.3f}"]
-        + [f"{(x.loss < 1).sum()} of {len(x)}", f"{gmean(x.cpu):.2f}"]
+        [
+            ", ".join(key),
+            f"{gmean(x.loss):.3f}",
+            f"{x.loss.max():.3f}",
+            f"{(x.loss < 1).sum()} of {len(x)}",
+            f"{gmean(x.cpu):.2f}",
+        ]
         for key, x in results.groupby(["set", "learner"], sort=False)
     ]
     header = ["", "loss ratio", "worst", "beats CatBoost on", "CPU ratio"]

@@ -4,16 +4,17 @@ import time
 import warnings
 from itertools import combinations
 from math import comb
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn.datasets import make_friedman1
 from sklearn.inspection import permutation_importance
-from sklearn.metrics import recall_score
+from sklearn.metrics import recall_score, root_mean_squared_error
 
 from benchmarks.harness import markdown, shared_folder
-from benchmarks.suite import learner, read
+from benchmarks.suite import LEAST_PROBABILITY, LOG_LOSS_OFFSET, learner, read
 from cvms import CVArchitectureSelector
 
 COVERAGE = 0.9
@@ -61,7 +62,10 @@ def mapie(train, test):
         np.random.default_rng(0).permutation(len(y)), [len(y) * 4 // 5]
     )
     start = time.process_time()
-    conformal = SplitConformalRegressor(model.fit(X.iloc[fit], y[fit]), COVERAGE)
+    model.fit(X.iloc[fit], y[fit])
+    # MAPIE probes a model with a row of zeros, which CatBoost's categories refuse.
+    bare = SimpleNamespace(fit=model.fit, predict=model.predict, fitted_=True)
+    conformal = SplitConformalRegressor(bare, COVERAGE)
     conformal.conformalize(X.iloc[calibrate], y[calibrate])
     predicted, ends = conformal.predict_interval(new)
     return [time.process_time() - start, *judged(ends[..., 0], predicted, test[1])]
@@ -205,8 +209,38 @@ def thresholds(found):
     )
 
 
+def trends(found):
+    """Compare with the same models, for which a cell stops at the end of its range."""
+    ratios = []
+    for _, fitted, _, (train, _), (X, y) in found:
+        numbers = train.select_dtypes("number")
+        held = X.assign(**X[numbers.columns].clip(numbers.min(), numbers.max(), axis=1))
+        if fitted.task == "regression":
+            losses = [root_mean_squared_error(y, fitted.predict(x)) for x in (X, held)]
+        else:
+            is_true = y[:, None] == fitted.classes_
+            chances = [
+                (fitted.predict_proba(x) * is_true).sum(axis=1) for x in (X, held)
+            ]
+            losses = [
+                LOG_LOSS_OFFSET - np.log(x.clip(LEAST_PROBABILITY)).mean()
+                for x in chances
+            ]
+        ratios.append(losses[0] / losses[1])
+    return (
+        "Following a trend, against stopping at the end of the training range, changes "
+        f"the loss by {gmean(ratios) - 1:+.2%} on average."
+    )
+
+
 def run(quick=False):
     warnings.simplefilter("ignore")
     found = list(fits(1 if quick else 3))
-    parts = ranges(found, not quick), checks(found), reasons(), thresholds(found)
+    parts = (
+        ranges(found, not quick),
+        checks(found),
+        reasons(),
+        thresholds(found),
+        trends(found),
+    )
     return "\n\n".join([METHOD, *parts])

@@ -25,7 +25,8 @@ mean squared error. Ratios are to CatBoost's, and averaged geometrically over ta
 CatBoost {version} runs at its defaults with `one_hot_max_size=15`. All learners use one
 thread, and CPU time covers fitting and predicting. The processor had {bits}-bit
 vectors. A table's loss is the mean over {n_seeds} seeds, and CatBoost's is from one;
-the second table gives each seed alone. **The default grids were chosen on these tables** and the 14 UCI sets.
+the second table gives each seed alone. **The default grids were chosen on these
+tables** and the 14 UCI sets.
 
 It needs `pip install ".[benchmarks]"`. With `--quick` it runs one seed, takes
 CatBoost's stored losses and gives no ratio of times."""

@@ -4,17 +4,17 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
-from cvms._caution import Caution
+from cvms._caution import Caution, listed
 from cvms.prediction._ensemble import members_of
 from cvms.prediction._mixing import recombined, stacked
-from cvms.prediction._pipelines import opened
+from cvms.prediction._pipelines import Parts, opened
 from cvms.prediction._predictions import Responses
 from cvms.prediction._profile import Oddity, Profile
 from cvms.prediction._shapley import coalitions
@@ -39,7 +39,7 @@ class ReadRows(NamedTuple):
 
     inputs: Any
     table: Table | None = None
-    counts: Any = None  # the profile's, of that table
+    survey: Any = None  # the profile's, of that table
 
 
 def examples_from(X: Any, table: Table, profile: Profile) -> Any:
@@ -89,14 +89,16 @@ class Inspector:
         unused = [set(each.unused_) for each in self.preprocessors]
         return set.intersection(*unused) if unused else set()
 
-    def needing_profile(self) -> Self:
-        """Raise unless the training rows are known."""
+    def comparable(self, rows: ReadRows) -> ReadRows:
+        """Raise unless these rows can be set beside the training rows."""
         if self.profile is None:
             raise ValueError(
                 "This model does not know what its training rows were like. That takes "
                 "a dense table, and a selector of this release or a later one."
             )
-        return self
+        if rows.table is None:
+            self._as_table(rows.inputs, self.profile)  # which says why not
+        return rows
 
     def read(self, X: Any) -> ReadRows:
         """Read rows once, for the estimator and for the check."""
@@ -105,22 +107,56 @@ class Inspector:
         if self.preprocessors and isinstance(
             table := read_for_all(self.preprocessors, X, warn=False), Table
         ):
-            return ReadRows(table, table, self.profile.count(table))
-        with suppress(ValueError, TypeError, KeyError):  # the estimator will say why
-            grid, names = as_grid(X), self.profile.columns
-            if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
-                grid = grid[names]
-            if grid.shape[1] == len(self.profile.meanings):
-                table = as_table(grid, self.profile.meanings)
-                return ReadRows(X, table, self.profile.count(table))
+            return ReadRows(table, table, self.profile.survey(table))
+        with suppress(ValueError, TypeError):  # the estimator may still take them
+            table = self._as_table(X, self.profile)
+            return ReadRows(X, table, self.profile.survey(table))
         return ReadRows(X)
+
+    def _as_table(self, X: Any, profile: Profile) -> Table:
+        grid, names = as_grid(X), profile.columns
+        if names and isinstance(grid, pd.DataFrame) and list(grid) != names:
+            if lacking := [name for name in names if name not in grid]:
+                raise ValueError(f"X lacks {listed(lacking)}, which training had.")
+            grid = grid[names]
+        if grid.shape[1] != (width := len(profile.meanings)):
+            raise ValueError(
+                f"X has {grid.shape[1]} columns, and training had {width}."
+            )
+        return as_table(grid, profile.meanings)
+
+    def ask(self, method: str, rows: ReadRows) -> np.ndarray:
+        """Return the estimator's answer, for a large table a part at a time."""
+        if not isinstance(table := rows.inputs, Table) or self.profile is None:
+            return getattr(self.estimator, method)(rows.inputs)
+        size = max(
+            _CELLS // 4 // len(table.meanings), _TRIED
+        )  # features stay in the cache
+        answers = []
+        for start in range(0, len(table.rows), size):
+            part = (
+                table
+                if len(table.rows) <= size
+                else table.take(slice(start, start + size))
+            )
+            for step in self._parts.transformers:  # a pipeline's checks outlast one row
+                part = step.transform(part)
+            answers.append(getattr(self._parts.last, method)(part))
+        answer = answers[0] if len(answers) == 1 else np.concatenate(answers)
+        return straightened(
+            answer, self.estimator, table, self.profile, rows.survey.is_far
+        )
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return opened(self.estimator)
 
     def check(self, rows: ReadRows) -> list[Caution]:
         """List the oddities that change the predictions."""
         if self.profile is None or rows.table is None:
             return []
         cautions = []
-        for odd in self.profile.oddities(rows.table, rows.counts):
+        for odd in self.profile.oddities(rows.table, rows.survey.counts):
             if self._matters(odd, rows.inputs, len(rows.table.rows)):
                 name = self._names[odd.column]
                 message = f"Column {name!r} {odd.words}."
@@ -164,8 +200,11 @@ class Inspector:
             pool = self._with_examples(inputs, part)
             said = self._expected(pool, sources.reshape(-1, len(names)))
             said = said.reshape(len(part), len(masks), -1)
-            if said.shape[2] > 1 and not is_classifier(self.estimator):
-                raise ValueError("Only one number a row can be explained.")
+            are_shares = is_classifier(self.estimator) and np.allclose(
+                said.sum(axis=2), 1, 1e-3
+            )
+            if said.shape[2] > 1 and not are_shares:
+                raise ValueError("Only one number or one class a row can be explained.")
             chosen = said[:, -1].argmax(axis=1) if output is None else output
             parts.append(said[np.arange(len(part)), :, chosen])
         values = np.concatenate(parts, dtype=float)
@@ -201,5 +240,6 @@ class Inspector:
             said = Responses(self.estimator, lambda: mixed, classes)
             expected = said.predictions(len(sources)).expected
         if isinstance(mixed, Table) and self.profile and classes is None:
-            return straightened(expected, self.estimator, mixed, self.profile)
+            is_far = self.profile.survey(mixed).is_far
+            return straightened(expected, self.estimator, mixed, self.profile, is_far)
         return expected

@@ -29,7 +29,6 @@ from cvms.prediction._pipelines import opened
 from cvms.prediction._profile import Profile
 from cvms.prediction._promise import Quoted
 from cvms.prediction._thresholds import Aim, choose_positive
-from cvms.prediction._trends import straightened
 from cvms.preprocessing import TablePreprocessor, as_grid
 
 if TYPE_CHECKING:
@@ -182,14 +181,14 @@ class FinalModel(Described):
         >>> from sklearn.datasets import load_iris
         >>> from cvms import CVArchitectureSelector
         >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = CVArchitectureSelector(cv=3).fit(X, y)
+        >>> model = CVArchitectureSelector(cv=3, random_state=0).fit(X, y)
         >>> model.check(X)
         []
-        >>> X.loc[7, "petal width (cm)"] = -999
+        >>> X.loc[7, "petal width (cm)"] = 999
         >>> [(each.kind, each.columns, each.rows) for each in model.check(X)]
         [('range', ['petal width (cm)'], [7])]
         """
-        return self._inspector.needing_profile().check(self.rows(X))
+        return self._inspector.check(self._inspector.comparable(self.rows(X)))
 
     def explain(self, X: Rows) -> pd.DataFrame:
         """Share out each prediction among the columns, as Shapley values.
@@ -220,7 +219,9 @@ class FinalModel(Described):
         if self.positive is not None:
             own = self.estimator.classes_ if self.labels is None else self.labels
             column = own.tolist().index(self.positive)
-        shares = self._inspector.needing_profile().explain(self.rows(X), column)
+        shares = self._inspector.explain(
+            self._inspector.comparable(self.rows(X)), column
+        )
         return shares.set_axis(X.index) if isinstance(X, pd.DataFrame) else shares
 
     def with_threshold(
@@ -377,10 +378,7 @@ class FinalModel(Described):
         cautions = (
             self._inspector.check(rows) if rows is not X and _checks.get() else []
         )
-        answer = getattr(self.estimator, method)(rows.inputs)
-        is_far = rows.inputs is rows.table and rows.counts[:, 2].any()
-        if is_far and self.profile:
-            answer = straightened(answer, self.estimator, rows.inputs, self.profile)
+        answer = self._inspector.ask(method, rows)
         if cautions:
             why = " ".join(map(str, cautions))
             warnings.warn(f"The rows are unlike the training rows. {why}", stacklevel=3)

@@ -17,8 +17,15 @@ _SAMPLE = 4000  # rows, from which a column's shares are known well enough
 _DECILES = np.linspace(0, 1, 11)
 _BY_CHANCE = 1e-5  # for each column and test, so that a whole table is seldom flagged
 _FAR = 0.25  # of the training range, beyond it
-_BLOCK = 256  # rows at a time, so that either memory order reads well
+_BLOCK = 64  # rows at a time, so that either memory order reads well
 _SHIFT = 0.15  # a smaller share of the rows may move without remark
+
+
+class Survey(NamedTuple):
+    """What one pass shows of new rows' numbers."""
+
+    counts: np.ndarray  # (n_columns, 3): outside the range, outside the fences, blank
+    is_far: np.ndarray  # the rows that have a cell far out
 
 
 class Oddity(NamedTuple):
@@ -63,14 +70,13 @@ class Profile:
         places = np.rint(_DECILES * np.maximum(n_present - 1, 0)).astype(int)
         edges = np.take_along_axis(sample, places, axis=1)
         low, high = (end.reduce(numbers).astype(float) for end in (np.fmin, np.fmax))
-        spans = np.where(
-            edges[:, -2] > edges[:, 1], edges[:, -2] - edges[:, 1], high - low
-        )
-        edges = rounded(edges, spans[:, None], np.rint)
-        edges[:, 0], edges[:, -1] = (
-            rounded(low, spans, np.floor),
-            rounded(high, spans, np.ceil),
-        )
+        edges[:, 0], edges[:, -1] = low, high
+        # Each is rounded by the bulk's span, or by how far from the bulk it lies.
+        spans = np.maximum(edges[:, -2:-1] - edges[:, 1:2], abs(edges - edges[:, 5:6]))
+        edges = rounded(edges, spans, np.rint)
+        for k, ends, how in (0, low, np.floor), (-1, high, np.ceil):
+            edges[:, k] = rounded(ends, spans[:, k], how)
+        edges[n_present[:, 0] < least_count("auto", n_rows)] = np.nan
         names = list(table.names)
         return cls(
             table.columns,
@@ -105,11 +111,13 @@ class Profile:
         )
         return np.ascontiguousarray(np.transpose([lower, upper], (2, 1, 0)))
 
-    def count(self, table: Table) -> np.ndarray:
-        """Count each number column's cells outside each limit, and its blanks."""
-        counts = np.zeros((len(self.edges), 4), np.intp)
-        _count_outside(table.numbers, self._limits, counts)
-        return counts
+    def survey(self, table: Table) -> Survey:
+        """Go through the numbers of new rows, once."""
+        found = Survey(
+            np.zeros((len(self.edges), 3), np.intp), np.zeros(len(table.rows), bool)
+        )
+        _survey(table.numbers, self._limits, *found)
+        return found
 
     def far_limits(self) -> np.ndarray:
         """Return the values, below and above, from which a number is far out."""
@@ -168,7 +176,7 @@ class Profile:
     def _of_numbers(
         self, j: int, k: int, values: np.ndarray, counts: np.ndarray, moved: float
     ) -> Iterator[Oddity]:
-        (n_beyond, n_fenced_out, _, n_blank), edges = counts, self.edges[k]
+        (n_beyond, n_fenced_out, n_blank), edges = counts, self.edges[k]
         if _is_more(n_blank, len(values), self.blanks[k]):
             yield _blank(j, np.isnan(values), self.blanks[k])
         n_trained, n_new = self.n_rows * (1 - self.blanks[k]), len(values) - n_blank
@@ -208,9 +216,9 @@ class Profile:
             new = quoted([str(levels[code]) for code in np.unique(codes[is_new])], 3)
             words = f"has values that training hardly had, in {_some(is_new)} ({new})"
             yield Oddity("unseen", j, np.flatnonzero(is_new), words)
-        elif (most := self._largest_move(len(codes))) < 1 and not counts[-2]:
-            changes = counts / len(codes) - shares
-            if abs(changes).max() > most:
+        elif (most := self._largest_move(n_new := len(codes) - counts[-2])) < 1:
+            now, before = np.delete(counts, -2), np.delete(shares, -2)
+            if before.any() and abs(now / n_new - before / before.sum()).max() > most:
                 words = "has its values in other shares than in training"
                 yield Oddity("shift", j, np.arange(0), words)
 
@@ -273,7 +281,9 @@ def _some(is_odd: np.ndarray) -> str:
 
 
 @kernel(_nrt=False)
-def _count_outside(numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray) -> None:
+def _survey(
+    numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray, is_far: np.ndarray
+) -> None:
     for start in range(0, len(numbers), _BLOCK):
         block = numbers[start : start + _BLOCK]
         for j in range(len(limits)):
@@ -283,6 +293,7 @@ def _count_outside(numbers: np.ndarray, limits: np.ndarray, counts: np.ndarray) 
             for i in range(len(block) if n_inside < len(block) else 0):
                 x = block[i, j]
                 if not low <= x <= high:
-                    counts[j, 3] += np.isnan(x)
-                    for k in range(3):
-                        counts[j, k] += x < limits[j, k, 0] or x > limits[j, k, 1]
+                    counts[j, 0] += x < low or x > high
+                    counts[j, 1] += x < limits[j, 1, 0] or x > limits[j, 1, 1]
+                    counts[j, 2] += np.isnan(x)
+                    is_far[start + i] |= x < limits[j, 2, 0] or x > limits[j, 2, 1]

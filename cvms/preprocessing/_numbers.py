@@ -22,8 +22,7 @@ _HEADROOM = 1.5  # new values may be this much farther out than any in training
 # and they would only cost time and memory.
 _N_STEPS, _STEP_HEIGHT = 4, 0.6
 _SMALL_ROWS, _SMALL_CELLS = 1000, 25_000
-_BLOCK = 256  # rows gathered at a time, so that either memory order reads well
-_GLANCE = 32  # cells that are tested at once
+_BLOCK = 64  # rows gathered at a time, so that either memory order reads well
 _SORTED_CELLS = 2**22  # bounds the memory that fitting takes
 REACH = 5  # a trend goes on for so many times the training range
 
@@ -74,7 +73,7 @@ class NumberEncoder(Encoder):
             values.sort()
             _place(values, present[part], steps[part], extents[part])
             bounds[part] = list(map(_ends_and_middle, values, present[part]))
-        used = (steps[:, :, 1] > 0) & ~skip[:, None]
+        used = (steps[:, :, 1] > 0) & (~skip & (present >= settings.min_count))[:, None]
         columns, ranks = map(np.array, np.nonzero(used))
         flagged = np.flatnonzero((present > 0) & (present < n_rows) & ~skip)
         far = max(_FAR, -ndtri(_BY_CHANCE / len(table.rows)))
@@ -82,7 +81,8 @@ class NumberEncoder(Encoder):
         reaches = _HEADROOM * np.minimum(extents[columns[tails]], 1e9)
         # Rounded, so that no row's own value is kept.
         for k, how in (0, np.floor), (2, np.ceil):
-            bounds[:, k] = rounded(bounds[:, k], steps[:, 0, 1] / _SQUASH, how)
+            spans = np.maximum(steps[:, 0, 1], abs(bounds[:, k] - bounds[:, 1]))
+            bounds[:, k] = rounded(bounds[:, k], spans, how)
         bounds[~used.any(axis=1)] = np.nan
         reaches = rounded(reaches, reaches, np.ceil)
         return cls(columns, ranks, steps[used], flagged, tails, reaches, bounds)
@@ -175,7 +175,7 @@ class NumberEncoder(Encoder):
 
 def _ends_and_middle(values: np.ndarray, n: int) -> tuple[float, float, float]:
     """Of `n` sorted values, the middle is the mean of those around the median."""
-    n, outside = max(n, 1), n * 9 // 20
+    n, outside = max(n, 1), min(n * 9 // 20, max(n - 2, 0) // 2)
     return (
         values[0],
         (values[outside : n - outside] / (n - 2 * outside)).sum(),
@@ -322,8 +322,8 @@ def _write_beyond(
             continue
         # The wide step shows which cells those may be, and is quicker to go through.
         least, most = anchors[first, 0], anchors[first, 2]
-        for start in range(0, len(rows), _GLANCE):
-            wide, n_odd = out[first, start : start + _GLANCE], 0
+        for start in range(0, len(rows), _BLOCK):
+            wide, n_odd = out[first, start : start + _BLOCK], 0
             for i in range(len(wide)):
                 n_odd += (wide[i] <= least) | (wide[i] >= most) | (wide[i] == 0)
             for row in range(start, start + len(wide) if n_odd else start):

@@ -94,7 +94,9 @@ def _how_good(estimate: Estimate) -> Description:
     facts = {
         f"{name} on new rows": score,
         "95% interval": f"{low} to {high}",
-        f"a {table.frame.columns[-1]}": baseline,
+        "a constant guess"
+        if estimate.last_values is None
+        else "the last value": baseline,
     }
     data = {"estimate": own.data}
     if estimate.threshold is not None:
