@@ -1,7 +1,7 @@
 """Decide what the columns of a raw table mean, and turn them into numbers."""
 
-from cvms.preprocessing._components import are_collinear
 from cvms.preprocessing._columns import FEW_VALUES, Cells, Context, Meaning, infer_task
+from cvms.preprocessing._components import are_collinear
 from cvms.preprocessing._numbers import REACH
 from cvms.preprocessing._preprocessor import (
     TablePreprocessor,

@@ -93,7 +93,7 @@ def find_identifiers(
 def is_prose(codes: np.ndarray, levels: Sequence[str | None], least: int) -> bool:
     """Tell whether most values are too rare to be levels, and are sentences."""
     counts = np.bincount(codes, minlength=len(levels))[:-1]  # the last is missing
-    rare = np.flatnonzero((counts > 0) & (counts < least))
+    rare = np.flatnonzero((counts > 0) & (counts < least)).tolist()
     if 2 * counts[rare].sum() <= counts.sum():
         return False
     # Words are counted only as far as it matters.

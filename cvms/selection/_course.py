@@ -45,7 +45,7 @@ class Course:
             return self._still_in(self.trials(results, positions), seen, among, rule)
 
         def entrants(results: SearchResults) -> list[int]:
-            entered = results.tried.any(axis=1)
+            entered = results.tried.sum(axis=1) > 0
             return ladder.entrants(tabulate(results), entered) if ladder else []
 
         with self.search.progress():

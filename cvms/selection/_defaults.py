@@ -59,7 +59,7 @@ def default_families(data: Data, blends: bool) -> list[Family]:
             small._replace(settings=_SMALL | {"n_components": n_components})
         )
     families = [each._replace(settings=common | each.settings) for each in families]
-    if blends and table is not None and np.size(data.target) == n_rows:
+    if blends and table is not None and np.asarray(data.target).size == n_rows:
         trees = TreesRegressor() if data.is_quantity else TreesClassifier()
         families.append(Family(_TREES | {"network": trees}))
     return families

@@ -177,7 +177,7 @@ class Experiment:
             selector.return_train_score,
             {name: getattr(selector, name) for name in _SEARCH_OPTIONS},
             blends,
-            bool(ladder) and is_fair if is_auto(selector.race) else selector.race,
+            bool(ladder) and is_fair if is_auto(selector.race) else bool(selector.race),
             selector.max_time,
             IMPLIED if is_default and selector.param_grid is None else (),
         )
@@ -363,7 +363,7 @@ class Experiment:
             self.having_tried(trials).only(list(shares))._problem({}, None, True, False)
         )
         whole = Split(np.arange(len(self.data)) if rows is None else rows, None)
-        options = self.search_options | {"error_score": "raise"}
+        options: Params = self.search_options | {"error_score": "raise"}
         fits = Search(problem, [whole], [seed], **options).run().outcomes
         models, weights = [x.extra.model for (x,) in fits], np.array([*shares.values()])
         if not self.is_forecast:

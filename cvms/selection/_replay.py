@@ -15,7 +15,7 @@ from cvms.selection._estimate import Estimate
 from cvms.selection._held_out import OutOfFold
 from cvms.selection._scoring import Scoring
 from cvms.selection._trials import Trials
-from cvms.strategies import Plan, linearized
+from cvms.strategies import Best, Plan, Tiers, linearized
 
 _BLOCKS = 10
 _FEWEST_SEEN = 4  # blocks, or a t-test would be too weak to choose as it did
@@ -96,8 +96,12 @@ class _Replay:
                 scores = self.table.scores
                 running = np.isfinite(scores[:, stages == block]).all(axis=1)
                 table = replace(self.table, scores=np.where(seen, scores, np.nan))
-                chooser = plan if seen.sum() > 1 else Plan("best")
-                shares[chooser.choose(table, running).index, block] = 1
+                if seen.sum() > 1 or plan.rule == Best():
+                    shares[plan.choose(table, running).index, block] = 1
+                else:  # one split allows no test, but a slight gain would not pass one
+                    tiers = Tiers(table, running)
+                    enough = tiers.means[tiers.best] - tiers.negligible_gain()
+                    shares[tiers.candidates[tiers.means >= enough][0], block] = 1
         return shares
 
     def _scores_without(self, hidden: np.ndarray) -> np.ndarray:

@@ -230,7 +230,7 @@ class Tiers:
         if self.table.metric == "neg_log_loss":
             size = 1.0  # 0.01 is then 1% in the probability given to the true class
         error = shrinkage * self.standard_errors()[self.best]
-        return float(min(_MATTERS * size, error))
+        return float(np.fmin(_MATTERS * size, error))  # one split has no error
 
     def pvalues_of(
         self, tier: Any, rivals: Any = slice(None), corrected: bool | str = "auto"

@@ -67,7 +67,7 @@ class NestedResult(Described):
     >>> from cvms import CVArchitectureSelector, nested_cv
     >>> selector = CVArchitectureSelector(cv=3)
     >>> nested_cv(selector, *load_iris(return_X_y=True), cv=3).outer.shape
-    (3, 3)
+    (3, 4)
     """
 
     scores: pd.DataFrame

@@ -62,7 +62,7 @@ class BoostedTrees(BaseEstimator):
         is_used[needed] = True
 
         def part(rows: np.ndarray, suffix: str = "") -> dict[str, Any]:
-            given = {"X": X, "y": y, "sample_weight": weights}
+            given: dict[str, Any] = {"X": X, "y": y, "sample_weight": weights}
             return {k + suffix: v[rows] for k, v in given.items() if v is not None}
 
         root, stops = np.sqrt(is_used.sum()), bool(is_watched.any())
@@ -141,7 +141,7 @@ class TreesRegressor(RegressorMixin, BoostedTrees):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None) -> Self:
         """Grow the trees."""
-        y = column_or_1d(y, dtype=float)
+        y = np.asarray(column_or_1d(y), float)
         centre, scale = y.mean(), y.std() or 1  # so that stopping ignores the unit
         kind = HistGradientBoostingRegressor
         forest = self._grow(kind, X, (y - centre) / scale, sample_weight, [0])

@@ -53,6 +53,6 @@ def test_no_row_is_coded_by_its_own_target(make):
 def test_names_and_codes_are_not_prose():
     X = reviews(60, 0)[0].assign(
         name=[f"Smith, Mr. {word} J." for word in WORDS[:60]],
-        code=[f"AB {k} 77 X1 9Z 4Q" for k in range(60)],
+        code=[f"{word}-A7 X1 Z9 Q4 B2" for word in WORDS[:60]],
     )
     assert TablePreprocessor().fit(X).unused_ == {"name": "unique", "code": "unique"}

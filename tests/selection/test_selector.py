@@ -90,7 +90,7 @@ def test_complexity_must_be_earned():
 def test_default_grid_and_attributes():
     selector = CVArchitectureSelector(cv=3, random_state=0).fit(X, Y)
     results = pd.DataFrame(selector.cv_results_)
-    assert set(results["param_hidden_layer_sizes"]) == {(), (6,), (32, 32)}
+    assert set(results["param_hidden_layer_sizes"]) == {(), (6,), (24, 24), (32, 32)}
     chosen = selector.selection_.table.loc[selector.best_index_]
     network = selector.best_estimator_[-1]
     assert chosen["complexity"] == sum(
