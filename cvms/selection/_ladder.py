@@ -58,7 +58,7 @@ class Ladder:
         return []
 
     def ending(self, table: ScoreTable, is_cut_short: bool) -> str:
-        """Say so if the climb ended for another reason than a lack of gain."""
+        """Say why the search ended, where the choice does not show it."""
         if is_cut_short:
             return "The time limit ended the search while it might still have gained."
         choice = self._choice(table)
@@ -67,6 +67,9 @@ class Ladder:
                 "The largest default network was still a clear gain, so a larger one "
                 "might do better."
             )
+        is_raced = table.dropped is not None and table.dropped[self.starters].any()
+        if choice and len(choice.tiers) == 1 and is_raced:
+            return "Those were stopped when they showed no sign of a clear gain."
         return ""
 
     def _choice(self, table: ScoreTable) -> Selection | None:
