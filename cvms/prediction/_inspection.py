@@ -44,10 +44,8 @@ class ReadRows(NamedTuple):
 
 def examples_from(X: Any, table: Table, profile: Profile) -> Any:
     """Return the profile's examples in the training data's own cells."""
-    ideal, rows = (
-        profile.examples(_TRIED),
-        table.rows[:: 1 + len(table.rows) * _TRIED // _CELLS],
-    )
+    ideal = profile.examples(_TRIED)
+    rows = table.rows[:: 1 + len(table.rows) * _TRIED // _CELLS]
     sources = np.empty((len(ideal.rows), len(table.names)), np.intp)
     texts = zip(table.levels, ideal.levels, strict=True)
     for j, is_number in enumerate(table.is_number):
@@ -210,9 +208,8 @@ class Inspector:
         values = np.concatenate(parts, dtype=float)
         shares = np.zeros((len(values), len(names)))
         shares[:, used] = (values - values[:, :1]) @ weights.T
-        return pd.DataFrame(
-            np.column_stack([values[:, 0], shares]), columns=["base", *names]
-        )
+        heads = ["base", *("base (input)" if x == "base" else x for x in names)]
+        return pd.DataFrame(np.column_stack([values[:, 0], shares]), columns=heads)
 
     @property
     def _names(self) -> list[Any]:

@@ -100,15 +100,11 @@ class Profile:
         edges, n_trained = self.edges, self.n_rows * (1 - self.blanks)
         low, high = edges[:, 0], edges[:, -1]
         slack = 1e-6 * np.maximum(abs(low), abs(high)).clip(max=high - low)  # float32's
-        lowest, highest = (
-            -_fences(-edges[:, ::-1], n_trained),
-            _fences(edges, n_trained),
-        )
+        lowest = -_fences(-edges[:, ::-1], n_trained)
+        highest = _fences(edges, n_trained)
         far = _FAR * np.where(high > low, high - low, np.inf)
-        lower, upper = (
-            [low - slack, lowest - slack, low - far],
-            [high + slack, highest + slack, high + far],
-        )
+        lower = [low - slack, lowest - slack, low - far]
+        upper = [high + slack, highest + slack, high + far]
         return np.ascontiguousarray(np.transpose([lower, upper], (2, 1, 0)))
 
     def survey(self, table: Table) -> Survey:

@@ -1,6 +1,7 @@
 """Which of two classes is looked for, and from which probability it is predicted."""
 
 from dataclasses import asdict, dataclass
+from functools import reduce
 from numbers import Real
 
 import numpy as np
@@ -22,24 +23,13 @@ class Aim:
     def __post_init__(self) -> None:
         given = {k: v for k, v in asdict(self).items() if v is not None}
         if len(given) != 1:
-            first, second, third, last = map(argument, asdict(self))
-            raise ValueError(
-                "Give one of "
-                + first
-                + ", "
-                + second
-                + ", "
-                + third
-                + " and "
-                + last
-                + "."
-            )
+            first, *others = map(argument, asdict(self))
+            listed = reduce(lambda text, name: text + " or " + name, others, first)
+            raise ValueError("Give one of " + listed + ".")
         ((name, value),) = given.items()
         if name == "costs":
-            is_pair = np.shape(value) == (2,) and all(
-                isinstance(x, Real) for x in value
-            )
-            if not (is_pair and all(0 < each < np.inf for each in value)):
+            pair = value if np.shape(value) == (2,) else [None]
+            if not all(isinstance(x, Real) and 0 < float(x) < np.inf for x in pair):
                 raise ValueError(
                     argument(name, value)
                     + " must be two positive numbers: what a miss "
@@ -59,10 +49,8 @@ class Aim:
         def from_each_cut(values: np.ndarray) -> np.ndarray:
             return np.bincount(places, values)[::-1].cumsum()[::-1]
 
-        hits, false = (
-            from_each_cut(weights * is_real),
-            from_each_cut(weights * ~is_real),
-        )
+        hits = from_each_cut(weights * is_real)
+        false = from_each_cut(weights * ~is_real)
         if self.recall is not None:
             return float(cuts[hits >= self.recall * hits[0] * (1 - 1e-9)][-1])
         if self.precision is not None:
@@ -72,10 +60,8 @@ class Aim:
         # True probabilities would call for `ideal`. Leave it only as far as the rows
         # show that to cost more, by a standard error.
         miss, false_alarm = np.ravel(np.asarray(self.costs))
-        ideal, stakes = (
-            false_alarm / (miss + false_alarm),
-            np.where(is_real, -miss, false_alarm),
-        )
+        ideal = false_alarm / (miss + false_alarm)
+        stakes = np.where(is_real, -miss, false_alarm)
         totals = np.append(from_each_cut(weights * stakes), 0)
         variances = np.append(from_each_cut((weights * stakes) ** 2), 0)
         one_more = (weights.mean() * max(miss, false_alarm)) ** 2

@@ -153,10 +153,8 @@ class _ByRows(RegressorMixin, BaseEstimator):
         """Be an estimator, to scikit-learn."""
 
     def predict(self, sources: np.ndarray) -> np.ndarray:
-        model, classes = (
-            self.selector.best_estimator_,
-            getattr(self.selector, "classes_", None),
-        )
+        model = self.selector.best_estimator_
+        classes = getattr(self.selector, "classes_", None)
         with warnings.catch_warnings(action="ignore"):  # these rows are made up
             said = mixed_predictions(model, self.grid, sources.astype(np.intp), classes)
         return said.expected[

@@ -17,10 +17,8 @@ _KEPT = 20_000  # predictions of each class, in a saved model
 
 def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfFold]:
     """Return the threshold, and each row's decision by one chosen without it."""
-    chances, is_real = (
-        held_out.predictions.expected[:, positive],
-        held_out.y == positive,
-    )
+    chances = held_out.predictions.expected[:, positive]
+    is_real = held_out.y == positive
     threshold = aim.choose(chances, is_real, held_out.weights)
     if aim.precision is not None:
         is_called = chances >= threshold
@@ -112,10 +110,8 @@ def about_threshold(
     held_out: OutOfFold, positive: int, threshold: float, aim: Aim | None
 ) -> str:
     """Say what a threshold achieves."""
-    label, found = (
-        str(np.asarray(held_out.classes)[positive]),
-        rates(held_out, positive),
-    )
+    label = str(np.asarray(held_out.classes)[positive])
+    found = rates(held_out, positive)
     text = (
         f"A row is called {label!r} from a probability of {threshold:g} up. That flags "
         f"{found['flagged']:.1%} of the rows and finds {found['recall']:.0%} of the "

@@ -147,10 +147,8 @@ def _isolated_clusters(found: Neighbours, limits: list[int]) -> np.ndarray:
     graph = sparse.csr_array((links, found.rows.ravel(), starts), (n_rows, n_rows))
     tree = minimum_spanning_tree(graph).tocoo()
     order = np.argsort(tree.data, kind="stable")
-    labels, roots = (
-        np.tile(np.arange(n_rows), (len(_APART) + 1, 1)),
-        list(range(n_rows)),
-    )
+    labels = np.tile(np.arange(n_rows), (len(_APART) + 1, 1))
+    roots = list(range(n_rows))
     members = {row: [row] for row in roots}
     longest = [0.0] * n_rows
     for length, *ends in zip(

@@ -1,6 +1,7 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression
@@ -54,3 +55,9 @@ def test_more_classes_sum_to_the_predicted_one_s_probability():
     assert sums == pytest.approx(fitted.predict_proba(X).max(axis=1), abs=1e-5)
     with pytest.raises(ValueError, match="must give probabilities"):
         selector(SVC()).fit(X, y).explain(X)
+
+
+def test_a_column_named_base_keeps_its_own_share():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), None, ["base", "x"])
+    shares = selector(LinearRegression()).fit(X, X["base"] + X["x"]).explain(X)
+    assert list(shares) == ["base", "base (input)", "x"]

@@ -84,7 +84,7 @@ def test_a_rare_class_leads_with_what_the_model_is_good_for():
 @pytest.mark.parametrize(
     ("aim", "message"),
     [
-        ({}, "Give one of threshold=, recall="),
+        ({}, "Give one of threshold= or recall="),
         ({"recall": 0.5, "precision": 0.5}, "Give one of"),
         ({"recall": 80}, "recall=80 is no probability"),
         ({"costs": (1, -1)}, "two positive numbers"),
