@@ -12,12 +12,13 @@ from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln
 from scipy.stats import rankdata
 
 from cvms.order import sequential_pvalue
 from cvms.proximity import rescaled
 from cvms.validation._design import BEYOND_DOUBT, LEVEL, MANY_OBJECTS, sample
+from cvms.validation._rows import CELLS_PER_BATCH
 
 Halves: TypeAlias = tuple[np.ndarray, np.ndarray]
 
@@ -25,6 +26,7 @@ UNRELATED = "a table of unrelated columns"
 ONLY_TOTALS = "columns that have only the rows' totals in common"
 LEAST_PARTS = 4  # columns, so that each half has shares to compare
 _HALVINGS = 8
+_SAME = 0.99  # the rank correlation of a column with its copy, allowing for rounding
 
 
 def halves(n_columns: int, rng: np.random.Generator) -> Iterator[Halves]:
@@ -37,10 +39,53 @@ def halves(n_columns: int, rng: np.random.Generator) -> Iterator[Halves]:
             yield first, second
 
 
+def originals(X: np.ndarray) -> np.ndarray:
+    """Return for each column the first of its copies, which may have other units.
+
+    Columns that could agree by chance, as two rare species can, are no copies. Nor are
+    those of a table that is all one gradient.
+    """
+    n, p = X.shape
+    X = X[sample(np.arange(n), max(CELLS_PER_BATCH // p, MANY_OBJECTS), seed=0)]
+    ranks = np.ascontiguousarray(_standard_ranks(X).T, np.float32)
+    first, step = np.arange(p), max(CELLS_PER_BATCH // p, 1)
+    for start in range(0, p, step):
+        products = ranks[start : start + step] @ ranks[: start + step].T
+        for j, i in enumerate((abs(products) >= _SAME * len(X)).argmax(axis=1), start):
+            if i < j:
+                ties = np.unique_counts(ranks[j]).counts
+                log_orders = gammaln(len(X) + 1) - gammaln(ties + 1).sum()
+                if log_orders > np.log(p * p / BEYOND_DOUBT):
+                    first[j] = first[i]
+    return first if len(set(first[ranks.any(axis=1)])) > 1 else np.arange(p)
+
+
+def even_halves(sizes: np.ndarray, rng: np.random.Generator) -> Halves:
+    """Split things at random, so that of every two of like size each half gets one."""
+    order = np.argsort(-sizes, kind="stable")
+    sides = rng.integers(2, size=len(order))
+    sides[1::2] = 1 - sides[:-1:2]
+    return order[sides == 0], order[sides == 1]
+
+
+def are_components(X: np.ndarray) -> bool:
+    """Tell whether columns of measurements are far less correlated than by chance."""
+    X = rescaled(X[:, :LEAST_PARTS], "standardize")
+    if (
+        X.shape[1] < 2
+        or not X.any(axis=0).all()
+        or len(np.unique(X[:, 0])) < len(X) / 2
+    ):
+        return False
+    products = (X.T @ X)[np.triu_indices(X.shape[1], 1)]
+    statistic = np.square(products).sum() / len(X)
+    return bool(1 - chdtrc(len(products), statistic) <= BEYOND_DOUBT**2)
+
+
 def nearness(X: np.ndarray) -> np.ndarray:
     """Return minus the log rank of each row among each other's neighbours.
 
-    The nearest few then count as much as the far field. `X` may be a map.
+    The nearest few then count as much as the far field.
     """
     products = X @ X.T
     order = (products.diagonal() - 2 * products).argsort(axis=1)

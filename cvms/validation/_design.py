@@ -42,6 +42,7 @@ from cvms.scaling import (
 from cvms.search import is_auto, listed_splits, split_overlap
 
 if TYPE_CHECKING:
+    from cvms.validation._neighbours import Neighbourhoods
     from cvms.validation._verdict import Fits
 
 Grid: TypeAlias = dict[str, list]
@@ -103,21 +104,18 @@ class HeldOutPart(NamedTuple):
 
     observations: Observations
     places: dict[int, np.ndarray]  # by split: where its predictions lie among the pairs
-    objects: np.ndarray | None = None  # if the pairs are only those among some objects
 
     @classmethod
-    def of_split(
-        cls, number: int, observations: Observations, objects: np.ndarray | None = None
-    ) -> Self:
+    def of_split(cls, number: int, observations: Observations) -> Self:
         """Return the part of a split that is scored alone."""
-        return cls(observations, {number: np.arange(len(observations.pairs))}, objects)
+        return cls(observations, {number: np.arange(len(observations.pairs))})
 
 
 class Fold(Protocol):
     """The training part of a split."""
 
     def predict(self, model: BaseEstimator) -> np.ndarray:
-        """Fit `model`; return values that should rise with the held-out ones."""
+        """Fit `model`; return a map, or values that should rise with held-out ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +180,7 @@ class Design(ABC):
     n_objects: int
     options: Options
     n_rows: int | None = None  # of a contingency table
+    fits_pairs = True  # whether the maps of a fold are fitted to `TrainingPairs`
     most_dimensions = np.inf  # that the data can have
     baselines: ClassVar[dict[str, Baseline]] = {}  # simpler models than a map, by name
     cautions: Sequence[Caution] = ()  # about the data, whatever the tests find
@@ -211,7 +210,9 @@ class Design(ABC):
         """Prepare the training part of one split."""
 
     @abstractmethod
-    def held_out(self, splits: list[Split], seeds: list[int]) -> Iterable[HeldOutPart]:
+    def held_out(
+        self, splits: list[Split], seeds: list[int]
+    ) -> Iterable["HeldOutPart | Neighbourhoods"]:
         """Arrange the held-out parts."""
 
     @abstractmethod
@@ -240,12 +241,16 @@ class Design(ABC):
 
     def predicted(self, model: BaseEstimator, points: np.ndarray) -> np.ndarray:
         """Return what the final map predicts for all pairs, condensed."""
-        return pdist(_shrunk(points))
+        return pdist(shrunk(points))
 
     def stress(self, model: BaseEstimator, points: np.ndarray) -> float:
         """Return a fitted map's non-metric stress-1, which suits any kind of map."""
         objects, values = self.distances(MANY_OBJECTS)
         return kruskal_stress(values, points[objects])
+
+    def trial_stress(self, model: BaseEstimator) -> float:
+        """Fit a map that was not chosen, only to return its stress."""
+        return self.stress(model, self.fit(model))
 
     def overlap(self, splits: list[Split]) -> dict[str, Any]:
         """Describe the splits for the paired t-tests."""
@@ -280,14 +285,14 @@ def sample(items: np.ndarray, most: int, seed: int | np.random.Generator) -> np.
     return np.sort(items)
 
 
-def _shrunk(points: np.ndarray) -> np.ndarray:
+def shrunk(points: np.ndarray) -> np.ndarray:
     """Resize a map so that its squares stay finite, whatever its units."""
     return points / (np.nanmax(np.abs(points)) or 1.0)
 
 
 def _distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return the distances of some pairs, on a scale that all maps have in common."""
-    points = _shrunk(points)
+    points = shrunk(points)
     points /= np.sqrt(np.nanvar(points, axis=0).sum()) or 1.0
     first, second = pair_objects(pairs, len(points))
     return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in points.T))

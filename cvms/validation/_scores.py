@@ -22,8 +22,8 @@ from cvms.validation._design import (
     Design,
     HeldOutPart,
     Split,
-    among,
 )
+from cvms.validation._neighbours import Neighbourhoods, Reading, read
 
 _AVERAGED = ["null_mean", "aic", "n_observations", "n_classes", "n_levels"]
 _COLUMNS = ["name", "kind", "e_bar_squared", "std_error", "stress", *_AVERAGED]
@@ -39,7 +39,8 @@ class HeldOut:
     Attributes
     ----------
     classes, values : ndarray of shape (n_observations,)
-        Each observation's predicted class, and its dissimilarity as it was scored.
+        Each observation's predicted class, and its dissimilarity as it was scored; for
+        a table of features, that is the log of its rank.
     result : OrderTestResult
         The isotonic regression of the values on the classes.
 
@@ -148,7 +149,11 @@ class Scores:
         self.overlap, weights = design.overlap(splits), np.ones(len(splits))
         self.rounding = 0.0  # what even a perfect order loses by its coarse classes
         searched = [*self.maps, *self.baselines.values()]
+        self.neighbourhoods: list[Neighbourhoods] = []
         for part in design.held_out(splits, seeds):
+            if isinstance(part, Neighbourhoods):
+                self._add_neighbourhoods(part, search, hypotheses, design.n_objects)
+                continue
             data = part.observations
             if len(part.places) > 1:
                 weights = _by_split(part, data.cells[0])
@@ -159,9 +164,29 @@ class Scores:
                 if (predicted := _pooled(part, outcomes)) is not None:
                     row.add(part, design.options.classes(predicted, data))
             for name, classes in hypotheses.items():
-                self.hypotheses[name].add(part, _coarsened(classes, part, design))
+                self.hypotheses[name].add(part, _coarsened(classes, part))
         scored = list(map(_with_scores, search.outcomes, self.maps))
         self.search = SearchResults(search.params[:n_maps], scored, weights=weights)
+
+    def _add_neighbourhoods(
+        self,
+        part: Neighbourhoods,
+        search: SearchResults,
+        hypotheses: Mapping[Hashable, np.ndarray],
+        n_objects: int,
+    ) -> None:
+        self.neighbourhoods.append(part)
+        for row, outcomes in zip(self.maps, search.outcomes, strict=True):
+            if (points := outcomes[part.split].predictions) is not None:
+                row.add(*part.classified(part.in_map(points)))
+        for name, classes in hypotheses.items():
+            ranks = part.in_hypothesis(classes, n_objects)
+            self.hypotheses[name].add(*part.classified(ranks))
+
+    def reading(self, candidate: int) -> Reading | None:
+        """Tell at which scales a candidate holds, if it is a picture of a table."""
+        maps = [each.predictions for each in self.search.outcomes[candidate]]
+        return read(self.neighbourhoods, maps) if self.neighbourhoods else None
 
     def table(self, complexity: np.ndarray | None) -> ScoreTable:
         """Return the maps' scores, for a strategy to choose from."""
@@ -215,10 +240,8 @@ def _pooled(part: HeldOutPart, outcomes: list[Outcome]) -> np.ndarray | None:
     return totals / np.where(counts, counts, np.nan) if counts.any() else None
 
 
-def _coarsened(classes: np.ndarray, part: HeldOutPart, design: Design) -> np.ndarray:
+def _coarsened(classes: np.ndarray, part: HeldOutPart) -> np.ndarray:
     """Take a hypothesis's classes for a part, merged if it cannot fill them."""
-    if part.objects is not None:
-        classes = among(classes, part.objects, design.n_objects)
     classes = classes[part.observations.pairs]
     most = max(part.observations.size // OBSERVATIONS_PER_CLASS, 2)
     return classify(np.where(classes > 0, classes, np.nan), most, "quantile")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from cvms.search import (
     configure,
     draw_seeds,
     expand_grid,
+    is_auto,
 )
 from cvms.strategies import Complexity, Plan, Strategy, Tiers, complexities
 from cvms.validation._baselines import is_horseshoe
@@ -80,9 +81,11 @@ class Study:
     ) -> None:
         self.design, self.settings = design, settings
         self.hypotheses, self.seed = hypotheses, seed
-        plan = Plan(settings.strategy, auto=Parsimony())
         params, models = _candidates(settings.estimator, settings.param_grid, design)
         complexity = _measure(settings.complexity, params, models)
+        if complexity is None and len(models) > 1 and is_auto(settings.strategy):
+            self.settings = settings = settings._replace(strategy="best")
+        plan = Plan(settings.strategy, auto=Parsimony())
         kept = np.flatnonzero(plan.shortlist(complexity, len(params)))
         self.models = [models[i] for i in kept]
         problem = _Predicting(design, self.models, [params[i] for i in kept])
@@ -204,9 +207,25 @@ class Study:
         plane = rows.get(2, rows.get(1, rows.get(0)))
         summary, row = evidence.summary, evidence.summary.iloc[self.selection.index]
         stress = None if plane is None else summary["stress"].iloc[plane]
-        figures = size, row["e_bar_squared"], row["null_mean"], design.ceiling, stress
+        ceiling = design.ceiling
+        if reading := self.scores.reading(self.selection.index):
+            is_real = finding.structure in ("map", "tree")
+            ceiling, kept = reading.ceiling, None
+            reading.scales[["repeatable", "readable"]] &= is_real
+            scores = summary["e_bar_squared"].iloc[: len(self.models)]
+            if is_real and plane is not None and (best := max(scores.max(), ceiling)):
+                kept = scores.iloc[plane] / best
+            finding = replace(finding, kept=kept)
+        figures = size, row["e_bar_squared"], row["null_mean"], ceiling, stress
         return Verdict(
-            finding, fits, tests, design.options, design.unit, *figures, cautions
+            finding,
+            fits,
+            tests,
+            design.options,
+            design.unit,
+            *figures,
+            cautions,
+            reading,
         )
 
 
@@ -291,7 +310,7 @@ class _Refitting(_Maps):
         self, fold: None, chain: Sequence[int], seed: int
     ) -> Iterator[Outcome]:
         model = configure(self.models[chain[0]], {}, seed)
-        yield Outcome({"score": self.design.stress(model, self.design.fit(model))})
+        yield Outcome({"score": self.design.trial_stress(model)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -320,9 +339,8 @@ class _Predicting(_Maps):
     def chains(self) -> list[list[int]]:
         """Chain the plain SMACOF maps that differ only in dimensions, most first."""
         families: dict[object, list[int]] = {}
-        from_pairs = self.design.unit != "objects"
         for row, model in enumerate(self.models):
-            nests = from_pairs and can_nest(model, self.design.n_objects)
+            nests = self.design.fits_pairs and can_nest(model, self.design.n_objects)
             family = (model.scale, model.ties) if nests else row
             families.setdefault(family, []).append(row)
         for rows in families.values():

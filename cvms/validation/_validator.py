@@ -2,17 +2,20 @@
 
 from collections.abc import Hashable, Mapping
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import pdist, squareform
+from scipy.sparse import csr_array, issparse
+from scipy.spatial.distance import squareform
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     MetaEstimatorMixin,
     TransformerMixin,
 )
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -39,6 +42,7 @@ from cvms.validation._counts import count_design
 from cvms.validation._design import (
     CV,
     MOST_SCORED,
+    SOME_OBJECTS,
     Design,
     Groups,
     Options,
@@ -47,11 +51,13 @@ from cvms.validation._design import (
 )
 from cvms.validation._features import FeatureDesign
 from cvms.validation._hypotheses import classes_by_name, contrast
+from cvms.validation._neighbours import Neighbourhoods
 from cvms.validation._proximities import (
     ProximityDesign,
     groups_by_matrix,
     proximity_design,
 )
+from cvms.validation._rows import Rows, Table, dense
 from cvms.validation._study import (
     Estimators,
     Evidence,
@@ -76,6 +82,9 @@ class OrderHypothesisValidator(
     tree and "remoteness" (``a_i + a_j``), are scored alike. A permutation test asks
     whether the data have more structure than noise that was made as they were.
 
+    A table of features is mapped from half of its columns and scored on the others, so
+    any estimator with ``fit_transform`` can be judged, such as t-SNE or UMAP.
+
     Parameters
     ----------
     estimator : estimator, dict of estimators by name, or None
@@ -89,7 +98,7 @@ class OrderHypothesisValidator(
         Scored beside the candidates, tested once on all the data, and never chosen.
     input : {"dissimilarity", "similarity", "sorts", "counts", "features"}
         What X holds: one or more matrices, objects by judges with a pile in each cell,
-        a contingency table, or objects by features.
+        a contingency table, or objects by features, which may be sparse.
     metric : str or callable, default="euclidean"
         With features, the distance between rows, as in SciPy's ``pdist``.
     rescale : str or list of str, optional
@@ -105,10 +114,13 @@ class OrderHypothesisValidator(
         holds out subjects for under 8 objects, or if a candidate is not from cvms.
         Large tables of counts hold out cells. Neither depends on `random_state`.
         Any other value splits the subjects, if there are several. On counts an integer
-        is a number of random halvings, and on features a number of folds of rows.
+        is a number of random halvings. Features hold out half of the columns, 4 times
+        or as often as an integer says; but they hold out rows if a few columns make up
+        the distances, or with `groups` or a splitter.
     strategy : str, strategy object, or a list of them, default="auto"
         See `cvms.strategies`. Here "auto" is ``Significance(confidence=0.5)`` with a
-        `min_gain` of 2% of the best score, or of all that it lacks if that is less.
+        `min_gain` of 2% of the best score, or of all that it lacks if that is less;
+        or the best score, if the maps do not state their ``n_components``.
     complexity : str or callable, optional
         As in `CVArchitectureSelector`; the default is ``n_components``.
     method : {"permutation", "beta"}, default="permutation"
@@ -143,6 +155,12 @@ class OrderHypothesisValidator(
         For "the subjects do not agree", if there are several.
     ceiling_ : float or None
         With subjects, the noise ceiling: the best score that their disagreement allows.
+        With features, the score of the fitted data themselves, with no map.
+    scales_ : DataFrame or None
+        With features, a row each for neighbours, clusters and the distances between
+        clusters: how the held-out order correlates with that in the chosen ``picture``
+        (and its ``std_error``) and in the fitted ``table``, whether it is
+        ``repeatable``, and whether the picture is ``readable`` there.
     comparison_ : cvms.validation.HypothesisComparison or None
         On proximities, the `hypotheses` against each other, as `compare_hypotheses`.
     selection_ : cvms.strategies.Selection
@@ -162,6 +180,8 @@ class OrderHypothesisValidator(
         This and the following need ``refit=True``.
     embedding_ : ndarray of shape (n_objects, n_components)
         NaN for a category in which nobody was counted.
+    reliability_ : ndarray of shape (n_objects,)
+        With features, how well each row's place is borne out, from 0 to 1.
     hypothesis_ : OrderHypothesis
     dissimilarities_ : ndarray of shape (n_objects, n_objects) or None
         The mean matrix behind the map; None for over 2,000 rows of features or
@@ -257,6 +277,8 @@ class OrderHypothesisValidator(
                 self._keep_stress(study)
             verdict = study.verdict(evidence, final[0] if final else None)
         self.verdict_, self.cautions_ = verdict.text(), list(verdict.cautions)
+        self.ceiling_, self._reading = verdict.ceiling, verdict.reading
+        self.scales_ = verdict.reading.scales if verdict.reading else None
         self.structure_ = verdict.finding.structure
         self.dimensions_ = verdict.finding.dimensions
         self.labels_ = design.labels or tuple(range(design.n_objects))
@@ -273,9 +295,7 @@ class OrderHypothesisValidator(
         options = Options(self.n_classes, self.binning, self.normalize, *test)
         estimators = list(by_name(self.estimator).values())
         if self.input == "features":
-            rows = validate_data(
-                self, X, dtype=np.float64, order="C", ensure_all_finite=False
-            )
+            rows = self._table(X, order="C", ensure_all_finite=False)
             names = index_labels(X), getattr(self, "feature_names_in_", None)
             return FeatureDesign(
                 rows, *names, groups, self.metric, self.rescale, options
@@ -312,7 +332,7 @@ class OrderHypothesisValidator(
         )
         self.summary_, self.held_out_ = evidence.summary, evidence.held_out
         design, hypotheses = study.design, study.hypotheses
-        self.ceiling_, self.comparison_ = design.ceiling, None
+        self.comparison_ = None
         if hypotheses and isinstance(design, ProximityDesign):
             self.comparison_ = contrast(design, hypotheses, evidence.of_hypotheses)
 
@@ -325,7 +345,7 @@ class OrderHypothesisValidator(
         self._values = copy(design.dissimilarities())  # it can be a view of X
         self._rows = self._like = self._tops = None  # what placing new objects needs
         if isinstance(design, FeatureDesign):
-            self._rows = design.rows.anchors(model)
+            self._rows = Rows(design.rows.X.copy(), design.rows.metric)
             self._like = design.table.copy() if self.rescale else None
         elif isinstance(design, ProximityDesign):
             self._tops = design.data.tops
@@ -347,6 +367,14 @@ class OrderHypothesisValidator(
             self.embedding_, *classes, labels=self._labels
         )
 
+    @cached_property
+    def reliability_(self) -> np.ndarray:
+        """How well each row's place is borne out; it is computed on first access."""
+        self._check_refitted()
+        if self._rows is None or self._reading is None:
+            raise AttributeError(f"reliability_ needs {argument('input', 'features')}.")
+        return self._reading.reliability(self.embedding_, self._rows.distances)
+
     @property
     def dissimilarities_(self) -> np.ndarray | None:
         """The mean matrix behind the final map; it is built on each access."""
@@ -366,7 +394,8 @@ class OrderHypothesisValidator(
         Parameters
         ----------
         X : array-like of shape (n_new, n_features) or (n_new, n_objects)
-            Their features, or their (dis)similarities to the mapped objects.
+            Their features, or their (dis)similarities to the mapped objects. If the
+            estimator has no ``transform``, features are placed amid their neighbours.
 
         Returns
         -------
@@ -374,7 +403,9 @@ class OrderHypothesisValidator(
         """
         self._check_refitted()
         if self._rows is not None:
-            return self._rows.place(self.best_estimator_, self._new_rows(X))
+            return self._rows.place(
+                self.best_estimator_, self.embedding_, self._new_rows(X)
+            )
         if self.input == "counts" or not hasattr(self.best_estimator_, "transform"):
             raise ValueError(
                 "Placing new objects needs features or proximities, and an estimator "
@@ -393,10 +424,14 @@ class OrderHypothesisValidator(
         self._check_refitted()
         if self._rows is not None:
             rows = self._new_rows(X)
-            rows = rows[sample(np.arange(len(rows)), MOST_SCORED, seed=0)]
-            data = self._rows.observations(rows, self._options)
-            predicted = pdist(self._rows.place(self.best_estimator_, rows))
-            return data.fit(self._options.classes(predicted, data)).statistic
+            rows = dense(rows[sample(np.arange(rows.shape[0]), MOST_SCORED, seed=0)])
+            if len(each := np.arange(len(rows))) < 3:
+                raise ValueError(f"An order needs at least 3 rows; got {len(rows)}.")
+            anchors = sample(each, SOME_OBJECTS, seed=0)
+            distances = Rows(rows, self._rows.metric).distances(anchors, each)
+            part = Neighbourhoods(0, each, anchors, distances, distances)
+            points = self._rows.place(self.best_estimator_, self.embedding_, rows)
+            return part.score(part.in_map(points))
         fresh = self._design(X)
         data = fresh.observations()
         predicted = fresh.predicted(self.best_estimator_, self.embedding_)
@@ -412,9 +447,18 @@ class OrderHypothesisValidator(
         self._check_refitted()
         return super().get_feature_names_out(input_features)
 
-    def _new_rows(self, X: ArrayLike) -> np.ndarray:
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
-        return rescaled(rows, self.rescale, self._like)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.input == "features"
+        return tags
+
+    def _table(self, X: ArrayLike, **checks: object) -> Table:
+        table = validate_data(self, X, accept_sparse="csr", dtype=np.float64, **checks)
+        return csr_array(table) if issparse(table) else table
+
+    def _new_rows(self, X: ArrayLike) -> Table:
+        rows = self._table(X, reset=False)
+        return rescaled(dense(rows), self.rescale, self._like) if self.rescale else rows
 
     def _check_refitted(self) -> None:
         message = "This %(name)s has no final map; fit it with refit=True."

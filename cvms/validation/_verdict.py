@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from textwrap import fill
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from cvms._caution import Caution
 from cvms._description import counted
 from cvms.strategies import Rule, Significance, Tiers, standard_error
 from cvms.validation._design import LEVEL, Options, PValues
+from cvms.validation._neighbours import SCALES, Reading
 
 Range: TypeAlias = tuple[int, int | None]
 
@@ -19,10 +21,16 @@ _MIN_GAIN = 0.02  # as a share of the best score
 # These were set by simulation; benchmarks/dimension.py measures them on other runs.
 _NEARLY = 0.85  # of a score, at which a simpler model does about as well
 _HIDDEN = 3.0  # noise can hide a gain of this times the unexplained share per object
-_ROUGH = 0.2  # the stress-1 above which Clarke (1993) distrusts a picture
+_FAITHFUL, _ROUGH = 0.1, 0.2  # Clarke (1993) trusts a stress-1 below, distrusts above
 _HELD_OUT = {
-    "objects": "the distances between held-out objects",
+    "objects": "the ranks of held-out rows' neighbours",
+    "columns": "the neighbours' ranks in held-out columns",
     "individuals": "held-out counts",
+}
+_GOOD = "it is good enough to publish"
+_WHOLES = {  # of which a picture of a table keeps a share
+    "objects": "the table's order of neighbours",
+    "columns": "the table's repeatable structure",
 }
 _STRUCTURES = {  # what can stand in for a map: its `structure_`, and its description
     "tree": ("tree", "a tree or clusters: groups of objects, perhaps within groups"),
@@ -160,6 +168,10 @@ def _not_ruled_out(fits: Fits) -> Range:
     return tried[low] if low else 1, None if may_be_more else tried[high]
 
 
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 @dataclass(frozen=True)
 class Verdict:
     """All that there is to say about a validation."""
@@ -177,11 +189,14 @@ class Verdict:
         float | None
     )  # of the map in a plane: None if none was tried, NaN if unfitted
     cautions: Sequence[Caution]
+    reading: Reading | None = None  # of a picture of a table
 
     def text(self) -> str:
         """Return the finding, what was tested, and any cautions, in wrapped lines."""
         parts = [self._claim(), self._test(), self._subjects(), self._picture()]
-        text = " ".join(map(str, filter(None, [*parts, *self.cautions])))
+        text = " ".join(
+            map(str, filter(None, [*parts, self._scales(), *self.cautions]))
+        )
         text = re.sub(r"\bp ([=≤]) ", "p\0\\1\0", text)  # no line may end inside that
         return fill(text, 84, break_on_hyphens=False).replace("\0", " ")
 
@@ -260,15 +275,38 @@ class Verdict:
         if stress is None:
             return "No 2-D picture was tried."
         if kept is not None:
-            facts.append(f"keeps {kept:.0%} of what the best map predicts")
+            whole = _WHOLES.get(self.unit, "what the best map predicts")
+            facts.append(f"keeps {kept:.0%} of {whole}")
         if stress == stress:
             facts.append(f"has a stress-1 of {stress:.2f}")
         if self.finding.structure not in ("map", "tree"):
             advice = "do not publish it as a map"
+        elif self.reading and (stress <= _FAITHFUL or (kept or 0) >= _NEARLY):
+            advice = _GOOD  # stress would fault t-SNE, and the share counts fine detail
         elif kept is not None and kept < 0.5:
             advice = "it hides too much to publish alone"
         elif stress > _ROUGH or (kept is not None and kept < _NEARLY):
             advice = "publish it only as a rough summary"
         else:
-            advice = "it is good enough to publish"
+            advice = _GOOD
         return f"The 2-D picture {' and '.join(facts)}: {advice}." if facts else ""
+
+    def _scales(self) -> str:
+        if not self.reading or self.finding.structure not in ("map", "tree"):
+            return ""
+        readable, repeatable = (
+            self.reading.scales[name].to_numpy() for name in ("readable", "repeatable")
+        )
+        sentences = {
+            "Its {} can be read.": readable,
+            "Do not read its {}, which it distorts.": repeatable & ~readable,
+            "Do not read its {}, which held-out data do not bear out.": ~repeatable,
+        }
+        text = " ".join(
+            words.format(_joined([*compress(SCALES, which)]))
+            for words, which in sentences.items()
+            if which.any()
+        )
+        return (
+            text if self.size in (None, 1, 2) else f"The chosen map is larger. {text}"
+        )

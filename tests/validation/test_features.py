@@ -5,13 +5,13 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris, make_s_curve
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.manifold import TSNE, Isomap
+from sklearn.manifold import Isomap
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cvms import SMACOF, OrderHypothesis, OrderHypothesisValidator
+from cvms import INDSCAL, SMACOF, OrderHypothesis, OrderHypothesisValidator
 from tests.validation.simulated import cloud, features
 
 
@@ -40,17 +40,17 @@ def test_works_in_a_pipeline():
 def test_structure_is_significant(model):
     X = features(60)
     fitted = validator(model, n_permutations=49).fit(X[:40])
-    assert fitted.best_score_ > 0.9
+    assert fitted.best_score_ > 0.85 * fitted.ceiling_ > 0.8
     assert fitted.pvalue_ <= 0.05
-    assert fitted.score(X[40:]) > 0.9
+    assert fitted.score(X[40:]) > 0.85 * fitted.ceiling_
     np.testing.assert_allclose(fitted.transform(X[:40]), fitted.embedding_, atol=0.05)
 
 
-def test_noise_scores_well_and_is_not_significant():
+def test_noise_in_few_columns_scores_well_and_is_not_significant():
     rng = np.random.default_rng(0)
     noise = [rng.normal(size=(40, 4)) * [5, 3, 1, 1] for _ in range(20)]
     fits = [validator(n_permutations=49).fit(X) for X in noise]
-    assert min(fit.best_score_ for fit in fits) > 0.8
+    assert min(fit.best_score_ for fit in fits) > 0.6
     assert sum(fit.pvalue_ <= 0.05 for fit in fits) <= 3
 
 
@@ -124,7 +124,7 @@ def test_many_objects_need_no_square_matrix():
 @pytest.mark.parametrize(
     ("X", "options", "message"),
     [
-        (features(), {"estimator": TSNE()}, "placed by transform"),
+        (features(), {"estimator": INDSCAL()}, "cannot map a table"),
         (features(), {"metric": "precomputed"}, "input='dissimilarity'"),
         (features(), {"metric": "nearness"}, "nearness"),
         (np.vstack([features(), [0] * 6]), {"metric": "cosine"}, "undefined"),
