@@ -93,5 +93,5 @@ if __name__ == "__main__":
         path = IMAGES / f"{picture.__name__}.png"
         picture().savefig(path, dpi=120, bbox_inches="tight", pad_inches=0.15)
     with chdir(IMAGES):  # the worked examples save their own figures
-        for page in ("interpreting-a-map", "testing-hypotheses"):
+        for page in ("interpreting-a-map", "testing-hypotheses", "pictures"):
             doctest.testfile(f"../{page}.md", module_relative=False, optionflags=FLAGS)

@@ -2,21 +2,25 @@
 
 import warnings
 from collections.abc import Hashable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import cvms
 from cvms import io, proximity, report
 from cvms._description import Description
-from cvms.cli._options import Misuse, Validate, choices, words
+from cvms.cli._options import EMBEDDINGS, Misuse, Validate, choices, words
 from cvms.order import OrderHypothesis
 from cvms.validation import AUTO_PERMUTATIONS, OrderHypothesisValidator
 
 DEMO = "Fisher's eye and hair colours"
 # These options describe the data's own layout, and not that of the files beside them.
 _OF_THE_DATA = ("separator", "header_line", "sheet", "drop")
+_MOST_ROWS = 5_000  # for the methods that hold all distances
+_NEIGHBOURS = 10, 30  # a small neighbourhood and a large one
 
 
 def validate(options: Validate) -> tuple[Description, list[str]]:
@@ -27,6 +31,9 @@ def validate(options: Validate) -> tuple[Description, list[str]]:
     outside = (
         _variables(options.variables, data, options) if options.variables else None
     )
+    if {"mds", "isomap", "all"} & {*(options.embeddings or ())}:
+        data = _sampled(data, options)
+        outside = None if outside is None else outside.loc[data.index]
     tests: dict[str, Any] = {
         "n_permutations": options.permutations or AUTO_PERMUTATIONS,
         "random_state": options.seed,
@@ -35,7 +42,7 @@ def validate(options: Validate) -> tuple[Description, list[str]]:
         compared = cvms.compare_hypotheses(hypotheses, data, groups=people, **tests)
         return _introduced(report.describe_hypotheses(compared), data, options), []
 
-    validator = _validator(options, hypotheses).fit(data, groups=people)
+    validator = _validator(options, hypotheses, data).fit(data, groups=people)
     if any(caution.kind == "reversed" for caution in validator.cautions_):
         warnings.warn(
             "if large values mean alike, give --input similarity.", stacklevel=1
@@ -108,11 +115,49 @@ def _variables(file: Path, data: Any, options: Validate) -> pd.DataFrame:
     return proximity.rows_by_object(io.read_variables(file, format), labels, str(file))
 
 
+def _sampled(table: pd.DataFrame, options: Validate) -> pd.DataFrame:
+    if len(table) <= _MOST_ROWS:
+        return table
+    warnings.warn(
+        f"MDS and Isomap need all distances, so {_MOST_ROWS:,} of the {len(table):,} "
+        "rows are mapped. For all rows, give --methods pca,tsne.",
+        stacklevel=1,
+    )
+    return table.sample(_MOST_ROWS, random_state=options.seed).sort_index()
+
+
+def _embeddings(options: Validate, table: pd.DataFrame) -> dict[str, BaseEstimator]:
+    """Return the methods asked for, with neighbourhoods that the table can fill."""
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE, Isomap
+
+    asked, has_umap = list(options.embeddings or ()), find_spec("umap")
+    if "umap" in asked and not has_umap:
+        raise Misuse("--methods umap needs the package umap-learn; install it.")
+    if "all" in asked:
+        asked = [name for name in EMBEDDINGS if name != "umap" or has_umap]
+    metric = proximity.check_metric(options.metric or "euclidean")
+    plain = {"pca": PCA(min(2, table.shape[1])), "mds": cvms.SMACOF(scale="smooth")}
+    found = {name: model for name, model in plain.items() if name in asked}
+    for k in sorted({min(k, max(len(table) // 4, 2)) for k in _NEIGHBOURS}):
+        if "isomap" in asked:
+            found[f"isomap, {k} neighbours"] = Isomap(n_neighbors=k, metric=metric)
+        if "tsne" in asked:
+            found[f"tsne, perplexity {k}"] = TSNE(perplexity=k, metric=metric)
+        if "umap" in asked:
+            from umap import UMAP
+
+            found[f"umap, {k} neighbours"] = UMAP(k, metric=metric, n_jobs=1)
+    return dict(sorted(found.items()))
+
+
 def _validator(
-    options: Validate, hypotheses: dict[Hashable, OrderHypothesis]
+    options: Validate, hypotheses: dict[Hashable, OrderHypothesis], data: Any
 ) -> OrderHypothesisValidator:
-    estimator = None  # the validator's own
-    if options.model == "indscal":
+    estimator: Any = None  # the validator's own
+    if options.embeddings:
+        estimator = _embeddings(options, data)
+    elif options.model == "indscal":
         estimator = cvms.INDSCAL()
     elif options.model == "correspondence" and options.kind != "counts":
         estimator = cvms.CorrespondenceAnalysis()

@@ -66,7 +66,11 @@ class Layers:
         return self.ax.scatter(x, y, size, color, marker=marker, lw=width, zorder=3)
 
     def objects(
-        self, points: np.ndarray, values: pd.Series | None, outline: str | None
+        self,
+        points: np.ndarray,
+        values: pd.Series | None,
+        outline: str | None,
+        ends: tuple[float, float] | None = None,
     ) -> np.ndarray:
         """Draw points in the colours of a variable, and return those."""
         colors = to_rgba_array([BLUE if values is None else GREY] * len(points))
@@ -78,6 +82,7 @@ class Layers:
         title = literal(values.name) if isinstance(values.name, str) else ""
         if values.dtype.kind == "f":
             dots = self.marks(points[known], values[known], "o")
+            dots.set_clim(*ends or ())
             figure_of(self.ax).colorbar(dots, ax=self.ax, label=title, shrink=0.7)
             colors[known] = dots.to_rgba(values[known].to_numpy())
         elif (count := values.nunique()) > _MOST_LEVELS:

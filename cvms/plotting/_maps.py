@@ -67,6 +67,8 @@ class MapDisplay(Display):
         As `MapBootstrap.ellipses` returns them, for these dimensions.
     shares : ndarray, optional
         Each dimension's share of the inertia, for the names of the axes.
+    color_range : pair of float, optional
+        The ends of the colour bar; by default, those of `color`.
 
     Examples
     --------
@@ -89,6 +91,7 @@ class MapDisplay(Display):
     columns: pd.DataFrame | None = None
     ellipses: np.ndarray | None = None
     shares: np.ndarray | None = None
+    color_range: tuple[float, float] | None = None
 
     @classmethod
     def from_estimator(
@@ -105,13 +108,18 @@ class MapDisplay(Display):
         """Plot a fitted map or validator, or a `MapBootstrap` with ellipses at `level`.
 
         The default `labels` are the estimator's ``labels_``; False draws none. `color`
-        is matched to those by label. `layers` are ``outline``, ``variables``,
-        ``max_pvalue`` and ``columns``.
+        is matched to those by label; "reliability" is a validator's ``reliability_``.
+        `layers` are ``outline``, ``variables``, ``max_pvalue`` and ``columns``.
         """
         embedding = fitted(estimator, "embedding_")
         if labels is None or isinstance(labels, bool):
             labels = None if labels is False else getattr(estimator, "labels_", None)
-        if color is not None:
+        if isinstance(color, str) and color == "reliability":
+            import pandas as pd
+
+            layers["color"] = pd.Series(fitted(estimator, "reliability_"), name=color)
+            layers["color_range"] = 0, 1
+        elif color is not None:
             table = read_columns(color, objects_of(estimator)[1], "color")
             if table.shape[1] != 1:
                 raise ValueError(f"color takes one variable, not {table.shape[1]}.")
@@ -143,7 +151,7 @@ class MapDisplay(Display):
             )
         points, layers = self._points(ax), Layers(ax, len(self.embedding))
         rows, columns = np.split(points, [self.n_rows or len(points)])
-        colors = layers.objects(rows, self.color, self.outline)
+        colors = layers.objects(rows, self.color, self.outline, self.color_range)
         color, marker = (ORANGE, "s") if self.color is None else (GREY, "+")
         layers.marks(columns, color, marker)
         if self.labels is not None:

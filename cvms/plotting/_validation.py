@@ -154,8 +154,8 @@ class MethodsDisplay(Display):
         A validator's ``summary_``. The bars span one standard error each way.
     ceiling : float, optional
         The noise ceiling: the best score that the subjects' disagreement allows.
-    label : str
-        The name of the score.
+    label, ceiling_label : str
+        The names of the score and of the ceiling.
 
     Examples
     --------
@@ -169,6 +169,7 @@ class MethodsDisplay(Display):
     summary: pd.DataFrame
     ceiling: float | None = None
     label: str = _FIT
+    ceiling_label: str = "noise ceiling"
 
     @property
     def figsize(self) -> tuple[float, float]:
@@ -180,7 +181,9 @@ class MethodsDisplay(Display):
         cls, validator: OrderHypothesisValidator, *, ax: Axes | None = None
     ) -> Self:
         """Plot a fitted validator."""
-        return cls(fitted(validator, "summary_"), validator.ceiling_).plot(ax)
+        summary = fitted(validator, "summary_")
+        name = cls.ceiling_label if validator.scales_ is None else "no map"
+        return cls(summary, validator.ceiling_, ceiling_label=name).plot(ax)
 
     @classmethod
     def from_result(
@@ -202,7 +205,7 @@ class MethodsDisplay(Display):
             entries.append(ring(ax, chosen["e_bar_squared"], chosen["line"]))
         if self.ceiling is not None:
             line = ax.axvline(self.ceiling, color=GREY, lw=1, dashes=(3, 2))
-            entries.append((line, "noise ceiling"))
+            entries.append((line, self.ceiling_label))
         names = list(map(literal, table.index))
         if len(names) <= 8:  # there is room for two lines
             names = [name.replace(", ", ",\n", 1) for name in names]
@@ -236,6 +239,8 @@ class OrderDisplay(Display):
         The observations. Of more than 20,000, a random sample is drawn.
     result : OrderTestResult
         The test of those classes on those values.
+    label : str
+        The name of the values.
 
     Examples
     --------
@@ -248,6 +253,7 @@ class OrderDisplay(Display):
     classes: np.ndarray
     values: np.ndarray
     result: OrderTestResult
+    label: str = "Held-out dissimilarity"
 
     @classmethod
     def from_estimator(
@@ -255,7 +261,8 @@ class OrderDisplay(Display):
     ) -> Self:
         """Plot the chosen map of a fitted validator."""
         held_out = fitted(validator, "held_out_")
-        return cls(held_out.classes, held_out.values, held_out.result).plot(ax)
+        label = cls.label if validator.scales_ is None else "Log of the held-out rank"
+        return cls(held_out.classes, held_out.values, held_out.result, label).plot(ax)
 
     @classmethod
     def from_groups(
@@ -296,7 +303,7 @@ class OrderDisplay(Display):
             ax.set_xticks(classes, list(map(literal, result.groups)))
         ax.set_xlim(edges[0], edges[-1])
         ax.set_xlabel("Predicted class, closest pairs first")
-        ax.set_ylabel("Held-out dissimilarity")
+        ax.set_ylabel(self.label)
         fit = f"isotonic fit, Ē² = {result.statistic:.2f}"
         mean = "class mean" if result.groups is None else "mean"
         legend(ax, [(dots, "observed"), (means, mean), (steps, fit)])

@@ -26,6 +26,7 @@ from cvms.plotting import (
     MapDisplay,
     MethodsDisplay,
     OrderDisplay,
+    ScalesDisplay,
     ShepardDisplay,
     SubjectWeightsDisplay,
 )
@@ -113,6 +114,8 @@ def describe_validation(
         compared = describe_hypotheses(comparison)
         description.sections += compared.sections
         description.data |= compared.data
+    if validator.scales_ is not None:
+        description.data["scales"] = validator.scales_.to_dict("index")
     if columns is not None:
         description.data["columns"] = dict(columns.iterrows())
     if variables is not None:
@@ -126,6 +129,8 @@ def describe_validation(
         table = TableSection("Coordinates", frame, formats=formats, only="html")
         description.sections.append(table)
         description.data["coordinates"] = points
+        if validator.scales_ is not None:
+            description.data["reliability"] = validator.reliability_
     return description
 
 
@@ -236,6 +241,16 @@ def _plots(
             validator.embedding_.shape[1], variables, columns
         ):
             yield plot(title, caption, MapDisplay, **layers)
+    if validator.scales_ is not None:
+        caption = "A scale can be read if held-out data bear out the map's order there."
+        yield plot("What can be read", caption, ScalesDisplay)
+        if has_map:
+            caption = (
+                "How well each row's place is borne out, from 0 (not at all) to 1."
+            )
+            yield plot(
+                "Reliability", caption, MapDisplay, color="reliability", labels=False
+            )
     if has_map and hasattr(validator.best_estimator_, "subject_weights_"):
         caption = "How much each subject stretches the first two axes."
         yield plot("Subject weights", caption, SubjectWeightsDisplay)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_digits
 
 from cvms import OrderHypothesisValidator, fit_variables
 from cvms.datasets import load_fisher
@@ -147,3 +148,16 @@ def test_sorts_are_the_library_s(cvms):
     validator = OrderHypothesisValidator(param_grid=grid, input="sorts", random_state=0)
     assert result["size"] == {"objects": 9, "subjects": 8}
     assert_allclose(result["coordinates"], validator.fit(piles).embedding_)
+
+
+def test_methods_compete_on_a_table(cvms, monkeypatch):
+    pd.DataFrame(load_digits().data[:60]).add_prefix("x").to_csv("t.csv", index=False)
+    monkeypatch.setattr("cvms.cli._validate.find_spec", lambda name: None)
+    monkeypatch.setattr("cvms.cli._validate._MOST_ROWS", 40)
+    outcome = cvms("validate t.csv --methods all --folds 2 --json")
+    assert "40 of the 60 rows" in outcome.err
+    result = outcome.json
+    names = [row["name"].split(",")[0] for row in result["summary"]]
+    assert names == ["isomap", "mds", "pca", "tsne"]
+    assert result["scales"]["clusters"]["readable"]
+    assert len(result["reliability"]) == 40

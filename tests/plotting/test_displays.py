@@ -29,6 +29,7 @@ from cvms.plotting import (
     MatchedMapsDisplay,
     MethodsDisplay,
     OrderDisplay,
+    ScalesDisplay,
     SelectionDisplay,
     ShepardDisplay,
     WidthDisplay,
@@ -263,3 +264,17 @@ def test_plots_change_no_global_state(ax):
     for display in (MapDisplay, OrderDisplay, ShepardDisplay, DimensionDisplay):
         display.from_estimator(validator, ax=Figure().subplots())
     assert (matplotlib.rcParams.copy(), pyplot.get_fignums()) == before
+
+
+def test_scales_and_reliability_are_drawn_as_they_were_found():
+    validator = OrderHypothesisValidator(input="features", random_state=0)
+    validator.fit(results.IRIS[0])
+    heights = [
+        bar.get_height() for bar in ScalesDisplay.from_estimator(validator).ax_.patches
+    ]
+    np.testing.assert_allclose(
+        heights, validator.scales_[["table", "picture"]].T.stack()
+    )
+    dots = MapDisplay.from_estimator(validator, color="reliability").ax_.collections[0]
+    np.testing.assert_allclose(dots.get_array(), validator.reliability_)
+    assert dots.get_clim() == (0, 1)

@@ -117,7 +117,11 @@ ONE_SPLIT = {"cv": ShuffleSplit(1, test_size=0.5, random_state=0), "strategy": "
             load_fisher().rename(index={"blue": "青\x00"}),
             MAP,
         ),
-        ({"input": "features"}, results.IRIS[0], MAP),
+        (
+            {"input": "features"},
+            results.IRIS[0],
+            [MAP[0], "What can be read", "Reliability", *MAP[1:]],
+        ),
         ({"estimator": {"a": SMACOF(1)}}, results.ratings()[0], MAP),
         ({"estimator": SMACOF(), **ONE_SPLIT}, results.ratings(), MAP),
         ({"estimator": SMACOF(), "refit": False}, results.ratings(), [FIT, ORDER]),
