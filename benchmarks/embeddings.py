@@ -90,9 +90,10 @@ def false_alarms(quick):
             for method in methods
         ]
         read = np.mean([fit.scales_["readable"].any() for fit in fits])
-        shares = f"{np.mean(claims):.1%}", f"{read:.1%}"
+        alarms = np.mean([fit.pvalue_ <= 0.05 for fit in fits])
+        shares = (f"{share:.1%}" for share in (alarms, np.mean(claims), read))
         rows.append([name, *shares, f"{sum(same)} of {len(same)}"])
-    header = ["noise", "structure claimed", "a scale readable", "t-SNE, UMAP alike"]
+    header = ["noise", "p ≤ 0.05", "map or tree", "scale readable", "t-SNE, UMAP alike"]
     return (
         f"**Noise.** {runs} simulated tables of 100 x 20 of each kind, under PCA. The "
         "test does not depend on the embedding: the last column counts equal findings "
@@ -135,13 +136,15 @@ def against_labels(quick):
         truth = [accuracy(points, y) for points in maps]
         theirs = [trustworthiness(X, points) for points in maps]
         rows[name] = [spearmanr(truth, each).statistic for each in (ours, theirs)]
+    behind = sum(round(theirs - ours, 2) > 0 for ours, theirs in rows.values())
     rows["mean"] = np.mean([*rows.values()], axis=0)
     lines = [[name, *(f"{r:.2f}" for r in each)] for name, each in rows.items()]
     return (
         f"**Labels.** Up to {ROWS} standardised rows, one run each, and eight maps: "
         f"{', '.join(methods)}. The figures are rank correlations with the share of "
-        "each row's five nearest neighbours that have its label, which no score "
-        "saw.\n\n" + markdown(["table", "held-out score", "trustworthiness"], lines)
+        "each row's five nearest neighbours that have its label, which no score saw. "
+        f"Trustworthiness does better on {behind} of the {len(rows) - 1} tables.\n\n"
+        + markdown(["table", "held-out score", "trustworthiness"], lines)
     )
 
 

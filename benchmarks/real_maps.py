@@ -30,9 +30,10 @@ USUAL = {
 METHOD = """\
 Each data set is validated with {seeds} seeds. The verdict is the commonest, with the
 share of seeds that gave it; "p" is the largest, and the other figures are the first
-seed's. "2-D keeps" is the share of the best held-out score, and "stress" is the 2-D
-map's. The literature's number is often a matter of what fits on a page, and a star
-marks one quoted from memory. The data are those of R's smacof, vegan, ade4, psych,
+seed's. "2-D keeps" is the share of the best held-out score (for a table, with or
+without a map), and "stress" is the 2-D map's. The literature's number is often a matter
+of what fits on a page, and a star marks one quoted from memory.
+The data are those of R's smacof, vegan, ade4, psych,
 SensoMineR and datasets packages, of rsatoolbox and of scikit-learn."""
 SUMMARY = """\
 Over the {count} rows, the commonest verdict came from {share:.0%} of the seeds, and

@@ -308,5 +308,7 @@ class Verdict:
             if which.any()
         )
         return (
-            text if self.size in (None, 1, 2) else f"The chosen map is larger. {text}"
+            text
+            if self.size in (None, 1, 2)
+            else f"The chosen map has {self.size} dimensions. {text}"
         )
