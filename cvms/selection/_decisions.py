@@ -10,17 +10,15 @@ from cvms._messages import argument
 from cvms.prediction import Aim, Predictions, coarse
 from cvms.preprocessing import rounded
 from cvms.selection._held_out import OutOfFold
+from cvms.selection._twins import FEWEST_UNITS
 
-_BLOCKS = 10
 _KEPT = 20_000  # predictions of each class, in a saved model
 
 
 def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfFold]:
     """Return the threshold, and each row's decision by one chosen without it."""
-    chances, is_real = (
-        held_out.predictions.expected[:, positive],
-        held_out.y == positive,
-    )
+    chances = held_out.predictions.expected[:, positive]
+    is_real = held_out.y == positive
     threshold = aim.choose(chances, is_real, held_out.weights)
     if aim.precision is not None:
         is_called = chances >= threshold
@@ -32,7 +30,7 @@ def decided(held_out: OutOfFold, aim: Aim, positive: int) -> tuple[float, OutOfF
                 + f"; the most on held-out rows is {best:.2f}."
             )
     held_out = replace(held_out, units=_renumbered(held_out, positive))
-    blocks, cuts = held_out.groups(_BLOCKS), np.full(len(held_out), threshold)
+    blocks, cuts = held_out.groups(FEWEST_UNITS), np.full(len(held_out), threshold)
     for block in np.unique(blocks):
         if is_real[rest := blocks != block].any():
             cuts[~rest] = aim.choose(
@@ -112,10 +110,8 @@ def about_threshold(
     held_out: OutOfFold, positive: int, threshold: float, aim: Aim | None
 ) -> str:
     """Say what a threshold achieves."""
-    label, found = (
-        str(np.asarray(held_out.classes)[positive]),
-        rates(held_out, positive),
-    )
+    label = str(np.asarray(held_out.classes)[positive])
+    found = rates(held_out, positive)
     text = (
         f"A row is called {label!r} from a probability of {threshold:g} up. That flags "
         f"{found['flagged']:.1%} of the rows and finds {found['recall']:.0%} of the "
