@@ -88,7 +88,7 @@ class Neighbourhoods:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PictureReading:
     """What held-out data say of one picture."""
 
     ceiling: float  # the score of the fitted data themselves, with no map
@@ -127,7 +127,9 @@ class Reading:
         return fitted.clip(0) * np.where(honest > 0, shares, 0)
 
 
-def read(parts: Sequence[Neighbourhoods], maps: Sequence[np.ndarray | None]) -> Reading:
+def read(
+    parts: Sequence[Neighbourhoods], maps: Sequence[np.ndarray | None]
+) -> PictureReading:
     """Set a picture of each split beside what the same data predict with no map.
 
     A scale is repeatable if the order there holds clearly with or without the map, and
@@ -153,7 +155,7 @@ def read(parts: Sequence[Neighbourhoods], maps: Sequence[np.ndarray | None]) -> 
         ranks[:, : min(_FEW, isqrt(len(part.rows)))] / len(part.rows)
         for part, ranks in drawn
     )
-    return Reading(
+    return PictureReading(
         float(np.mean([part.score(part.without_map) for part, _ in drawn])),
         pd.DataFrame(scales, pd.Index(SCALES, name="scale")),
         rows,

@@ -23,7 +23,7 @@ from cvms.validation._design import (
     HeldOutPart,
     Split,
 )
-from cvms.validation._neighbours import Neighbourhoods, Reading, read
+from cvms.validation._neighbours import Neighbourhoods, PictureReading, read
 
 _AVERAGED = ["null_mean", "aic", "n_observations", "n_classes", "n_levels"]
 _COLUMNS = ["name", "kind", "e_bar_squared", "std_error", "stress", *_AVERAGED]
@@ -183,7 +183,7 @@ class Scores:
             ranks = part.in_hypothesis(classes, n_objects)
             self.hypotheses[name].add(*part.classified(ranks))
 
-    def reading(self, candidate: int) -> Reading | None:
+    def reading(self, candidate: int) -> PictureReading | None:
         """Tell at which scales a candidate holds, if it is a picture of a table."""
         maps = [each.predictions for each in self.search.outcomes[candidate]]
         return read(self.neighbourhoods, maps) if self.neighbourhoods else None

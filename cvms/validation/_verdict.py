@@ -13,7 +13,7 @@ from cvms._caution import Caution
 from cvms._description import counted
 from cvms.strategies import Rule, Significance, Tiers, standard_error
 from cvms.validation._design import LEVEL, Options, PValues
-from cvms.validation._neighbours import SCALES, Reading
+from cvms.validation._neighbours import SCALES, PictureReading
 
 Range: TypeAlias = tuple[int, int | None]
 
@@ -189,7 +189,7 @@ class Verdict:
         float | None
     )  # of the map in a plane: None if none was tried, NaN if unfitted
     cautions: Sequence[Caution]
-    reading: Reading | None = None  # of a picture of a table
+    reading: PictureReading | None = None  # of a picture of a table
 
     def text(self) -> str:
         """Return the finding, what was tested, and any cautions, in wrapped lines."""
