@@ -41,23 +41,24 @@ class Neighbourhoods:
         fitted: np.ndarray,
     ) -> None:
         self.split, self.rows, self.anchors = split, rows, anchors
-        self.ranks = np.empty(held_out.shape, np.float32)
-        order = self._order(held_out, side=0)
-        np.put_along_axis(self.ranks, order, np.arange(1, len(rows)), axis=1)
+        self.ranks = np.empty(held_out.size, np.float32)  # the anchors' rows, joined
+        self.ranks[self._order(held_out, side=0)] = np.arange(1, len(rows), dtype="f4")
         self.without_map = self._ranked(fitted)
 
     def _order(self, distances: np.ndarray, side: int) -> np.ndarray:
-        """List the others, nearest first.
+        """List the others, nearest first, by their places in `ranks`.
 
         Each side breaks ties in its own way, or the order of the rows would join them.
         """
         mixed = np.random.default_rng([self.split, side]).permutation(len(self.rows))
-        distances = distances.take(mixed, axis=1)
-        distances[np.arange(len(distances)), mixed.argsort()[self.anchors]] = -1
-        return mixed[distances.argsort(axis=1)[:, 1:]]
+        distances, each = distances.take(mixed, axis=1), np.arange(len(distances))
+        distances[each, mixed.argsort()[self.anchors]] = -1
+        order = mixed.take(distances.argsort(axis=1))
+        order += len(mixed) * each[:, None]
+        return order[:, 1:]
 
     def _ranked(self, distances: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(self.ranks, self._order(distances, side=1), axis=1)
+        return self.ranks.take(self._order(distances, side=1))
 
     def in_map(self, points: np.ndarray) -> np.ndarray:
         """Return the held-out ranks, in the order that a map predicts for them."""
