@@ -27,6 +27,7 @@ SECTIONS = {
     "order_tests": "Tests of ordered means, between hypotheses and of rescaled tables",
     "dimension": "Finding the dimension",
     "real_maps": "The validator on real data",
+    "embeddings": "Pictures of tables",
     "ellipses": "Confidence ellipses and outside variables",
     "heiser_meulman": "Heiser and Meulman's tables",
 }

@@ -45,6 +45,7 @@ _RENAMED = {
 Task = Literal["classification", "regression"]
 Input = Literal["dissimilarity", "similarity", "sorts", "counts", "features"]
 Model = Literal["smacof", "indscal", "correspondence", "none"]
+EMBEDDINGS = "pca", "mds", "isomap", "tsne", "umap"
 
 
 def option(metavar: str, help: str, default: object = None, **more: Any) -> Any:
@@ -307,6 +308,9 @@ class Validate(Searching):
     model: Model | None = option(
         "NAME", "smacof, indscal or correspondence; none to test only hypotheses."
     )
+    methods: str | None = option(
+        "LIST", "For features: pca, mds, isomap, tsne, umap (if installed), or all."
+    )
     hypothesis: list[Path] = option(
         "FILE", "Predicted distances, coordinates or clusters to test. Repeatable.", []
     )
@@ -317,7 +321,7 @@ class Validate(Searching):
     classes: int = option("N", "How many ranks the test sorts pairs into.", 20, min=2)
     strategy: str = option("LIST", _STRATEGY_HELP, "auto")
     folds: int | None = option(
-        "N", "Folds; of subjects, if there are several. By default, of pairs.", min=2
+        "N", "Folds; of subjects or columns, if any. By default, of pairs.", min=2
     )
     permutations: int | None = option(
         "N", "Shuffles in the test. By default 999, for p to reach 0.001.", min=1
@@ -332,6 +336,9 @@ class Validate(Searching):
         self._check_input()
         self._check_model()
         self.grid = self._grid()
+        self.embeddings = self.methods and choices(
+            self.methods, "--methods", [*EMBEDDINGS, "all"]
+        )
         methods = "standardize", "sqrt", "hellinger", "wisconsin"
         self.steps = self.rescale and choices(self.rescale, "--rescale", methods)
         self.rules = choices(self.strategy, "--strategy", _STRATEGIES)
@@ -340,7 +347,7 @@ class Validate(Searching):
         return [*self.files, *self.hypothesis, self.variables]
 
     def _implied_input(self) -> Input:
-        if self.metric or self.rescale:
+        if self.metric or self.rescale or self.methods:
             return "features"
         if self.model == "correspondence" or not self.files:
             return "counts"
@@ -356,6 +363,8 @@ class Validate(Searching):
             raise Misuse(f"--symmetrize and --same-person are not for {kind}.")
         if kind != "features" and (self.metric or self.rescale):
             raise Misuse("--metric and --rescale are for features.")
+        if self.methods and (kind != "features" or self.model or self.scale):
+            raise Misuse("--methods is for features, without --model or --scale.")
 
     def _check_model(self) -> None:
         model = self.model

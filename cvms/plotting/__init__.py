@@ -6,6 +6,7 @@ and returns the Display; showing or saving the figure is up to the caller.
 
 from cvms.plotting._display import Display
 from cvms.plotting._maps import MapDisplay, MatchedMapsDisplay, SubjectWeightsDisplay
+from cvms.plotting._scales import ScalesDisplay
 from cvms.plotting._scores import (
     CriticalDifferenceDisplay,
     SelectionDisplay,
@@ -26,6 +27,7 @@ __all__ = [
     "MatchedMapsDisplay",
     "MethodsDisplay",
     "OrderDisplay",
+    "ScalesDisplay",
     "SelectionDisplay",
     "ShepardDisplay",
     "SubjectWeightsDisplay",
