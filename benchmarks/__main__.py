@@ -13,6 +13,8 @@ SECTIONS = {
     "kernel_peak": "The network kernel against the core's peak",
     "accuracy": "Accuracy of the default selector",
     "suite": "Accuracy against CatBoost",
+    "field": "Business tables, and large ones",
+    "growth": "Prose, many levels and a million rows",
     "features": "Tails and cycles in raw tables",
     "estimate": "The estimate and the cautions",
     "traps": "Traps, and clean tables",

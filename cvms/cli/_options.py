@@ -232,8 +232,8 @@ class Select(Applying, Supervised):
         "N", "Folds. By default 10; 5 from 2,000 rows or in a blend.", min=2
     )
     ensemble: bool = flag("--ensemble", "Predict by a vote of the folds' networks.")
-    blend: bool = flag("--blend", "Predict by a weighted mix of all the networks.")
-    race: bool = flag("--race", "Save time: stop the candidates that fall behind.")
+    blend: bool = flag("--blend", "Predict by a weighted mix of networks and trees.")
+    race: bool = flag("--race", "Stop your own candidates too, if they fall behind.")
     max_time: float | None = option("SECONDS", "Choose among what is done by then.")
     nested: bool = flag("--nested", "Check the estimate by nested cross-validation.")
     predict: Path | None = option("FILE", "New rows to predict.")

@@ -65,7 +65,7 @@ def select(options: Select) -> tuple[Description, Iterable[str]]:
         scoring=options.scoring or "auto",
         positive=options.positive,
         cv=options.folds or "auto",
-        race=options.race,
+        race=options.race or "auto",
         max_time=options.max_time,
         ensemble="blend" if options.blend else options.ensemble,
         **options.search(),

@@ -154,6 +154,9 @@ def _add_choice(description: Description, selector: CVArchitectureSelector) -> N
     if selector.ensemble == "blend":
         size = counted(len(selector.best_estimator_.estimators), "model")
         choice = f"The model is a blend of {size}, weighted by held-out performance."
+        if share := selector.best_estimator_.share_of_trees:
+            choice += f" Boosted trees are {share:.0%} of it."
+        description.data["share_of_trees"] = share
         tiers = replace(tiers, only="html", title=f"{tiers.title}, if used alone")
     has_sizes = table["complexity"].notna().all()
     plot = PlotSection(
