@@ -4,7 +4,7 @@ import pkgutil
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # __init__.pyi lists the names. They load on first use, so `cvms --help` never waits for
 # scikit-learn or numba.
