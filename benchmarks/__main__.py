@@ -1,13 +1,11 @@
-"""Run a benchmark and put its section into docs/figures.md."""
+"""Run a benchmark and write its page in benchmarks/results."""
 
 import argparse
-import fcntl
 import os
-import re
 from importlib import import_module
 from pathlib import Path
 
-FIGURES = Path(__file__).parents[1] / "docs" / "figures.md"
+RESULTS = Path(__file__).parent / "results"
 SECTIONS = {
     "speed": "Speed",
     "kernel_peak": "The network kernel against the core's peak",
@@ -36,17 +34,9 @@ SECTIONS = {
 
 
 def store(name, body):
-    """Replace one section of the page and leave the rest."""
     command = f"`python -m benchmarks {name}`"
-    with FIGURES.open("r+", encoding="utf-8") as page:
-        fcntl.flock(page, fcntl.LOCK_EX)  # benchmarks may run side by side
-        intro, *parts = re.split(r"^## ", page.read(), flags=re.MULTILINE)
-        sections = dict(part.split("\n", 1) for part in parts)
-        sections[SECTIONS[name]] = f"\n{command}\n\n{body.strip()}\n\n"
-        titles = [title for title in SECTIONS.values() if title in sections]
-        page.seek(0)
-        page.write(intro + "".join(f"## {t}\n{sections[t]}" for t in titles))
-        page.truncate()
+    text = f"## {SECTIONS[name]}\n\n{command}\n\n{body.strip()}\n"
+    (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")
 
 
 def main():

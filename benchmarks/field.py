@@ -13,7 +13,7 @@ SEEDS = {"field": FRESH_SEEDS[:2], "large": FRESH_SEEDS[:1]}
 METHOD = """\
 The field is 18 business, survey and laboratory tables of up to 8,000 rows, four of them
 simulated; the 6 large tables have 20,000 to 100,000. A third of each is held out, and
-loss is as in the section above. cvms ran with two seeds on the field and one on the
+loss is as in [the suite](suite.md). cvms ran with two seeds on the field and one on the
 large tables, on one thread. **The defaults were chosen on these tables**, with another
 seed. CatBoost's losses and CPU times are stored ones, from one seed on a busy machine,
 so the CPU ratios may flatter cvms. Two nearly noiseless tables, `credit` and `meats`,

@@ -21,7 +21,7 @@ MODULES = {
     "cvms.constraints": None,
     "cvms.proximity": (
         "Counts Proximities as_counts as_dissimilarity as_proximities check_connected "
-        "chi_square_distances symmetrize to_dissimilarity"
+        "chi_square_distances rescale symmetrize to_dissimilarity"
     ),
     "cvms.io": (
         "Dataset FileWarning Format check_output read_counts read_dataset "
